@@ -1,0 +1,65 @@
+"""Parses the command line, runs one subcommand, and words its failure."""
+
+import argparse
+import os
+import signal
+import sys
+import textwrap
+from collections.abc import Sequence
+
+from allentrain import __version__
+from allentrain.commands.process import tune_process
+from allentrain.commands.subcommand import Subcommand
+from allentrain.common.checks import AllentrainError
+from allentrain.common.logging import FILE_FRIENDLY_VARIABLE, log_to_stderr
+from allentrain.common.plugins import import_plugins
+
+
+def main(prog: str | None = None, argv: Sequence[str] | None = None) -> None:
+    """Runs a command in this process. A user's mistake exits with status 2, and no traceback."""
+    try:
+        # Plugins come first, as they may add the very command that is asked for.
+        import_plugins(
+            _with_include_package(argparse.ArgumentParser(add_help=False, allow_abbrev=False))
+            .parse_known_args(argv)[0]
+            .include_package
+        )
+        args = _parser(prog).parse_args(argv)
+        if getattr(args, "file_friendly_logging", False):
+            os.environ[FILE_FRIENDLY_VARIABLE] = "1"
+        args.func(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except (AllentrainError, OSError) as error:
+        print("error:", textwrap.indent(str(error), " " * 7).lstrip(), file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", 1))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def run() -> None:
+    """The `allentrain` program, which has the process to itself."""
+    log_to_stderr()
+    tune_process()
+    main("allentrain")
+
+
+def _parser(prog: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog, description="Train, evaluate and run NLP models from a config.")
+    parser.add_argument("--version", action="version", version=f"allentrain {__version__}")
+    _with_include_package(parser)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in Subcommand.list_available():
+        command = Subcommand.by_name(name)()
+        command.name = name
+        _with_include_package(command.add_subparser(commands))
+    return parser
+
+
+def _with_include_package(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    parser.add_argument(
+        "--include-package", action="append", default=[], metavar="PACKAGE", help="import your own components from here"
+    )
+    return parser

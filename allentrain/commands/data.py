@@ -1,0 +1,45 @@
+"""`allentrain build-vocab` and `allentrain count-instances`."""
+
+import argparse
+
+from overrides import override
+
+from allentrain.commands.subcommand import Subcommand, add_config_arguments, print_json
+from allentrain.common import Params
+
+
+@Subcommand.register("build-vocab")
+class BuildVocab(Subcommand):
+    """Save a config's vocabulary for other runs, and print its sizes."""
+
+    @override
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_config_arguments(parser)
+        parser.add_argument("output_path", metavar="OUT.tar.gz", help="where to save it")
+        parser.add_argument("-f", "--force", action="store_true", help="replace that file")
+
+    @override
+    def run(self, args: argparse.Namespace) -> None:
+        from allentrain.experiments.inspection import build_vocab
+        from allentrain.experiments.train import naming_the_config
+
+        with naming_the_config(args.param_path):
+            vocab = build_vocab(Params.from_file(args.param_path, args.overrides), args.output_path, args.force)
+        print_json({namespace: vocab.get_vocab_size(namespace) for namespace in sorted(vocab.get_namespaces())})
+
+
+@Subcommand.register("count-instances")
+class CountInstances(Subcommand):
+    """Print the number of instances in each of a config's splits."""
+
+    @override
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_config_arguments(parser)
+
+    @override
+    def run(self, args: argparse.Namespace) -> None:
+        from allentrain.experiments.inspection import count_instances
+        from allentrain.experiments.train import naming_the_config
+
+        with naming_the_config(args.param_path):
+            print_json(count_instances(Params.from_file(args.param_path, args.overrides)))

@@ -1,0 +1,64 @@
+"""`allentrain evaluate`."""
+
+import argparse
+import json
+import os
+
+from overrides import override
+
+from allentrain.commands.subcommand import Subcommand, add_archive_arguments, archive_from, check_outputs, print_json
+from allentrain.common.checks import ConfigurationError
+from allentrain.common.util import dump_metrics
+
+
+@Subcommand.register("evaluate")
+class Evaluate(Subcommand):
+    """Score a trained model on labelled data, and print its metrics.
+
+    With several inputs, the metrics are printed under each one's path, and each output option takes as many files.
+    """
+
+    @override
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_archive_arguments(parser, "a file in the training format, or several with commas between them")
+        parser.add_argument("--predictions-output-file", help="write each instance's prediction to this file")
+        parser.add_argument("--batch-weight-key", help="the model output that weights each batch's loss")
+
+    @override
+    def run(self, args: argparse.Namespace) -> None:
+        from allentrain.experiments import evaluate_archive
+
+        is_one = args.input_file.startswith("{") or os.path.exists(args.input_file)
+        inputs = [args.input_file] if is_one else args.input_file.split(",")
+        metrics_files, predictions_files = (
+            _one_each(each, len(inputs)) for each in (args.output_file, args.predictions_output_file)
+        )
+        check_outputs(metrics_files + predictions_files, [*inputs, args.archive_file])
+        archive, results = archive_from(args), {}
+        for path, metrics_file, predictions_file in zip(inputs, metrics_files, predictions_files, strict=True):
+            results[path] = evaluate_archive(
+                archive,
+                _data_path(path),
+                batch_size=args.batch_size,
+                held_out=args.held_out,
+                batch_weight_key=args.batch_weight_key,
+                predictions_output_file=predictions_file,
+            )
+            if metrics_file:
+                dump_metrics(metrics_file, results[path])
+        print_json(results[inputs[0]] if len(inputs) == 1 else results)
+
+
+def _one_each(files: str | None, count: int) -> list[str | None]:
+    paths: list[str | None] = [files] * count if files is None or count == 1 else [*files.split(",")]
+    if len(paths) != count:
+        raise ConfigurationError(f"There are {count} inputs, so give {count} output files with commas between them.")
+    return paths
+
+
+def _data_path(argument: str) -> object:
+    """A reader of several files takes a JSON object of them."""
+    try:
+        return json.loads(argument) if argument.startswith("{") else argument
+    except ValueError as error:
+        raise ConfigurationError(f"INPUT starts with a brace, but is not valid JSON: {error}.") from None

@@ -1,0 +1,85 @@
+"""The base class of subcommands, and the flags that several share."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from allentrain.common import Registrable
+from allentrain.common.checks import ConfigurationError
+from allentrain.common.util import sanitize
+
+if TYPE_CHECKING:
+    from allentrain.models import Archive
+
+
+class Subcommand(Registrable):
+    """A plugin adds a command by registering a subclass with `add_arguments` and `run`. Its docstring is its help."""
+
+    name: str
+
+    def add_subparser(self, parser: Any) -> argparse.ArgumentParser:
+        subparser = parser.add_parser(self.name, description=self.__doc__, help=(self.__doc__ or "").split("\n")[0])
+        self.add_arguments(subparser)
+        subparser.set_defaults(func=self.run)
+        return subparser
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        pass
+
+    def run(self, args: argparse.Namespace) -> None:
+        raise NotImplementedError
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(sanitize(result), indent=2))
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--overrides", default="", help='a Jsonnet object, such as {"trainer.optimizer.lr": 0.01}'
+    )
+
+
+def add_file_friendly_logging(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--file-friendly-logging", action="store_true", help="plain progress lines, even on a terminal")
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("param_path", metavar="CONFIG", help="a Jsonnet or JSON file")
+    add_overrides(parser)
+
+
+def add_archive_arguments(parser: argparse.ArgumentParser, input_help: str) -> None:
+    parser.add_argument("archive_file", metavar="ARCHIVE", help="a model.tar.gz, or the run directory that holds it")
+    parser.add_argument("input_file", metavar="INPUT", help=input_help)
+    parser.add_argument("--output-file", help="also write the result to this file")
+    parser.add_argument("--weights-file", help="use these weights, such as a checkpoint's weights.safetensors")
+    parser.add_argument("--cuda-device", type=int, default=-1, help="the GPU to use (default: the CPU)")
+    parser.add_argument("--batch-size", type=positive_int, help="changes the speed, not the result")
+    parser.add_argument(
+        "--held-out", action="store_true", help="INPUT is the training file: use only its validation_split"
+    )
+    add_overrides(parser)
+    add_file_friendly_logging(parser)
+
+
+def archive_from(args: argparse.Namespace) -> "Archive":
+    from allentrain.models import load_archive
+
+    return load_archive(args.archive_file, args.cuda_device, args.overrides, args.weights_file)
+
+
+def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:
+    """Refuses, before any work is done, a file that cannot be written or would replace an input."""
+    for output in map(Path, filter(None, outputs)):
+        if output.is_dir() or not output.parent.is_dir():
+            raise ConfigurationError(f"{output} cannot be written: it is a folder, or its folder does not exist.")
+        if output.is_file() and any(Path(each).exists() and output.samefile(each) for each in inputs):
+            raise ConfigurationError(f"{output} is an input, and would be overwritten. Choose another output file.")

@@ -1,0 +1,42 @@
+"""`allentrain train`."""
+
+import argparse
+from pathlib import Path
+
+from overrides import override
+
+from allentrain.commands.subcommand import Subcommand, add_config_arguments, add_file_friendly_logging
+
+
+@Subcommand.register("train")
+class Train(Subcommand):
+    """Train the model of a config, and print its metrics."""
+
+    @override
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        add_config_arguments(parser)
+        parser.add_argument("-s", "--serialization-dir", required=True, metavar="DIR", help="the run directory")
+        parser.add_argument("-r", "--recover", action="store_true", help="continue the run in DIR, or start it")
+        parser.add_argument("-f", "--force", action="store_true", help="replace the run in DIR")
+        parser.add_argument(
+            "--reset",
+            nargs="+",
+            default=[],
+            choices=["optimizer", "schedules", "random"],
+            help="with --recover: start these afresh from the config",
+        )
+        parser.add_argument(
+            "--dry-run", action="store_true", help="build everything and list the parameters, but do not train"
+        )
+        add_file_friendly_logging(parser)
+
+    @override
+    def run(self, args: argparse.Namespace) -> None:
+        from allentrain import distributed
+        from allentrain.experiments import train_model_from_file
+        from allentrain.experiments.run_directory import METRICS_NAME
+
+        options = {name: getattr(args, name) for name in ("recover", "force", "reset", "dry_run")}
+        train_model_from_file(args.param_path, args.serialization_dir, args.overrides, **options)
+        if not args.dry_run and distributed.is_primary():
+            print((Path(args.serialization_dir) / METRICS_NAME).read_text(), end="")

@@ -1,0 +1,67 @@
+"""The errors that are shown without a traceback, and helpers that word them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from os import PathLike
+from typing import Any
+
+
+class AllentrainError(Exception):
+    """A failure whose message says all that the user needs."""
+
+    exit_status = 1
+
+
+class ConfigurationError(AllentrainError):
+    """A mistake in a config or a command line. `path` is the config key at fault, if the message names it."""
+
+    exit_status = 2
+
+    def __init__(self, message: str, *, path: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.path = path
+
+
+class DataError(AllentrainError):
+    """A mistake in an input file. Whoever knows the file or the line adds it with `at`."""
+
+    exit_status = 2
+
+    def __init__(self, cause: str, file: str | PathLike[str] | None = None, line: int | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.file = file
+        self.line = line
+
+    def at(self, file: str | PathLike[str] | None, line: int | None = None) -> "DataError":
+        self.file = self.file or file
+        self.line = self.line or line
+        return self
+
+    def __str__(self) -> str:
+        place = ", ".join(str(part) for part in (self.file, self.line and f"line {self.line}") if part)
+        return f"{place}: {self.cause}" if place else self.cause
+
+
+def suggest(wrong: str, valid: Iterable[str], noun: str = "choices", most: int = 40) -> str:
+    """Words the nearest valid spelling, followed by the valid ones."""
+    names = sorted(valid)
+    by_lowercase = {name.lower(): name for name in names}
+    nearest = get_close_matches(wrong.lower(), by_lowercase, n=1, cutoff=0.5)
+    guess = f"Did you mean {by_lowercase[nearest[0]]}? " if nearest else ""
+    if not names:
+        return f"There are no {noun}."
+    return f"{guess}The {noun} are: {', '.join(names[:most])}{', ...' if len(names) > most else '.'}"
+
+
+def check_dimensions_match(dimension_1: int, dimension_2: int, dim_1_name: str, dim_2_name: str) -> None:
+    if dimension_1 != dimension_2:
+        raise ConfigurationError(f"{dim_1_name} is {dimension_1} but {dim_2_name} is {dimension_2}; they must match.")
+
+
+def check_positive(**values: Any) -> None:
+    """Refuses any of the named values that is set but not above zero."""
+    for name, value in values.items():
+        if value is not None and not value > 0:
+            raise ConfigurationError(f"{name} must be above 0, not {value}.")

@@ -1,0 +1,147 @@
+"""Local, compressed and remote files, and writes that a crash cannot tear."""
+
+import hashlib
+import lzma
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+from urllib.parse import urlsplit
+from zipfile import BadZipFile, ZipFile
+
+from allentrain.common.checks import DataError
+
+PathOrUrl = str | os.PathLike[str]
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("ALLENTRAIN_CACHE_ROOT") or Path.home() / ".cache" / "allentrain")
+
+
+def cached_path(url_or_filename: PathOrUrl, cache_dir: PathOrUrl | None = None) -> str:
+    """The path of a local file that exists, or of the cached copy of a URL, which is downloaded once."""
+    location = os.fspath(url_or_filename)
+    if "://" not in location:
+        path = os.path.expanduser(location)
+        if not os.path.exists(path):
+            raise DataError("no such file.", location)
+        return path
+
+    from filelock import FileLock
+
+    folder = Path(cache_dir or cache_root()).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    # The suffix is kept because it says how the file is compressed.
+    target = folder / (hashlib.sha256(location.encode()).hexdigest() + PurePosixPath(urlsplit(location).path).suffix)
+    with FileLock(f"{target}.lock"):
+        if not target.exists():
+            _download(location, target)
+    return str(target)
+
+
+def _download(url: str, target: Path) -> None:
+    import fsspec
+
+    # A block size of 0 streams the body, so the server need not support ranges; trust_env honours proxy settings.
+    options = {"block_size": 0, "client_kwargs": {"trust_env": True}} if url.startswith("http") else {}
+    try:
+        with write_atomically(target) as temporary, fsspec.open(url, **options) as source, temporary.open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+    except Exception as error:  # Each of fsspec's back ends raises its own classes.
+        raise DataError(f"could not be downloaded: {error.__cause__ or error!r}", url) from error
+
+
+@contextmanager
+def open_compressed(filename: PathOrUrl, mode: str = "rt", encoding: str = "UTF-8", **kwargs: Any) -> Iterator[IO[Any]]:
+    """Opens a local file, through the decompressor that its suffix names (.gz, .bz2, .xz)."""
+    from fsspec.core import OpenFile
+    from fsspec.implementations.local import LocalFileSystem
+
+    # Not fsspec.open, which would read the brackets and stars of a file name as a pattern.
+    with OpenFile(LocalFileSystem(), os.fspath(filename), mode, "infer", encoding, **kwargs) as file:
+        yield file
+
+
+def numbered_lines(path: PathOrUrl, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
+    """Yields the lines of a file or URL, counted from 1.
+
+    Bad bytes pass through as surrogates, for `check_decoded` to find: one bad line then does not end the reading.
+    """
+    try:
+        with _open_text(path, encoding=encoding, errors="surrogateescape") as lines:
+            for number, line in enumerate(lines, 1):
+                yield number, line.removeprefix("\ufeff")
+    except (OSError, EOFError, UnicodeError, LookupError, zlib.error, lzma.LZMAError, BadZipFile) as error:
+        raise DataError(f"cannot be read: {error}.", path) from error
+
+
+@contextmanager
+def _open_text(path: PathOrUrl, **decoding: Any) -> Iterator[IO[str]]:
+    """Also opens one file of a zip archive, written `(glove.6B.zip)#glove.6B.50d.txt`."""
+    location, member = split_zip_member(path)
+    local = cached_path(location)
+    if member is None and not local.endswith(".zip"):
+        with open_compressed(local, **decoding) as file:
+            yield file
+        return
+    with ZipFile(local) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
+        if member not in names and (member or len(names) != 1):
+            raise DataError(f"name one of its files, as ({location})#FILE. It holds: {', '.join(names)}.", path)
+        with TextIOWrapper(archive.open(member or names[0]), **decoding) as file:
+            yield file
+
+
+def split_zip_member(path: PathOrUrl) -> tuple[str, str | None]:
+    match = re.fullmatch(r"\((.+)\)#(.+)", os.fspath(path))
+    return (match[1], match[2]) if match else (os.fspath(path), None)
+
+
+def check_decoded(text: str, line: int | None = None) -> str:
+    """Returns text from `numbered_lines`, unless it holds a byte that did not decode."""
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        byte = ord(text[error.start]) & 0xFF
+        raise DataError(
+            f"byte 0x{byte:02x} is not valid in this encoding. Save the file as UTF-8, or set the `encoding` key "
+            '(for example to "cp1252" or "utf-16").',
+            line=line,
+        ) from None
+    return text
+
+
+@contextmanager
+def write_atomically(path: PathOrUrl) -> Iterator[Path]:
+    """Gives a temporary path, whose content takes the place of `path` once it is whole and on disk."""
+    target = Path(path)
+    if target.exists() and not target.is_file():  # A pipe or a device must not be replaced.
+        yield target
+        return
+    target = target.resolve()
+    temporary = target.with_name(f".{target.name}.partial")
+    try:
+        yield temporary
+        sync(temporary)
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Waits until a file's content, or a folder's list of names, is on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def file_digest(path: PathOrUrl) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

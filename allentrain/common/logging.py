@@ -1,0 +1,41 @@
+"""Where the log goes. Standard output is kept for results."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+FILE_FRIENDLY_VARIABLE = "FILE_FRIENDLY_LOGGING"
+"""When this is set in the environment, progress is shown as plain lines even on a terminal."""
+
+_FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+
+
+def log_to_stderr() -> None:
+    """For the command line: a library leaves this choice to the program that imports it."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_FORMAT)
+    # A traceback that is logged is meant for the file; the terminal gets the short message.
+    handler.addFilter(lambda record: not getattr(record, "file_only", False))
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("allentrain").setLevel(logging.INFO)
+
+
+@contextmanager
+def log_to_file(path: Path) -> Iterator[None]:
+    """Appends the log to `path`, with the traceback of any exception that passes through."""
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(_FORMAT)
+    ours = logging.getLogger("allentrain")
+    level = ours.level
+    ours.setLevel(min(ours.getEffectiveLevel(), logging.INFO))
+    logging.root.addHandler(handler)
+    try:
+        yield
+    except BaseException:
+        ours.error("The run ended early.", exc_info=True, extra={"file_only": True})
+        raise
+    finally:
+        logging.root.removeHandler(handler)
+        ours.setLevel(level)
+        handler.close()

@@ -1,0 +1,153 @@
+"""A config, or a part of one, that knows where it stands."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.common.file_utils import PathOrUrl, cached_path, write_atomically
+from allentrain.common.overrides import apply_overrides, flatten
+from allentrain.common.util import JsonDict
+
+logger = logging.getLogger(__name__)
+
+Overrides = str | JsonDict
+_REQUIRED: Any = object()
+
+
+class Params(MutableMapping[str, Any]):
+    """A mapping of config keys. `history` is the dotted path that leads to it, such as `"trainer."`."""
+
+    def __init__(self, params: JsonDict, history: str = "") -> None:
+        self.params = params
+        self.history = history
+        self.dropped_keys: list[str] = []
+
+    @classmethod
+    def from_file(
+        cls, params_file: PathOrUrl, params_overrides: Overrides = "", ext_vars: Mapping[str, str] | None = None
+    ) -> "Params":
+        """Evaluates a Jsonnet or JSON file. `std.extVar` reads `ext_vars`, then the environment."""
+        path = cached_path(params_file)
+        try:
+            source = Path(path).read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeDecodeError) as error:
+            raise ConfigurationError(f"{params_file} cannot be read as UTF-8 text: {error}.") from None
+        return cls(_evaluate_jsonnet(path, source, ext_vars)).with_overrides(params_overrides, ext_vars)
+
+    def with_overrides(self, overrides: Overrides, ext_vars: Mapping[str, str] | None = None) -> "Params":
+        """A copy in which dotted keys set single values, and nested objects replace whole subtrees."""
+        if isinstance(overrides, str):
+            overrides = _evaluate_jsonnet("overrides", overrides, ext_vars) if overrides.strip() else {}
+        result = self.duplicate()
+        if dropped := apply_overrides(result.params, overrides):
+            result.dropped_keys += dropped
+            logger.warning(
+                "The overrides dropped %s. A dotted key sets one value and keeps the rest.", ", ".join(dropped)
+            )
+        return result
+
+    def pop(self, key: str, default: Any = _REQUIRED, keep_as_dict: bool = False) -> Any:
+        if key not in self.params and default is _REQUIRED:
+            raise ConfigurationError(f"{self.history}{key} is required.", path=self.history + key)
+        value = self.params.pop(key, default)
+        return value if keep_as_dict else self._wrap(key, value)
+
+    def pop_int(self, key: str, default: Any = _REQUIRED) -> int | None:
+        value = self.pop(key, default)
+        return None if value is None else int(value)
+
+    def pop_float(self, key: str, default: Any = _REQUIRED) -> float | None:
+        value = self.pop(key, default)
+        return None if value is None else float(value)
+
+    def pop_bool(self, key: str, default: Any = _REQUIRED) -> bool | None:
+        value = self.pop(key, default)
+        if value not in (None, True, False, "true", "false"):
+            raise ConfigurationError(f"{self.history}{key} must be true or false.", path=self.history + key)
+        return None if value is None else value in (True, "true")
+
+    def pop_choice(
+        self, key: str, choices: Sequence[Any], default_to_first_choice: bool = False, allow_class_names: bool = True
+    ) -> Any:
+        value = self.pop(key, choices[0] if default_to_first_choice else _REQUIRED)
+        if value not in choices and not (allow_class_names and "." in str(value)):
+            hint = suggest(str(value), map(str, choices))
+            raise ConfigurationError(f"{self.history}{key} cannot be {value!r}.\n{hint}", path=self.history + key)
+        return value
+
+    def assert_empty(self, class_name: str) -> None:
+        if self.params:
+            keys = ", ".join(self.history + key for key in self.params)
+            raise ConfigurationError(f"{class_name} does not use {keys}.", path=self.history)
+
+    def as_dict(self, quiet: bool = False) -> JsonDict:
+        return self.params
+
+    def as_flat_dict(self) -> JsonDict:
+        return dict(flatten(self.params))
+
+    def duplicate(self) -> "Params":
+        return deepcopy(self)
+
+    def to_file(self, params_file: PathOrUrl) -> None:
+        with write_atomically(params_file) as temporary:
+            temporary.write_text(json.dumps(self.params, indent=2, default=_plain) + "\n")
+
+    def _wrap(self, key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return Params(value, f"{self.history}{key}.")
+        if isinstance(value, list):
+            return [self._wrap(f"{key}.{index}", item) for index, item in enumerate(value)]
+        return value
+
+    def __getitem__(self, key: str) -> Any:
+        return self._wrap(key, self.params[key])
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self.params[key] = value.params if isinstance(value, Params) else value
+
+    def __delitem__(self, key: str) -> None:
+        del self.params[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.params)
+
+    def __len__(self) -> int:
+        return len(self.params)
+
+    def __repr__(self) -> str:
+        return f"{self.history}Params({self.params})"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Params):
+        return value.params
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise ConfigurationError(f"A config that is saved can hold only JSON values and paths, not {value!r}.")
+
+
+def _evaluate_jsonnet(name: str, source: str, ext_vars: Mapping[str, str] | None) -> JsonDict:
+    import _jsonnet
+
+    # Jsonnet refuses all the variables if one of them is not valid UTF-8.
+    variables = {key: value for key, value in os.environ.items() if _is_encodable(key + value)}
+    try:
+        config = json.loads(_jsonnet.evaluate_snippet(name, source, ext_vars={**variables, **(ext_vars or {})}))
+    except RuntimeError as error:
+        lines = [line.strip() for line in str(error).strip().splitlines()[:2]]
+        if "undefined external variable" in lines[0]:
+            lines.append("Set it in the environment.")
+        raise ConfigurationError("\n".join([f"{name} is not valid Jsonnet.", *lines])) from None
+    if not isinstance(config, dict):
+        raise ConfigurationError(f"{name} must be an object in braces, not {json.dumps(config)[:40]}.")
+    return config
+
+
+def _is_encodable(text: str) -> bool:
+    return text.encode(errors="ignore").decode() == text

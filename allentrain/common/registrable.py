@@ -1,0 +1,112 @@
+"""Components that a config chooses by name."""
+
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, ClassVar, TypeVar
+
+from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.common.from_params import FromParams
+
+Class = TypeVar("Class", bound=type)
+Entry = tuple[type, str | None]
+
+_registries: dict[type, dict[str, Entry]] = {}
+_may_import = ContextVar("may_import", default=True)
+
+
+@contextmanager
+def imports_forbidden() -> Iterator[None]:
+    """Inside this, a dotted class path can name only a module that is already imported."""
+    token = _may_import.set(False)
+    try:
+        yield
+    finally:
+        _may_import.reset(token)
+
+
+class Registrable(FromParams):
+    """A base class whose subclasses are registered under names, which the config's `type` key chooses among."""
+
+    default_implementation: ClassVar[str | None] = None
+
+    @classmethod
+    def register(cls, name: str, constructor: str | None = None, exist_ok: bool = False) -> Callable[[Class], Class]:
+        """A class decorator. `constructor` names a class method to call in place of `__init__`."""
+
+        def add(subclass: Class) -> Class:
+            registry = _registries.setdefault(cls, {})
+            if name in registry and not exist_ok and _full_name(registry[name][0]) != _full_name(subclass):
+                raise ConfigurationError(
+                    f"The {cls.__name__} name {name!r} is taken by {_full_name(registry[name][0])}. "
+                    "Choose another, or pass exist_ok=True to replace it."
+                )
+            registry[name] = (subclass, constructor)
+            return subclass
+
+        return add
+
+    @classmethod
+    def by_name(cls, name: str) -> Callable[..., Any]:
+        subclass, constructor = cls.resolve_class_name(name)
+        return getattr(subclass, constructor) if constructor else subclass
+
+    @classmethod
+    def list_available(cls) -> list[str]:
+        """The registered names, with the default first."""
+        return sorted(cls._entries(), key=lambda name: (name != cls.default_implementation, name))
+
+    @classmethod
+    def resolve_class_name(cls, name: str) -> Entry:
+        """The class and the named constructor for a registered name, or for a path such as `my_package.MyModel`."""
+        entries = cls._entries()
+        if name in entries:
+            return entries[name]
+        if "." in name:
+            return cls._import_class(name), None
+        raise ConfigurationError(
+            f"{name!r} is not a registered {cls.__name__}.\n{suggest(name, entries, 'names')}\n"
+            "If it is your own, name its package with --include-package."
+        )
+
+    @classmethod
+    def choose_implementation(cls, name: object) -> tuple[type, str | None, str]:
+        """The class, constructor and title that the value of a `type` key stands for; `None` if it was left out."""
+        if name is None:
+            if cls not in _registries:
+                return cls, None, cls.__name__
+            name = cls.default_implementation
+        if not isinstance(name, str):
+            raise ConfigurationError(f"it must name one of: {', '.join(cls.list_available())}.")
+        return *cls.resolve_class_name(name), f"the {name} {cls.__name__}"
+
+    @classmethod
+    def _entries(cls) -> dict[str, Entry]:
+        return {
+            name: entry
+            for base in reversed(cls.__mro__)
+            for name, entry in _registries.get(base, {}).items()
+            if base is cls or issubclass(entry[0], cls)
+        }
+
+    @classmethod
+    def _import_class(cls, path: str) -> type:
+        module_name, _, class_name = path.rpartition(".")
+        if module_name not in sys.modules and not _may_import.get():
+            raise ConfigurationError(
+                f"{path} is in a module that is not imported, and an archive may not import code.\n"
+                f"If you trust it, add --include-package {module_name}."
+            )
+        try:
+            found = vars(importlib.import_module(module_name)).get(class_name)
+        except (ImportError, ValueError, TypeError) as error:
+            raise ConfigurationError(f"{path} cannot be imported: {error}.") from error
+        if not (isinstance(found, type) and issubclass(found, cls)):
+            raise ConfigurationError(f"{path} is not a subclass of {cls.__name__}.")
+        return found
+
+
+def _full_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"

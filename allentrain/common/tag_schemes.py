@@ -1,0 +1,88 @@
+"""The schemes that write spans as tags: reading them, converting them, and which tag may follow which."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from allentrain.common.checks import DataError
+
+TagScheme = Literal["BIO", "IOB1", "BIOUL", "BMES"]
+TypedStringSpan = tuple[str, tuple[int, int]]
+"""A label, with the positions of its first and last tokens."""
+
+OUTSIDE = "O"
+
+
+class Prefixes(NamedTuple):
+    """The prefix that a scheme gives to each place in a span."""
+
+    first: str
+    middle: str
+    last: str
+    only: str
+
+
+PREFIXES: dict[str, Prefixes] = {
+    "BIO": Prefixes("B", "I", "I", "B"),
+    "IOB1": Prefixes("B", "I", "I", "B"),
+    "BIOUL": Prefixes("B", "I", "L", "U"),
+    "BMES": Prefixes("B", "M", "E", "S"),
+}
+
+
+def split_tag(tag: str, scheme: TagScheme | None = None) -> tuple[str, str]:
+    """The prefix and the label of a tag. With no scheme, the prefixes of all schemes are valid."""
+    prefix, dash, label = tag[:1], tag[1:2], tag[2:]
+    valid = "BILUMES" if scheme is None else PREFIXES[scheme]
+    if tag != OUTSIDE and not (prefix and prefix in valid and dash in ("", "-", "_")):
+        expected = ", ".join(f"{each}-" for each in dict.fromkeys(valid))
+        raise DataError(f"{tag!r} is not a {scheme or 'span'} tag, which is O or starts with {expected}.")
+    return prefix, label
+
+
+def tags_to_spans(
+    tags: Sequence[str], scheme: TagScheme | None = None, classes_to_ignore: Collection[str] | None = None
+) -> list[TypedStringSpan]:
+    """Reads tags as the CoNLL scorer does: a tag that cannot continue the span before it starts a new one."""
+    spans: list[TypedStringSpan] = []
+    open_label = None
+    for position, tag in enumerate(tags):
+        if tag == OUTSIDE:
+            open_label = None
+            continue
+        prefix, label = split_tag(tag, scheme)
+        start = spans.pop()[1][0] if label == open_label and prefix in "ILME" else position
+        spans.append((label, (start, position)))
+        open_label = None if prefix in "LUES" else label
+    return [span for span in spans if span[0] not in classes_to_ignore] if classes_to_ignore else spans
+
+
+def spans_to_tags(spans: Iterable[TypedStringSpan], length: int, scheme: TagScheme) -> list[str]:
+    first, middle, last, only = PREFIXES[scheme]
+    tags = [OUTSIDE] * length
+    for label, (start, end) in sorted(spans, key=lambda span: span[1]):
+        suffix = f"-{label}" if label else ""
+        prefixes = [only] if start == end else [first, *middle * (end - start - 1), last]
+        # IOB1 writes B only to part two neighbouring spans with the same label.
+        if scheme == "IOB1" and not (start and tags[start - 1] != OUTSIDE and tags[start - 1][1:] == suffix):
+            prefixes[0] = middle
+        tags[start : end + 1] = [prefix + suffix for prefix in prefixes]
+    return tags
+
+
+def convert_tags(tags: Sequence[str], scheme: TagScheme) -> list[str]:
+    """Rewrites tags of any scheme as valid tags of this one."""
+    return spans_to_tags(tags_to_spans(tags), len(tags), scheme)
+
+
+def is_transition_allowed(scheme: TagScheme, before: str | None, after: str | None) -> bool:
+    """Whether valid tags can have `after` next to `before`. `None` is the edge of the sentence."""
+    if before is None and after is None:
+        return False
+    first, middle, last, _ = PREFIXES[scheme]
+    before_prefix, before_label = split_tag(OUTSIDE if before is None else before, scheme)
+    after_prefix, after_label = split_tag(OUTSIDE if after is None else after, scheme)
+    is_open = before_prefix in (first, middle)
+    # In IOB1 it is B, not I, that needs a span of its label before it.
+    if after_prefix in ((first,) if scheme == "IOB1" else (middle, last)):
+        return is_open and before_label == after_label
+    return not is_open or middle == last

@@ -1,0 +1,49 @@
+"""Batches a few instances field by field. Loaders use `Dataset`, which gives the same tensors sooner."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from allentrain.common.checks import DataError
+from allentrain.data.fields.field import batch_fields, longest_padding
+from allentrain.data.instance import Instance
+from allentrain.data.vocabulary import Vocabulary
+
+TensorDict = dict[str, Any]
+"""A batch as a model receives it: for each field's name, its padded tensors."""
+
+
+class Batch(Iterable[Instance]):
+    def __init__(self, instances: Iterable[Instance]) -> None:
+        self.instances = list(instances)
+        for instance in self.instances:
+            check_same_fields(instance, self.instances[0].fields.keys())
+
+    def index_instances(self, vocab: Vocabulary) -> None:
+        for instance in self.instances:
+            instance.index_fields(vocab)
+
+    def get_padding_lengths(self) -> dict[str, dict[str, int]]:
+        return {name: longest_padding(each[name] for each in self.instances) for name in self.instances[0]}
+
+    def as_tensor_dict(self, padding_lengths: dict[str, dict[str, int]] | None = None) -> TensorDict:
+        return {
+            name: batch_fields([each[name] for each in self.instances], (padding_lengths or {}).get(name))
+            for name in self.instances[0]
+        }
+
+    def __iter__(self) -> Iterator[Instance]:
+        return iter(self.instances)
+
+    def __len__(self) -> int:
+        return len(self.instances)
+
+
+def check_same_fields(instance: Instance, names: Any) -> None:
+    if instance.fields.keys() != names:
+        found, expected = ", ".join(sorted(instance.fields)), ", ".join(sorted(names))
+        raise DataError(f"this instance has the fields {found}, but the first has {expected}.", line=instance.line)
+
+
+def allennlp_collate(instances: list[Instance]) -> TensorDict:
+    """Batches instances that are already indexed."""
+    return Batch(instances).as_tensor_dict()

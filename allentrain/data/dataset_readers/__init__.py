@@ -1,0 +1,19 @@
+"""Turns files into instances."""
+
+from allentrain.data.dataset_readers.classification import CsvReader, TextClassificationJsonReader
+from allentrain.data.dataset_readers.conll import Conll2003DatasetReader, ConllReader
+from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.record_reader import RecordReader
+from allentrain.data.dataset_readers.share import ShareReader
+from allentrain.data.dataset_readers.tagging import SequenceTaggingDatasetReader
+
+__all__ = [
+    "Conll2003DatasetReader",
+    "ConllReader",
+    "CsvReader",
+    "DatasetReader",
+    "RecordReader",
+    "SequenceTaggingDatasetReader",
+    "ShareReader",
+    "TextClassificationJsonReader",
+]

@@ -1,0 +1,53 @@
+"""The base class of dataset readers."""
+
+import os
+from collections.abc import Iterable, Iterator
+from copy import copy
+from itertools import islice
+from typing import Any, Self
+
+from allentrain.common import Registrable
+from allentrain.common.checks import DataError, check_positive
+from allentrain.data.instance import Instance
+
+
+class DatasetReader(Registrable):
+    """A subclass writes `_read`, and `text_to_instance` if its models are to predict from raw text."""
+
+    max_instances: int | None = None
+
+    def __init__(self, max_instances: int | None = None, serialization_dir: str | None = None) -> None:
+        check_positive(max_instances=max_instances)
+        self.max_instances = max_instances
+        self.serialization_dir = serialization_dir
+
+    def read(self, file_path: Any) -> Iterator[Instance]:
+        """The first `max_instances` instances, each with its token indexers."""
+        for instance in islice(self._read(_plain(file_path)), self.max_instances):
+            self.apply_token_indexers(instance)
+            yield instance
+
+    def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
+        """Every instance. A reader that can do without labels, and go on after a bad record, yields its error."""
+        for instance in self._read(_plain(file_path)):
+            self.apply_token_indexers(instance)
+            yield instance
+
+    def uncapped(self) -> Self:
+        """This reader without its `max_instances`: a cap on the training data must not cut the data that is scored."""
+        twin = copy(self)
+        twin.max_instances = None
+        return twin
+
+    def _read(self, file_path: Any) -> Iterable[Instance]:
+        raise NotImplementedError
+
+    def text_to_instance(self, *inputs: Any, **named_inputs: Any) -> Instance:
+        raise NotImplementedError
+
+    def apply_token_indexers(self, instance: Instance) -> None:
+        """Gives the instance's text fields their indexers, if `text_to_instance` did not."""
+
+
+def _plain(file_path: Any) -> Any:
+    return os.fspath(file_path) if isinstance(file_path, os.PathLike) else file_path

@@ -1,0 +1,92 @@
+"""What the readers of text files have in common."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from overrides import override
+
+from allentrain.common.checks import DataError
+from allentrain.common.file_utils import numbered_lines
+from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.fields import TextField
+from allentrain.data.instance import Instance
+from allentrain.data.token_indexers import SingleIdTokenIndexer, TokenIndexer
+
+
+class RecordReader(DatasetReader):
+    """Cuts a file into records and parses each alone, so that an error names its line and spoils no other record.
+
+    Labels that differ only by case or spaces are taken for typing mistakes, unless `allow_similar_labels` is set.
+    """
+
+    def __init__(
+        self,
+        token_indexers: dict[str, TokenIndexer] | None = None,
+        encoding: str = "utf-8",
+        allow_similar_labels: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._token_indexers = token_indexers or {"tokens": SingleIdTokenIndexer()}
+        self.encoding = encoding
+        self._allow_similar_labels = allow_similar_labels
+        self._labels: set[str] = set()
+        self._spellings: dict[str, str] = {}
+
+    def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
+        """Yields each record, or a `DataError` in its place, with its first line. By default, a record is a line."""
+        return ((number, line) for number, line in numbered_lines(file_path, self.encoding) if line.strip())
+
+    def _parse(self, record: Any, labelled: bool) -> Instance:
+        """Raises a `DataError` for a bad record. Unless `labelled`, it looks at no label."""
+        raise NotImplementedError
+
+    def _checked_label(self, label: str, line: int | None = None) -> str:
+        label = label.strip()
+        if label not in self._labels:
+            if not label:
+                raise DataError("the label is empty.", line=line)
+            earlier = self._spellings.setdefault("".join(label.casefold().split()), label)
+            if earlier != label and not self._allow_similar_labels:
+                raise DataError(
+                    f"the label {label!r} differs from {earlier!r} only by case or spaces. "
+                    "If they are different labels, set the reader's allow_similar_labels to true.",
+                    line=line,
+                )
+            self._labels.add(label)
+        return label
+
+    @override
+    def _read(self, file_path: Any) -> Iterable[Instance]:
+        for result in self._results(file_path, labelled=True):
+            if isinstance(result, DataError):
+                raise result
+            yield result
+
+    @override
+    def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
+        if type(self)._read is not RecordReader._read:
+            yield from super().read_for_prediction(file_path)
+            return
+        for result in self._results(file_path, labelled=False):
+            if isinstance(result, Instance):
+                self.apply_token_indexers(result)
+            yield result
+
+    def _results(self, file_path: str, labelled: bool) -> Iterator[Instance | DataError]:
+        for line, record in self._records(file_path, labelled):
+            try:
+                if isinstance(record, DataError):
+                    raise record
+                instance = self._parse(record, labelled)
+            except DataError as error:
+                yield error.at(file_path, line)
+            else:
+                instance.line = line
+                yield instance
+
+    @override
+    def apply_token_indexers(self, instance: Instance) -> None:
+        for field in instance.fields.values():
+            if isinstance(field, TextField) and field._token_indexers is None:
+                field.token_indexers = self._token_indexers

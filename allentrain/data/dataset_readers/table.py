@@ -1,0 +1,139 @@
+"""Reads named columns from CSV and TSV files as spreadsheets and people write them."""
+
+import csv
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from allentrain.common.checks import DataError, suggest
+from allentrain.common.file_utils import check_decoded, numbered_lines
+
+DELIMITERS = ",;\t|"
+LINES_ABOVE_HEADER = 50
+MAX_CELL_LENGTH = 2**26
+
+Row = list[str] | DataError
+Lines = Iterable[tuple[int, str]]
+
+
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    names: list[str]
+
+
+def read_columns(
+    path: str, wanted: Sequence[str], encoding: str, likely: Sequence[str] = ()
+) -> Iterator[tuple[int, Row]]:
+    """Yields each row's first line, with its `wanted` cells or with what is wrong with it.
+
+    The delimiter is the one under which a line near the top holds the wanted names, and most of the `likely` ones.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
+    header = _find_header(path, wanted, likely, encoding)
+    positions = [header.names.index(_fold(name)) for name in wanted]
+    width = len(header.names)
+
+    def body() -> Lines:
+        return islice(numbered_lines(path, encoding), header.line, None)
+
+    rows = _quoted_rows(body(), header.delimiter)
+    if width == 1:  # No delimiter parts anything, so a comma is part of the text.
+        rows = _quoted_rows(body(), "\t") if _fits(_quoted_rows(body(), "\t"), 1) else _plain_rows(body())
+    elif header.delimiter == "\t" and (
+        _fits(_plain_rows(body()), width) or not _fits(_quoted_rows(body(), "\t"), width)
+    ):
+        # Most TSV files do not quote. Read as CSV, a bare quotation mark would swallow the rows after it.
+        rows = _plain_rows(body())
+    for line, row in rows:
+        if isinstance(row, DataError):
+            yield line, row
+        elif any(map(str.strip, row)):
+            yield line, _pick(row, positions, width)
+
+
+def _pick(row: list[str], positions: list[int], width: int) -> Row:
+    if len(row) <= max(positions) or any(map(str.strip, row[width:])):
+        remedy = " Put a text that holds the delimiter in double quotes." if len(row) > width else ""
+        return DataError(f"this row has {len(row)} cells, and the header has {width}.{remedy}")
+    return [row[position] for position in positions]
+
+
+def _fold(name: str) -> str:
+    return " ".join(name.casefold().split())
+
+
+def _find_header(path: str, wanted: Sequence[str], likely: Sequence[str], encoding: str) -> Header:
+    top = [
+        (number, line) for number, line in islice(numbered_lines(path, encoding), LINES_ABOVE_HEADER) if line.strip()
+    ]
+    if not top:
+        raise DataError("the file is empty.", path)
+    candidates = [
+        Header(
+            number,
+            delimiter,
+            [_fold(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))],
+        )
+        for number, line in top
+        for delimiter in DELIMITERS
+    ]
+
+    def quality(header: Header) -> tuple[int, int, int, int]:
+        found = [sum(_fold(name) in header.names for name in names) for names in (wanted, likely)]
+        return found[0], found[1], -header.line, len(header.names)
+
+    best = max(candidates, key=quality)
+    for name in wanted:
+        if best.names.count(_fold(name)) > 1:
+            raise DataError(f"the header has more than one column named {name!r}.", path, best.line)
+        if _fold(name) not in best.names:
+            try:
+                check_decoded(dict(top)[best.line])
+            except DataError as error:
+                raise error.at(path, best.line) from None
+            hint = suggest(name, [each[:40] for each in best.names], "columns")
+            raise DataError(f"the header has no column named {name!r}.\n{hint}", path, best.line)
+    return best
+
+
+def _fits(rows: Iterable[tuple[int, Row]], width: int) -> bool:
+    return all(isinstance(row, list) and (len(row) == width or not "".join(row).strip()) for _, row in rows)
+
+
+def _plain_rows(lines: Lines) -> Iterator[tuple[int, Row]]:
+    for number, line in lines:
+        yield number, [_unquote(cell) for cell in line.rstrip("\n").split("\t")]
+
+
+def _unquote(cell: str) -> str:
+    inside = cell[1:-1]
+    is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in inside.replace('""', "")
+    return inside.replace('""', '"') if is_quoted else cell
+
+
+def _quoted_rows(lines: Lines, delimiter: str) -> Iterator[tuple[int, Row]]:
+    """After a broken quotation, reading goes on from the next line, so that the rows it swallowed are not lost."""
+    source = iter(lines)
+    again: deque[tuple[int, str]] = deque()
+    taken: list[tuple[int, str]] = []
+
+    def next_line() -> str | None:
+        if not again:
+            again.extend(islice(source, 1))
+        if not again:
+            return None
+        taken.append(again.popleft())
+        return taken[-1][1]
+
+    while True:
+        try:
+            for row in csv.reader(iter(next_line, None), delimiter=delimiter, strict=True, skipinitialspace=True):
+                yield taken[0][0], row
+                taken.clear()
+            return
+        except csv.Error as error:
+            yield taken[0][0], DataError(f'a quotation is not closed properly ({error}). Write " as "" inside quotes.')
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()

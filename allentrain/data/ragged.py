@@ -1,0 +1,63 @@
+"""Rows of unequal length, stored as one flat array with offsets."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain, count
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+
+
+class Ragged(NamedTuple):
+    values: Ints
+    offsets: Ints
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Sequence[int]]) -> "Ragged":
+        return cls(np.fromiter(chain.from_iterable(rows), np.int64), np.cumsum([0, *map(len, rows)]))
+
+    def padded(self, rows: Ints, min_width: int = 1, fill: int = 0) -> Ints:
+        """Gathers `rows`, an array of any shape, into one with a further dimension as wide as the longest of them."""
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        steps = np.arange(max(min_width, lengths.max()))
+        if not len(self.values):
+            return np.full((*rows.shape, len(steps)), fill)
+        gathered = self.values.take(starts[..., None] + steps, mode="clip")
+        return np.where(steps < lengths[..., None], gathered, fill)
+
+
+class SymbolRows:
+    """Rows of words or labels, each replaced by its number in order of first appearance.
+
+    That needs no vocabulary, so data is compact from the moment it is read, and is later counted and indexed once
+    for each distinct symbol.
+    """
+
+    def __init__(self) -> None:
+        self._numbers: dict[Any, int] = defaultdict(count().__next__)
+        self._values = array("i")
+        self._offsets = array("q", [0])
+
+    def append(self, symbols: Iterable[Hashable]) -> None:
+        self._values.extend(map(self._numbers.__getitem__, symbols))
+        self._offsets.append(len(self._values))
+
+    @property
+    def symbols(self) -> list[Any]:
+        return list(self._numbers)
+
+    @property
+    def ragged(self) -> Ragged:
+        return Ragged(np.frombuffer(self._values, np.int32), np.frombuffer(self._offsets, np.int64))
+
+    def counts(self) -> Iterable[tuple[Any, int]]:
+        return zip(self._numbers, np.bincount(self.ragged.values).tolist(), strict=True)
+
+    def first_row_with(self, symbol: Hashable) -> int:
+        values, offsets = self.ragged
+        return int(np.searchsorted(offsets, np.argmax(values == self._numbers[symbol]), side="right")) - 1

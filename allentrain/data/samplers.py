@@ -1,0 +1,140 @@
+"""Decides which instances share a batch."""
+
+from collections.abc import Iterable, Sequence
+from copy import copy
+
+import numpy as np
+from overrides import override
+
+from allentrain.common import Registrable
+from allentrain.common.checks import check_positive
+from allentrain.data.dataset import as_dataset
+from allentrain.data.instance import Instance
+from allentrain.data.ragged import Ints
+
+Rows = Sequence[int] | Ints
+
+
+class BatchSampler(Registrable):
+    """Groups positions in a dataset into batches. Its loader seeds the global random generators for each epoch."""
+
+    drop_last = False
+
+    def get_batch_indices(self, instances: Sequence[Instance]) -> Iterable[Rows]:
+        raise NotImplementedError
+
+    def get_num_batches(self, instances: Sequence[Instance]) -> int:
+        return sum(1 for _ in self.get_batch_indices(instances))
+
+    def get_batch_size(self) -> int | None:
+        """The size of a full batch, if that is fixed."""
+        return None
+
+    def for_evaluation(self) -> "BatchSampler":
+        """A sampler that gives every instance exactly once."""
+        return BucketBatchSampler(self.get_batch_size() or 32, shuffle=False)
+
+
+class PlainBatchSampler(BatchSampler):
+    """Batches of `batch_size` in the order of the file, or shuffled."""
+
+    def __init__(self, batch_size: int, drop_last: bool = False, shuffle: bool = False) -> None:
+        check_positive(batch_size=batch_size)
+        self.batch_size = batch_size
+        self.drop_last = drop_last
+        self.shuffle = shuffle
+
+    @override
+    def get_batch_indices(self, instances: Sequence[Instance]) -> Iterable[Rows]:
+        return self._cut(self._chosen_rows(len(instances)))
+
+    def _chosen_rows(self, size: int) -> Ints:
+        rows = np.random.permutation(size) if self.shuffle else np.arange(size)
+        return rows[: size - size % self.batch_size] if self.drop_last else rows
+
+    def _cut(self, rows: Ints) -> list[Ints]:
+        return [rows[start : start + self.batch_size] for start in range(0, len(rows), self.batch_size)]
+
+    @override
+    def get_num_batches(self, instances: Sequence[Instance]) -> int:
+        full, rest = divmod(len(instances), self.batch_size)
+        return full + bool(rest and not self.drop_last)
+
+    @override
+    def get_batch_size(self) -> int | None:
+        return self.batch_size
+
+    @override
+    def for_evaluation(self) -> BatchSampler:
+        # Where order does not matter, sorting saves padding. Where it is kept, a model may depend on it.
+        return super().for_evaluation() if self.shuffle else PlainBatchSampler(self.batch_size)
+
+
+@BatchSampler.register("bucket")
+class BucketBatchSampler(PlainBatchSampler):
+    """Batches of similar length in `sorting_keys`, by default the longest field.
+
+    Each epoch, lengths are blurred by up to `padding_noise` of themselves, so that batch mates change.
+    """
+
+    def __init__(
+        self,
+        batch_size: int,
+        sorting_keys: list[str] | None = None,
+        padding_noise: float = 0.1,
+        drop_last: bool = False,
+        shuffle: bool = True,
+    ) -> None:
+        super().__init__(batch_size, drop_last, shuffle)
+        self.sorting_keys = sorting_keys
+        self.padding_noise = padding_noise
+
+    @override
+    def get_batch_indices(self, instances: Sequence[Instance]) -> Iterable[Rows]:
+        lengths = as_dataset(instances).lengths(self.sorting_keys)
+        noise = self.padding_noise if self.shuffle else 0.0
+        batches = self._cut(_sorted_by_length(self._chosen_rows(len(instances)), lengths, noise))
+        return _shuffled(batches) if self.shuffle else batches
+
+    @override
+    def for_evaluation(self) -> BatchSampler:
+        return BucketBatchSampler(self.batch_size, self.sorting_keys, shuffle=False)
+
+
+@BatchSampler.register("max_tokens_sampler")
+class MaxTokensBatchSampler(BatchSampler):
+    """Batches of similar length with at most `max_tokens`, padding included. A longer instance is a batch alone."""
+
+    def __init__(self, max_tokens: int, sorting_keys: list[str] | None = None, padding_noise: float = 0.1) -> None:
+        check_positive(max_tokens=max_tokens)
+        self.max_tokens = max_tokens
+        self.sorting_keys = sorting_keys
+        self.padding_noise = padding_noise
+
+    @override
+    def get_batch_indices(self, instances: Sequence[Instance]) -> Iterable[Rows]:
+        lengths = as_dataset(instances).lengths(self.sorting_keys)
+        rows = _sorted_by_length(np.random.permutation(len(instances)), lengths, self.padding_noise)
+        batches, start, width = [], 0, 1
+        for position, length in enumerate(np.max(lengths, axis=0)[rows].tolist()):
+            if position > start and max(width, length) * (position - start + 1) > self.max_tokens:
+                batches.append(rows[start:position])
+                start, width = position, 1
+            width = max(width, length)
+        return _shuffled([*batches, rows[start:]] if len(rows) else [])
+
+    @override
+    def for_evaluation(self) -> BatchSampler:
+        exact = copy(self)
+        exact.padding_noise = 0.0
+        return exact
+
+
+def _sorted_by_length(rows: Ints, lengths: list[Ints], noise: float) -> Ints:
+    """The sort is stable, so rows of equal length keep their (random) order."""
+    keys = [each[rows] * np.random.uniform(1 - noise, 1 + noise, len(rows)) for each in lengths]
+    return rows[np.lexsort(keys[::-1])]
+
+
+def _shuffled(batches: list[Ints]) -> list[Ints]:
+    return [batches[index] for index in np.random.permutation(len(batches))]

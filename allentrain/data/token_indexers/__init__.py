@@ -1,0 +1,7 @@
+"""Turns tokens into ids."""
+
+from allentrain.data.token_indexers.characters import TokenCharactersIndexer
+from allentrain.data.token_indexers.single_id import SingleIdTokenIndexer
+from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer
+
+__all__ = ["IndexedTokenList", "SingleIdTokenIndexer", "TokenCharactersIndexer", "TokenIndexer"]

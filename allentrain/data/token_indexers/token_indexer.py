@@ -1,0 +1,52 @@
+"""The base class of token indexers."""
+
+from typing import Any
+
+import torch
+
+from allentrain.common import Registrable
+from allentrain.data.tokenizers import Token
+from allentrain.data.vocabulary import TokenCounts, Vocabulary
+
+IndexedTokenList = dict[str, list[Any]]
+
+
+class TokenIndexer(Registrable):
+    """Says which strings of a token go into the vocabulary, and turns tokens into named lists of ids."""
+
+    default_implementation = "single_id"
+
+    def __init__(self, token_min_padding_length: int = 0) -> None:
+        self._token_min_padding_length = token_min_padding_length
+
+    def count_vocab_items(self, token: Token, counter: TokenCounts) -> None:
+        raise NotImplementedError
+
+    def tokens_to_indices(self, tokens: list[Token], vocabulary: Vocabulary) -> IndexedTokenList:
+        raise NotImplementedError
+
+    def get_empty_token_list(self) -> IndexedTokenList:
+        raise NotImplementedError
+
+    @property
+    def is_word_by_word(self) -> bool:
+        """Whether each token gets one entry, from its text alone. Each distinct word is then indexed only once."""
+        return False
+
+    def get_padding_lengths(self, indexed_tokens: IndexedTokenList) -> dict[str, int]:
+        # Never 0, which no encoder accepts.
+        shortest = max(1, getattr(self, "_token_min_padding_length", 0))
+        return {name: max(len(values), shortest) for name, values in indexed_tokens.items()}
+
+    def as_padded_tensor_dict(
+        self, tokens: IndexedTokenList, padding_lengths: dict[str, int]
+    ) -> dict[str, torch.Tensor]:
+        tensors = {}
+        for name, values in tokens.items():
+            is_mask = isinstance(values[0], bool) if values else name.endswith("mask")
+            padded = values + [0] * (padding_lengths[name] - len(values))
+            tensors[name] = torch.tensor(padded, dtype=torch.bool if is_mask else torch.long)
+        return tensors
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)

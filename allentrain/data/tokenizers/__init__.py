@@ -1,0 +1,7 @@
+"""Splits text into tokens."""
+
+from allentrain.data.tokenizers.character import CharacterTokenizer
+from allentrain.data.tokenizers.pattern import LettersDigitsTokenizer, WhitespaceTokenizer, WordTokenizer
+from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
+
+__all__ = ["CharacterTokenizer", "LettersDigitsTokenizer", "Token", "Tokenizer", "WhitespaceTokenizer", "WordTokenizer"]

@@ -1,0 +1,56 @@
+"""Tokens, and the base class of tokenizers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from allentrain.common import Registrable
+
+
+@dataclass(slots=True, repr=False)
+class Token:
+    """A piece of text. `idx` and `idx_end` are its character offsets; `text_id`, if set, bypasses the vocabulary."""
+
+    text: str | None = None
+    idx: int | None = None
+    idx_end: int | None = None
+    lemma_: str | None = None
+    pos_: str | None = None
+    tag_: str | None = None
+    dep_: str | None = None
+    ent_type_: str | None = None
+    text_id: int | None = None
+    type_id: int | None = None
+
+    def ensure_text(self) -> str:
+        if self.text is None:
+            raise ValueError("This token has no text.")
+        return self.text
+
+    def to_json(self) -> str | None:
+        return self.text
+
+    def __repr__(self) -> str:
+        return str(self.text)
+
+
+class Tokenizer(Registrable):
+    default_implementation = "words"
+
+    def tokenize(self, text: str) -> list[Token]:
+        raise NotImplementedError
+
+    def batch_tokenize(self, texts: list[str]) -> list[list[Token]]:
+        return [self.tokenize(text) for text in texts]
+
+    def tokenize_for_field(self, text: str) -> Sequence[Token] | Sequence[str]:
+        """The tokens for a `TextField`: plain strings, which are much cheaper, if they hold all that indexers use."""
+        return self.tokenize(text)
+
+    def add_special_tokens(self, tokens1: list[Token], tokens2: list[Token] | None = None) -> list[Token]:
+        return tokens1 + (tokens2 or [])
+
+    def num_special_tokens_for_sequence(self) -> int:
+        return 0
+
+    def num_special_tokens_for_pair(self) -> int:
+        return 0

@@ -1,0 +1,77 @@
+"""A vocabulary on disk: a folder with one token a line in `NAMESPACE.txt`, or a `.tar.gz` of such a folder.
+
+A folder with `meta.json` is ours, and escapes backslashes and line ends. One without is AllenNLP's.
+"""
+
+import json
+import re
+import tarfile
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from allentrain.common.checks import DataError
+from allentrain.common.file_utils import PathOrUrl, cached_path
+
+FORMAT_VERSION = 1
+_META_FILE = "meta.json"
+_NON_PADDED_FILE = "non_padded_namespaces.txt"
+_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
+_UNESCAPES = {escaped: character for character, escaped in _ESCAPES.items()}
+
+
+class StoredVocabulary(NamedTuple):
+    """The padding token is left out of `tokens`. `special_tokens` has `padding_token` and `oov_token`, if known."""
+
+    tokens: dict[str, list[str]]
+    non_padded_namespaces: list[str]
+    special_tokens: dict[str, str]
+
+
+def write_vocabulary(stored: StoredVocabulary, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {f"{quote(namespace, safe='')}.txt": tokens for namespace, tokens in stored.tokens.items()}
+    table = str.maketrans(_ESCAPES)
+    for name, lines in {**files, _NON_PADDED_FILE: stored.non_padded_namespaces}.items():
+        text = "".join(line.translate(table) + "\n" for line in lines)
+        (folder / name).write_bytes(text.encode(errors="surrogatepass"))
+    meta = {"format_version": FORMAT_VERSION, "files": sorted(files), "special_tokens": stored.special_tokens}
+    (folder / _META_FILE).write_text(json.dumps(meta, indent=2) + "\n")
+
+
+def read_vocabulary(path: PathOrUrl) -> StoredVocabulary:
+    try:
+        files = _read_files(Path(cached_path(path)))
+        meta = json.loads(files[_META_FILE]) if _META_FILE in files else None
+        if meta and meta["format_version"] > FORMAT_VERSION:
+            raise DataError("this vocabulary was written by a newer allentrain. Upgrade to read it.", path)
+        names = meta["files"] if meta else sorted(name for name in files if name.endswith(".txt"))
+        lines = {name: _lines(files[name], escaped=bool(meta)) for name in [*names, _NON_PADDED_FILE]}
+    except KeyError as error:
+        raise DataError(f"this is not a whole vocabulary: it has no {error}.", path) from None
+    except (tarfile.TarError, ValueError, OSError, EOFError) as error:
+        raise DataError(f"this is not a vocabulary folder or .tar.gz: {error}", path) from None
+    non_padded = lines.pop(_NON_PADDED_FILE)
+    tokens = {unquote(name.removesuffix(".txt")): each for name, each in lines.items()}
+    return StoredVocabulary(tokens, non_padded, meta["special_tokens"] if meta else {})
+
+
+def _read_files(path: Path) -> dict[str, bytes]:
+    if path.is_dir():
+        return {file.name: file.read_bytes() for file in path.iterdir() if file.is_file()}
+    with tarfile.open(path) as archive:
+        # build-vocab puts the files at the root, and a model archive in vocabulary/.
+        folder = "vocabulary" if f"vocabulary/{_NON_PADDED_FILE}" in archive.getnames() else "."
+        members = [member for member in archive if member.isfile() and Path(member.name).parent == Path(folder)]
+        return {Path(member.name).name: file.read() for member in members if (file := archive.extractfile(member))}
+
+
+def _lines(content: bytes, escaped: bool) -> list[str]:
+    lines = re.split(r"\r?\n", content.decode(errors="surrogatepass"))
+    if not lines[-1]:
+        lines.pop()
+    if escaped:
+        return [
+            re.sub(r"\\[\\nr]", lambda match: _UNESCAPES[match[0]], line) if "\\" in line else line for line in lines
+        ]
+    return [line.replace("@@NEWLINE@@", "\n") for line in lines]

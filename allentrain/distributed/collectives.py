@@ -1,0 +1,56 @@
+"""The few collectives that the framework needs. Every rank must call each of them, in the same order."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+T = TypeVar("T")
+
+
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def is_distributed() -> bool:
+    return world_size() > 1
+
+
+def rank() -> int:
+    return dist.get_rank() if is_distributed() else 0
+
+
+def is_primary() -> bool:
+    return rank() == 0
+
+
+def all_sum(numbers: Sequence[float]) -> list[float]:
+    """Adds up each number over the ranks, in one all-reduce."""
+    if not is_distributed():
+        return list(numbers)
+    totals = torch.tensor(numbers, dtype=torch.float64)
+    dist.all_reduce(totals)
+    return totals.tolist()
+
+
+def all_gather(value: T) -> list[T]:
+    """Every rank's value, in rank order."""
+    values = [value] * world_size()
+    if is_distributed():
+        dist.all_gather_object(values, value)
+    return values
+
+
+def broadcast(value: T) -> T:
+    """The primary's value."""
+    holder = [value]
+    if is_distributed():
+        dist.broadcast_object_list(holder)
+    return holder[0]
+
+
+def on_primary(action: Callable[[], T]) -> T:
+    """Runs `action` on the primary while the others wait, and gives all of them its result."""
+    result: Any = action() if is_primary() else None
+    return broadcast(result)

@@ -1,0 +1,6 @@
+"""The one evaluation loop, for the trainer and the command alike."""
+
+from allentrain.evaluation.loop import EvaluationAborted, Metrics, evaluate, plain_numbers, run_evaluation
+from allentrain.evaluation.loss import Loss
+
+__all__ = ["EvaluationAborted", "Loss", "Metrics", "evaluate", "plain_numbers", "run_evaluation"]

@@ -1,0 +1,109 @@
+"""Scores a model on every instance of a loader, exactly once, on any number of processes."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, repeat
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from allentrain import distributed
+from allentrain.common.file_utils import PathOrUrl, write_atomically
+from allentrain.common.util import dump_metrics, sanitize
+from allentrain.data import DataLoader, TensorDict
+from allentrain.data.data_loaders import IterableLoader
+from allentrain.evaluation.loss import Loss
+from allentrain.metrics import MetricSet, WeightedMeans
+from allentrain.models.model import Model, evaluation_mode
+from allentrain.nn.util import int_to_device, move_to_device
+
+Metrics = dict[str, Any]
+T = TypeVar("T")
+
+
+class EvaluationAborted(Exception):
+    """Raised on every process when `should_abort` was true on any."""
+
+
+def evaluate(
+    model: Model,
+    data_loader: DataLoader | Iterable[TensorDict],
+    cuda_device: int | torch.device | None = None,
+    batch_weight_key: str | None = None,
+    output_file: PathOrUrl | None = None,
+    predictions_output_file: PathOrUrl | None = None,
+) -> Metrics:
+    """The model's metrics and mean loss. The predictions file has a line for each instance, in the data's order."""
+    device = model._get_prediction_device() if cuda_device is None else int_to_device(cuda_device)
+    metrics = run_evaluation(
+        model,
+        IterableLoader.wrap(data_loader),
+        lambda batch: Loss.of(model, move_to_device(batch, device), batch_weight_key),
+        predictions_file=predictions_output_file,
+    )
+    if output_file is not None and distributed.is_primary():
+        dump_metrics(output_file, metrics)
+    return metrics
+
+
+@torch.no_grad()
+def run_evaluation(
+    model: Model,
+    loader: DataLoader,
+    compute_loss: Callable[[TensorDict], Loss],
+    *,
+    max_batches: int | None = None,
+    predictions_file: PathOrUrl | None = None,
+    on_batch: Callable[[TensorDict, Loss, int, Callable[[], Metrics]], None] | None = None,
+    should_abort: Callable[[], bool] = lambda: False,
+) -> Metrics:
+    """Leaves the model's modes and its running metrics as it found them.
+
+    `on_batch` is given each batch, its loss, its number from 1, and a function for this process's metrics so far.
+    """
+    means = WeightedMeans()
+    metrics = MetricSet(model, means=means)
+    predictions: dict[int, str] = {}
+    share = (0, 1) if loader.is_sharded else (distributed.rank(), distributed.world_size())
+    with evaluation_mode(model), metrics.preserved():
+        metrics.reset()
+        batches = _in_step(islice(loader.evaluation_batches(*share), max_batches), should_abort)
+        for number, (rows, batch) in enumerate(batches, 1):
+            loss = compute_loss(batch)
+            means(loss.means(), loss.weight)
+            if on_batch is not None:
+                on_batch(batch, loss, number, lambda: means.get_metric() | model.get_metrics(reset=False))
+            if predictions_file is not None:
+                for row, prediction in zip(rows, model.split_outputs(loss.outputs, len(rows)), strict=True):
+                    predictions[int(row)] = json.dumps(sanitize(prediction)) + "\n"
+        metrics.merge_over_ranks()
+        result = means.get_metric() | model.get_metrics(reset=True)
+    if predictions_file is not None:
+        _write_in_order(predictions, Path(predictions_file))
+    return plain_numbers(result)
+
+
+def plain_numbers(metrics: Metrics) -> Metrics:
+    """With Python's numbers and lists in place of NumPy's and torch's."""
+    return {name: value.tolist() if hasattr(value, "tolist") else value for name, value in metrics.items()}
+
+
+def _in_step(items: Iterable[T], should_abort: Callable[[], bool]) -> Iterator[T]:
+    """Yields this process's items. Before each, all processes agree on whether to go on."""
+    for item in chain(items, repeat(None)):
+        busy, aborting = distributed.all_sum([item is not None, should_abort()])
+        if aborting:
+            raise EvaluationAborted
+        if not busy:
+            return
+        if item is not None:
+            yield item
+
+
+def _write_in_order(predictions: dict[int, str], path: Path) -> None:
+    shares = distributed.all_gather(predictions)
+    if distributed.is_primary():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with write_atomically(path) as temporary, temporary.open("w") as file:
+            file.writelines(line for _, line in sorted(chain.from_iterable(share.items() for share in shares)))

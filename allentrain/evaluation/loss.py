@@ -1,0 +1,75 @@
+"""A batch's loss, with what is needed to combine it with other batches'."""
+
+import inspect
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from allentrain.common.checks import ConfigurationError
+from allentrain.data import TensorDict
+from allentrain.models.model import Model, Outputs
+from allentrain.nn.util import get_batch_size
+
+WEIGHT_KEY = "loss_weight"
+
+
+@dataclass
+class Loss:
+    """`value` is a mean over `weight` things or, if `is_sum`, their sum. It is `None` for a batch with no labels.
+
+    `penalty` is the regularizer's, and counts once in an update however the batch was split.
+    """
+
+    value: Tensor | None
+    weight: float
+    is_sum: bool = False
+    penalty: Tensor | None = None
+    outputs: Outputs = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, model: Model, batch: TensorDict, weight_key: str | None = None, **arguments: Any) -> "Loss":
+        """Runs the model on the batch, and on any further `arguments`."""
+        try:
+            outputs = model(**batch, **arguments)
+        except TypeError:
+            _check_fields_fit(model, {**batch, **arguments})
+            raise
+        if not isinstance(outputs, dict):
+            raise ConfigurationError(
+                f"{type(model).__name__}.forward must return a dict, not {type(outputs).__name__}."
+            )
+        if weight_key and weight_key not in outputs:
+            raise ConfigurationError(f"batch_weight_key is {weight_key!r}, but the model returns {', '.join(outputs)}.")
+        weight = outputs.get(weight_key or WEIGHT_KEY)
+        is_sum = getattr(model, "loss_reduction", "mean") == "sum"
+        return cls(
+            outputs.get("loss"), float(get_batch_size(batch) if weight is None else weight), is_sum, None, outputs
+        )
+
+    def means(self) -> dict[str, float]:
+        """The numbers to report, each as a mean over `weight`: the loss, the penalty, and the other scalar outputs."""
+        numbers = {name: value for name, value in self.outputs.items() if name != WEIGHT_KEY}
+        numbers |= {"loss": self.value, "reg_loss": self.penalty}
+        means = {name: _to_float(value) for name, value in numbers.items() if _is_scalar(value)}
+        if self.is_sum and self.weight and "loss" in means:
+            means["loss"] /= self.weight
+        return means
+
+
+def _is_scalar(value: Any) -> bool:
+    return value.dim() == 0 if isinstance(value, Tensor) else isinstance(value, float | int)
+
+
+def _to_float(value: Any) -> float:
+    return float(value.item() if isinstance(value, torch.Tensor) else value)
+
+
+def _check_fields_fit(model: Model, batch: TensorDict) -> None:
+    try:
+        inspect.signature(model.forward).bind(**batch)
+    except TypeError as error:
+        raise ConfigurationError(
+            f"The reader's fields ({', '.join(batch)}) do not fit {type(model).__name__}.forward: {error}."
+        ) from None

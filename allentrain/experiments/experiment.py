@@ -1,0 +1,119 @@
+"""A whole config, checked and ready to build."""
+
+import random
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import PurePath
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+
+from allentrain import distributed
+from allentrain.common import FromParams, Lazy, Supplies
+from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.common.util import derive_seed
+from allentrain.data import DataLoader, Vocabulary
+from allentrain.data.data_loaders import IterableLoader
+from allentrain.experiments.splits import TEST, TRAIN, VALIDATION, Splits
+from allentrain.models import Model
+from allentrain.training import GradientDescentTrainer, Trainer
+from allentrain.training.validator import MAIN_SET
+
+_TRAINER_ARGUMENTS = ("model", "data_loader", "validation_data_loader", "validation_data_loaders", "seed")
+
+
+@dataclass
+class Debug(FromParams):
+    """Ways to find a mistake sooner.
+
+    `trial_run` trains and scores one batch. `overfit_batches` trains and validates on the same few batches.
+    `data_fraction` keeps that share of each split. `data_only` makes every batch, and runs no model.
+    """
+
+    trial_run: bool = False
+    overfit_batches: int | None = None
+    data_fraction: float | None = None
+    data_only: bool = False
+
+    def __post_init__(self) -> None:
+        check_positive(overfit_batches=self.overfit_batches)
+
+
+class Experiment(Splits):
+    """The top level of a config. `numpy_seed` and `pytorch_seed` follow `random_seed`, and null draws one anew."""
+
+    def __init__(
+        self,
+        model: Annotated[Lazy[Model], Supplies("vocab")],
+        trainer: Annotated[Lazy[Trainer], Supplies(*_TRAINER_ARGUMENTS)],
+        serialization_dir: str | None = None,
+        evaluate_on_test: bool = False,
+        batch_weight_key: str = "",
+        write_predictions: bool = False,
+        include_in_archive: Sequence[str] = (),
+        random_seed: int | None = 13370,
+        numpy_seed: int | None = None,
+        pytorch_seed: int | None = None,
+        debug: Debug | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.debug = debug or Debug()
+        super().__init__(**{"data_fraction": self.debug.data_fraction, **kwargs})
+        if evaluate_on_test and not any(name.startswith(TEST) for name in self.paths):
+            raise ConfigurationError("evaluate_on_test needs a test_data_path or test_sets.", path="")
+        if any(
+            PurePath(pattern).is_absolute() or ".." in PurePath(pattern).parts or not pattern
+            for pattern in include_in_archive
+        ):
+            raise ConfigurationError("include_in_archive takes patterns inside the run directory.", path="")
+        self._model = model
+        self._trainer = trainer
+        self.serialization_dir = serialization_dir
+        self.evaluate_on_test = evaluate_on_test
+        self.batch_weight_key = batch_weight_key
+        self.write_predictions = write_predictions
+        self.include_in_archive = include_in_archive
+        first = distributed.broadcast(secrets.randbits(32)) if random_seed is None else random_seed
+        self.seeds = [first if seed is None else seed for seed in (first, numpy_seed, pytorch_seed)]
+
+    def seed_generators(self) -> None:
+        random.seed(self.seeds[0])
+        np.random.seed(self.seeds[1] % 2**32)
+        torch.manual_seed(self.seeds[2])
+
+    def index_data(self, vocab: Vocabulary) -> None:
+        """Test data too, if it will be scored: a mistake in it should not wait for the end of training."""
+        for name, loader in self.loaders.items():
+            if self.evaluate_on_test or not name.startswith(TEST):
+                loader.index_with(vocab)
+
+    def build_model(self, vocab: Vocabulary) -> Model:
+        self.seed_generators()  # Again, so that the first weights do not depend on how the data was read.
+        return self._model.construct(vocab=vocab)
+
+    def scored_sets(self, kind: str) -> dict[str, DataLoader]:
+        sets = self.named_sets(kind)
+        if self.debug.trial_run:
+            return {name: IterableLoader([next(each.evaluation_batches())[1]]) for name, each in sets.items()}
+        return sets
+
+    def build_trainer(self, model: Model) -> Trainer:
+        training, validation = self.loaders[TRAIN], self.scored_sets(VALIDATION)
+        if few := self.debug.overfit_batches or self.debug.trial_run:
+            training = IterableLoader(list(islice(training.batches(self.seeds[0], 0), int(few))))
+        if self.debug.overfit_batches:
+            validation = dict.fromkeys(validation or [MAIN_SET], training)
+        trainer = self._trainer.construct(
+            model=model,
+            data_loader=training,
+            validation_data_loader=validation.pop(MAIN_SET, None),
+            validation_data_loaders=validation,
+            write_predictions=self.write_predictions,
+            seed=derive_seed(*self.seeds),
+        )
+        if self.debug.trial_run and isinstance(trainer, GradientDescentTrainer):
+            trainer.limits.max_steps = 1
+        return trainer

@@ -1,0 +1,116 @@
+"""The top-level config keys that say what the data is, and the loaders that they make."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Annotated, Any
+
+from allentrain.common import FromParams, Lazy, Supplies
+from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.data import DataLoader, DatasetReader, Instance, Vocabulary
+from allentrain.data.dataset_readers import ShareReader
+from allentrain.data.vocabulary import DEFAULT_NON_PADDED_NAMESPACES, TokenCounts, namespace_matches, new_counter
+
+DataPath = str | dict[str, Any] | list[Any]
+LoaderArgument = Annotated[Lazy[DataLoader], Supplies("reader", "data_path")]
+
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
+DEFAULT_SPLIT_SEED = 13370
+
+
+class Splits(FromParams):
+    """Loaders are named `train`, `validation` and `test`; further sets are `validation_NAME` and `test_NAME`.
+
+    Nothing is opened until a loader is used.
+    """
+
+    def __init__(
+        self,
+        dataset_reader: DatasetReader,
+        train_data_path: DataPath,
+        data_loader: LoaderArgument,
+        vocabulary: Annotated[Lazy[Vocabulary], Supplies("instances")] | None = None,
+        datasets_for_vocab_creation: Sequence[str] | None = None,
+        validation_dataset_reader: DatasetReader | None = None,
+        validation_data_loader: LoaderArgument | None = None,
+        validation_data_path: DataPath | None = None,
+        validation_split: float | None = None,
+        validation_split_seed: int = DEFAULT_SPLIT_SEED,
+        validation_sets: dict[str, DataPath] | None = None,
+        test_data_path: DataPath | None = None,
+        test_sets: dict[str, DataPath] | None = None,
+        data_fraction: float | None = None,
+    ) -> None:
+        if validation_split is not None and validation_data_path is not None:
+            raise ConfigurationError("Give either validation_split or validation_data_path, not both.", path="")
+        paths = {TRAIN: train_data_path, VALIDATION: train_data_path if validation_split else validation_data_path}
+        paths |= {f"{VALIDATION}_{name}": path for name, path in (validation_sets or {}).items()}
+        paths |= {TEST: test_data_path, **{f"{TEST}_{name}": path for name, path in (test_sets or {}).items()}}
+        self.paths = {name: path for name, path in paths.items() if path is not None}
+
+        self._readers = dict.fromkeys(self.paths, validation_dataset_reader or dataset_reader.uncapped())
+        self._readers[TRAIN] = dataset_reader
+        if validation_split is not None:
+            if not 0 < validation_split < 1:
+                raise ConfigurationError(f"validation_split must be between 0 and 1, not {validation_split}.", path="")
+            self._readers[TRAIN] = ShareReader(dataset_reader, validation_split, validation_split_seed, rest=True)
+            self._readers[VALIDATION] = ShareReader(self._readers[VALIDATION], validation_split, validation_split_seed)
+        if data_fraction is not None:
+            self._readers = {name: ShareReader(reader, data_fraction, 0) for name, reader in self._readers.items()}
+
+        self._data_loader = data_loader
+        self._validation_data_loader = validation_data_loader
+        self._vocabulary = vocabulary or Lazy(Vocabulary)
+        self._counted = [TRAIN] if datasets_for_vocab_creation is None else datasets_for_vocab_creation
+        self._holds_out = validation_split is not None
+        for name in self._counted:
+            if name not in self.paths:
+                hint = suggest(name, self.paths, "datasets")
+                raise ConfigurationError(f"datasets_for_vocab_creation names {name!r}.\n{hint}", path="")
+
+    @cached_property
+    def loaders(self) -> dict[str, DataLoader]:
+        return {name: self._loader(name) for name in self.paths}
+
+    def _loader(self, name: str) -> DataLoader:
+        own = None if name == TRAIN else self._validation_data_loader
+        loader = (own or self._data_loader).construct(reader=self._readers[name], data_path=self.paths[name])
+        if own and loader.caps():
+            raise ConfigurationError(
+                f"validation_data_loader has {' and '.join(loader.caps())}, but validation covers every instance.\n"
+                "Remove that. To score less data, set max_instances in a validation_dataset_reader.",
+                path="validation_data_loader",
+            )
+        return loader
+
+    def named_sets(self, kind: str) -> dict[str, DataLoader]:
+        """The validation or the test loaders by their own names, of which the main one's is empty."""
+        return {name.partition("_")[2]: loader for name, loader in self.loaders.items() if name.startswith(kind)}
+
+    def build_vocabulary(self) -> Vocabulary:
+        # A rare label may fall wholly into the held-out share, through no fault of the file.
+        labels_only = [self.loaders[VALIDATION]] if self._holds_out else []
+        return self._vocabulary.construct(
+            instances=_Corpus([self.loaders[name] for name in self._counted], labels_only)
+        )
+
+
+class _Corpus:
+    """The instances that a vocabulary is built from. It counts itself, which is quicker than walking them."""
+
+    def __init__(self, loaders: list[DataLoader], labels_only: list[DataLoader]) -> None:
+        self._loaders = loaders
+        self._labels_only = labels_only
+
+    def __iter__(self) -> Iterator[Instance]:
+        return chain.from_iterable(loader.iter_instances() for loader in self._loaders)
+
+    def count_vocab_items(self, counter: TokenCounts) -> None:
+        for loader in self._loaders:
+            loader.count_vocab_items(counter)
+        held_out = new_counter()
+        for loader in self._labels_only:
+            loader.count_vocab_items(held_out)
+        for namespace, labels in held_out.items():
+            for label in labels if namespace_matches(DEFAULT_NON_PADDED_NAMESPACES, namespace) else ():
+                counter[namespace][label] += 0

@@ -1,0 +1,170 @@
+"""Trains the model of a config into a run directory."""
+
+import logging
+import os
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from allentrain import distributed
+from allentrain.common import Params
+from allentrain.common.checks import ConfigurationError
+from allentrain.common.file_utils import PathOrUrl, split_zip_member
+from allentrain.common.params import Overrides
+from allentrain.common.plugins import import_plugins
+from allentrain.common.util import dump_metrics
+from allentrain.data import Vocabulary
+from allentrain.evaluation import Metrics, evaluate
+from allentrain.experiments.experiment import Experiment
+from allentrain.experiments.recovery import check_config_continues, check_data_continues, data_digest
+from allentrain.experiments.run_directory import METRICS_NAME, RunDirectory
+from allentrain.experiments.splits import TEST, TRAIN
+from allentrain.models import Model, archive_model
+from allentrain.models.archival import VOCABULARY_NAME
+from allentrain.nn.util import get_batch_size
+from allentrain.training import Trainer, TrainingInterrupted
+from allentrain.training.checkpointer import CHECKPOINTS_NAME
+from allentrain.training.freezing import summarize_parameters
+from allentrain.training.trainer import Resettable
+from allentrain.training.validator import with_prefix
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def naming_the_config(file: PathOrUrl) -> Iterator[None]:
+    """Puts the file's name before any error about one of its keys."""
+    try:
+        yield
+    except ConfigurationError as error:
+        if error.path is not None:
+            error.args = (f"{file}: {error}",)
+        raise
+
+
+def train_model_from_file(
+    parameter_filename: PathOrUrl, serialization_dir: PathOrUrl, overrides: Overrides = "", **options: Any
+) -> Model:
+    """`options` are those of `train_model`."""
+    with naming_the_config(parameter_filename):
+        return train_model(Params.from_file(parameter_filename, overrides), serialization_dir, **options)
+
+
+def train_model(
+    params: Params,
+    serialization_dir: PathOrUrl,
+    recover: bool = False,
+    force: bool = False,
+    *,
+    reset: Collection[Resettable] = (),
+    include_package: Iterable[str] | None = None,
+    dry_run: bool = False,
+) -> Model:
+    """Returns the model with its best weights. The scores are in the run directory's `metrics.json`.
+
+    `dry_run` stops after the vocabulary, the model and the trainer are built and tried.
+    """
+    if reset and not recover:
+        raise ConfigurationError("--reset applies only with --recover.")
+    import_plugins(include_package or ())
+    run = RunDirectory(Path(serialization_dir))
+    experiment = Experiment.from_params(params.duplicate(), serialization_dir=os.fspath(serialization_dir))
+    with run.claimed(recover, force, _local_paths(params.params)) if distributed.is_primary() else nullcontext():
+        for key in params.dropped_keys:
+            logger.info("The overrides dropped %s.", key, extra={"file_only": True})
+        trainer = _set_up(experiment, run, params, reset)
+        if dry_run:
+            logger.info("The model's parameters:\n%s", summarize_parameters(trainer.model))
+        elif experiment.debug.data_only:
+            _finish(run, _time_batches(experiment))
+        else:
+            _finish(run, _train(experiment, run, trainer) | _test(experiment, run, trainer.model))
+        return trainer.model
+
+
+def _set_up(experiment: Experiment, run: RunDirectory, params: Params, reset: Collection[Resettable]) -> Trainer:
+    saved = distributed.on_primary(run.saved_config)
+    if saved is not None:
+        check_config_continues(saved, params, reset)
+    experiment.seed_generators()
+    scored = [name for name in experiment.loaders if experiment.evaluate_on_test or not name.startswith(TEST)]
+    digests = distributed.on_primary(lambda: {name: data_digest(experiment.paths[name]) for name in scored})
+    if saved is None:
+        vocab = experiment.build_vocabulary()
+        distributed.on_primary(lambda: vocab.save_to_files(run.path / VOCABULARY_NAME))
+    else:
+        check_data_continues(run.record()["data_sha256"], digests, experiment.paths)
+        vocab = Vocabulary.from_files(run.path / VOCABULARY_NAME)
+        if (run.path / METRICS_NAME).exists() and not any((run.path / CHECKPOINTS_NAME).glob("step_*")):
+            raise ConfigurationError(f"The run in {run.path} is finished, and has no checkpoint to continue from.")
+    experiment.index_data(vocab)
+    logger.info("%s", vocab)
+    trainer = experiment.build_trainer(experiment.build_model(vocab))
+    logger.info("The model has %s", summarize_parameters(trainer.model).splitlines()[-1])
+    if not experiment.debug.data_only:
+        trainer.prepare(reset)
+    distributed.on_primary(lambda: run.commit(params, digests))
+    return trainer
+
+
+def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer) -> Metrics:
+    def archive() -> None:
+        weights = trainer.best_weights()
+        if weights is not None and distributed.is_primary():
+            path = archive_model(run.path, weights, include_in_archive=experiment.include_in_archive)
+            logger.info("Wrote %s.", path)
+
+    try:
+        metrics = trainer.train()
+    except TrainingInterrupted:
+        archive()
+        raise
+    archive()
+    return metrics
+
+
+def _test(experiment: Experiment, run: RunDirectory, model: Model) -> Metrics:
+    metrics: Metrics = {}
+    for name, loader in experiment.scored_sets(TEST).items() if experiment.evaluate_on_test else ():
+        prefix = f"{TEST}_{name}" if name else TEST
+        predictions = run.path / "predictions" / f"{prefix}.jsonl" if experiment.write_predictions else None
+        scores = evaluate(
+            model, loader, batch_weight_key=experiment.batch_weight_key, predictions_output_file=predictions
+        )
+        metrics |= with_prefix(prefix, scores)
+    return metrics
+
+
+def _time_batches(experiment: Experiment) -> Metrics:
+    passes = {TRAIN: experiment.loaders[TRAIN].batches(experiment.seeds[0], 0)} | {
+        name: (batch for _, batch in loader.evaluation_batches())
+        for name, loader in experiment.loaders.items()
+        if name != TRAIN and (experiment.evaluate_on_test or not name.startswith(TEST))
+    }
+    metrics: Metrics = {}
+    for name, batches in passes.items():
+        start = time.perf_counter()
+        sizes = list(map(get_batch_size, batches))
+        metrics |= with_prefix(
+            name, {"batches": len(sizes), "instances": sum(sizes), "seconds": time.perf_counter() - start}
+        )
+    return metrics
+
+
+def _finish(run: RunDirectory, metrics: Metrics) -> None:
+    distributed.on_primary(lambda: dump_metrics(run.path / METRICS_NAME, metrics))
+
+
+def _local_paths(value: Any) -> Iterator[Path]:
+    """Every string of a config that is the path of something that exists."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _local_paths(item)
+    elif isinstance(value, str | os.PathLike):
+        path = os.path.expanduser(split_zip_member(value)[0])
+        # For a glob, the folder that it searches.
+        path = os.path.dirname(path.partition("*")[0]) if "*" in path else path
+        if path not in ("", ".") and os.path.exists(path):
+            yield Path(path)

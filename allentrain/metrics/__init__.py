@@ -1,0 +1,19 @@
+"""Metrics that accumulate over batches."""
+
+from allentrain.metrics.accuracy import CategoricalAccuracy
+from allentrain.metrics.average import Average, WeightedMeans
+from allentrain.metrics.fbeta import F1Measure, FBetaMeasure
+from allentrain.metrics.metric import Metric
+from allentrain.metrics.metric_set import MetricSet
+from allentrain.metrics.span_f1 import SpanBasedF1Measure
+
+__all__ = [
+    "Average",
+    "CategoricalAccuracy",
+    "F1Measure",
+    "FBetaMeasure",
+    "Metric",
+    "MetricSet",
+    "SpanBasedF1Measure",
+    "WeightedMeans",
+]

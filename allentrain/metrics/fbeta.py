@@ -1,0 +1,72 @@
+"""Precision, recall and F-scores of classes."""
+
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.metrics.metric import Metric
+
+
+def precision_recall_fscore(right: ArrayLike, predicted: ArrayLike, gold: ArrayLike, beta: float = 1.0) -> NDArray[Any]:
+    """The three scores, stacked, from counts. A score with nothing to divide by is 0."""
+    right, predicted, gold = (np.asarray(counts, dtype=float) for counts in (right, predicted, gold))
+    numerators = np.stack([right, right, (1 + beta**2) * right])
+    denominators = np.stack([predicted, gold, beta**2 * gold + predicted])
+    return np.divide(numerators, denominators, out=np.zeros_like(numerators), where=denominators > 0)
+
+
+@Metric.register("fbeta")
+class FBetaMeasure(Metric):
+    """`precision`, `recall` and `fscore`: a list with each class's, or their average. `labels` picks classes."""
+
+    counts: Any
+
+    def __init__(
+        self,
+        beta: float = 1.0,
+        average: Literal["micro", "macro", "weighted"] | None = None,
+        labels: list[int] | None = None,
+    ) -> None:
+        check_positive(beta=beta)
+        if average not in (None, "micro", "macro", "weighted") or labels == []:
+            raise ConfigurationError("average must be micro, macro, weighted or null, and labels must not be empty.")
+        self._beta = beta
+        self._average = average
+        self._labels = labels
+        self.add_state("counts", 0)
+
+    def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
+        """`predictions` is (..., classes); `gold_labels` and `mask` are (...)."""
+        real = torch.ones_like(gold_labels, dtype=torch.bool) if mask is None else mask.bool()
+        predicted, gold = predictions.detach().argmax(-1)[real], gold_labels[real].long()
+        rows = [
+            labels.bincount(minlength=predictions.size(-1)) for labels in (gold[gold == predicted], predicted, gold)
+        ]
+        self.counts = self.counts + torch.stack(rows).cpu()
+
+    def compute(self) -> dict[str, Any]:
+        if isinstance(self.counts, Tensor):
+            counts = self.counts.numpy()[:, self._labels or slice(None)]
+        else:
+            counts = np.zeros((3, len(self._labels or [0])))
+        right, predicted, gold = counts.sum(1) if self._average == "micro" else counts
+        scores = precision_recall_fscore(right, predicted, gold, self._beta)
+        if self._average in ("macro", "weighted"):
+            scores = np.average(scores, axis=1, weights=gold if self._average == "weighted" and gold.any() else None)
+        return dict(zip(("precision", "recall", "fscore"), scores.tolist(), strict=True))
+
+
+@Metric.register("f1")
+class F1Measure(FBetaMeasure):
+    """`precision`, `recall` and `f1` of one class."""
+
+    def __init__(self, positive_label: int) -> None:
+        super().__init__(average="micro", labels=[positive_label])
+
+    def compute(self) -> dict[str, Any]:
+        scores = super().compute()
+        return {"precision": scores["precision"], "recall": scores["recall"], "f1": scores["fscore"]}

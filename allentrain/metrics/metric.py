@@ -1,0 +1,95 @@
+"""The base class of metrics, and the state that they declare."""
+
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from functools import reduce
+from typing import Any
+
+import torch
+
+from allentrain.common import Registrable
+
+Merge = Callable[[Any, Any], Any]
+
+
+def add(first: Any, second: Any) -> Any:
+    """Adds numbers and tensors, joins lists, and adds dicts key by key."""
+    if isinstance(first, dict):
+        return {**first, **{key: add(first[key], value) if key in first else value for key, value in second.items()}}
+    return first + second
+
+
+class Metric(Registrable):
+    """Is called with each batch's predictions, and read with `get_metric`.
+
+    A metric that declares its attributes with `add_state` is reset, saved in checkpoints and merged over processes
+    with no further code. It never communicates: `get_metric` simply finds the merged state in its attributes.
+    """
+
+    def add_state(self, name: str, initial: Any, merge: Merge = add) -> None:
+        """Declares the attribute `name`: a number, a tensor, or a list or dict of those.
+
+        `merge` combines the values of two processes. `initial` must leave a value unchanged when merged with it.
+        """
+        vars(self).setdefault("_declared", {})[name] = (initial, merge)
+        setattr(self, name, deepcopy(initial))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError
+
+    def compute(self) -> Any:
+        """The metric's value, from its state."""
+        raise NotImplementedError
+
+    def get_metric(self, reset: bool = False) -> Any:
+        value = self.compute()
+        if reset:
+            self.reset()
+        return value
+
+    def reset(self) -> None:
+        for name, (initial, _) in self.declared_state.items():
+            setattr(self, name, deepcopy(initial))
+
+    @property
+    def declared_state(self) -> dict[str, tuple[Any, Merge]]:
+        return vars(self).get("_declared", {})
+
+    def state_dict(self) -> dict[str, Any]:
+        """The declared state or, for a metric that declares none, every attribute that holds plain data."""
+        names = self.declared_state or [name for name, value in vars(self).items() if _is_plain(value)]
+        return {name: _copy_to_cpu(getattr(self, name)) for name in names}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            current = getattr(self, name, None)
+            if isinstance(current, dict) and isinstance(value, dict):  # It may be a Counter or a defaultdict.
+                current.clear()
+                dict.update(current, deepcopy(value))
+            else:
+                setattr(self, name, deepcopy(value))
+
+    def merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        declared = self.declared_state.items()
+        return states[0] | {name: reduce(merge, [state[name] for state in states]) for name, (_, merge) in declared}
+
+    @staticmethod
+    def detach_tensors(*tensors: Any) -> Iterable[Any]:
+        return (tensor.detach() if isinstance(tensor, torch.Tensor) else tensor for tensor in tensors)
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_plain, value.items()))
+    if type(value) in (list, tuple):
+        return all(map(_is_plain, value))
+    return value is None or type(value) in (int, float, bool, str, torch.Tensor)
+
+
+def _copy_to_cpu(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        # A single number becomes Python's, which can be added to a tensor on any device.
+        return value.item() if value.dim() == 0 and value.is_cuda else value.detach().to("cpu", copy=True)
+    if isinstance(value, dict):
+        return {key: _copy_to_cpu(item) for key, item in value.items()}
+    return type(value)(map(_copy_to_cpu, value)) if type(value) in (list, tuple) else value

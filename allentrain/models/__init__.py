@@ -1,0 +1,8 @@
+"""The `Model` base class, the built-in models, and archives."""
+
+from allentrain.models.archival import Archive, archive_model, load_archive
+from allentrain.models.basic_classifier import BasicClassifier
+from allentrain.models.model import Model
+from allentrain.models.taggers import CrfTagger, SimpleTagger
+
+__all__ = ["Archive", "BasicClassifier", "CrfTagger", "Model", "SimpleTagger", "archive_model", "load_archive"]

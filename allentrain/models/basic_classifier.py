@@ -1,0 +1,92 @@
+"""One label for a text."""
+
+from contextlib import suppress
+from typing import Any
+
+import torch
+from overrides import override
+from torch import Tensor, nn
+
+from allentrain.data import TextFieldTensors, Vocabulary
+from allentrain.metrics import CategoricalAccuracy
+from allentrain.models.model import Model, Outputs
+from allentrain.models.util import chained_output_dim, count_labels, name_probabilities, without_padding
+from allentrain.modules import FeedForward, Seq2SeqEncoder, Seq2VecEncoder, TextFieldEmbedder
+from allentrain.nn import InitializerApplicator
+from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
+
+
+@Model.register("basic_classifier")
+class BasicClassifier(Model):
+    """Embeds, optionally encodes, pools, applies dropout and an optional feed-forward network, and scores labels."""
+
+    default_predictor = "text_classifier"
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        text_field_embedder: TextFieldEmbedder,
+        seq2vec_encoder: Seq2VecEncoder,
+        seq2seq_encoder: Seq2SeqEncoder | None = None,
+        feedforward: FeedForward | None = None,
+        dropout: float | None = None,
+        num_labels: int | None = None,
+        label_namespace: str = "labels",
+        namespace: str = "tokens",
+        initializer: InitializerApplicator | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(vocab, **kwargs)
+        self._text_field_embedder = text_field_embedder
+        self._seq2seq_encoder = seq2seq_encoder
+        self._seq2vec_encoder = seq2vec_encoder
+        self._feedforward = feedforward
+        self._dropout = nn.Dropout(dropout) if dropout else None
+        self._label_namespace = label_namespace
+        self._namespace = namespace
+        self._num_labels = num_labels or count_labels(vocab, label_namespace)
+        size = chained_output_dim(
+            text_field_embedder=text_field_embedder,
+            seq2seq_encoder=seq2seq_encoder,
+            seq2vec_encoder=seq2vec_encoder,
+            feedforward=feedforward,
+        )
+        self._classification_layer = nn.Linear(size, self._num_labels)
+        self._accuracy = CategoricalAccuracy()
+        if initializer is not None:
+            initializer(self)
+
+    def forward(self, tokens: TextFieldTensors, label: Tensor | None = None, metadata: Any = None) -> Outputs:
+        mask = get_text_field_mask(tokens)
+        vectors = self._text_field_embedder(tokens)
+        if self._seq2seq_encoder is not None:
+            vectors = self._seq2seq_encoder(vectors, mask=mask)
+        vectors = self._seq2vec_encoder(vectors, mask=mask)
+        if self._dropout is not None:
+            vectors = self._dropout(vectors)
+        if self._feedforward is not None:
+            vectors = self._feedforward(vectors)
+        logits = self._classification_layer(vectors)
+        outputs = {"logits": logits, "probs": logits.softmax(-1, dtype=torch.float32), "mask": mask}
+        with suppress(ValueError):  # A model of characters alone has no token ids.
+            outputs["token_ids"] = get_token_ids_from_text_field_tensors(tokens)
+        if label is not None:
+            outputs["loss"] = nn.functional.cross_entropy(logits, label)
+            self._accuracy(logits, label)
+        return outputs
+
+    @override
+    def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
+        mask = output_dict.pop("mask", None)
+        if mask is not None and "token_ids" in output_dict:
+            words = self.vocab.get_index_to_token_vocabulary(self._namespace)
+            output_dict["token_ids"] = without_padding(output_dict["token_ids"], mask)
+            output_dict["tokens"] = [
+                [words.get(each, str(each)) for each in ids.tolist()] for ids in output_dict["token_ids"]
+            ]
+        names = self.vocab.get_index_to_token_vocabulary(self._label_namespace)
+        return {**name_probabilities(output_dict["probs"], names), **output_dict}
+
+    @override
+    def get_metrics(self, reset: bool = False) -> dict[str, float]:
+        return {"accuracy": self._accuracy.get_metric(reset)}

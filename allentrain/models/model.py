@@ -1,0 +1,91 @@
+"""The base class of models."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+
+from allentrain.common import Registrable
+from allentrain.data import Instance, Vocabulary
+from allentrain.data.dataset import Dataset
+from allentrain.nn import RegularizerApplicator
+from allentrain.nn.util import move_to_device
+
+Outputs = dict[str, Any]
+
+
+class Model(torch.nn.Module, Registrable):
+    """Its `forward` takes a batch's fields by name, and returns a dict.
+
+    Given labels, that dict has a `loss`. It may add `loss_weight`, the count that the loss is a mean over, which is
+    by default the number of instances. Any other single number in it is averaged and reported like the loss.
+    """
+
+    default_predictor: ClassVar[str | None] = None
+    loss_reduction: Literal["mean", "sum"] = "mean"
+    """Whether `loss` is a mean or a sum. It decides how the parts of a split batch are combined."""
+
+    def __init__(
+        self, vocab: Vocabulary, regularizer: RegularizerApplicator | None = None, serialization_dir: str | None = None
+    ) -> None:
+        super().__init__()
+        self.vocab = vocab
+        self._regularizer = regularizer
+        self.serialization_dir = serialization_dir
+
+    def forward(self, *inputs: Any, **named_inputs: Any) -> Outputs:
+        raise NotImplementedError
+
+    def get_regularization_penalty(self) -> torch.Tensor | None:
+        return None if self._regularizer is None else self._regularizer(self)
+
+    def get_metrics(self, reset: bool = False) -> dict[str, float]:
+        """The scores accumulated since the last reset."""
+        return {}
+
+    def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
+        """Turns a batch's outputs into what a prediction should show, such as labels in place of ids."""
+        return output_dict
+
+    def forward_on_instance(self, instance: Instance) -> Outputs:
+        return self.forward_on_instances([instance])[0]
+
+    def forward_on_instances(self, instances: list[Instance]) -> list[Outputs]:
+        """Runs the instances as one batch, and gives each its own readable outputs."""
+        dataset = Dataset(lambda: instances)
+        dataset.index_with(self.vocab)
+        batch = move_to_device(dataset.gather(range(len(instances))), self._get_prediction_device())
+        with torch.no_grad():
+            return self.split_outputs(self(**batch), len(instances))
+
+    def split_outputs(self, outputs: Outputs, batch_size: int) -> list[Outputs]:
+        """Deals out a batch's readable outputs. Those of the batch as a whole, such as the loss, are left out."""
+        columns = {}
+        for name, value in self.make_output_human_readable(dict(outputs)).items():
+            value = to_numpy(value) if isinstance(value, torch.Tensor) else value
+            has_rows = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+            if has_rows and len(value) == batch_size:
+                columns[name] = value
+        return [{name: column[row] for name, column in columns.items()} for row in range(batch_size)]
+
+    def _get_prediction_device(self) -> torch.device:
+        return next((parameter.device for parameter in self.parameters()), torch.device("cpu"))
+
+
+def to_numpy(tensor: torch.Tensor) -> Any:
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy()
+
+
+@contextmanager
+def evaluation_mode(module: torch.nn.Module) -> Iterator[None]:
+    """Afterwards each submodule has its own mode back, which `module.train()` would not give a frozen one."""
+    modes = [(each, each.training) for each in module.modules()]
+    module.eval()
+    try:
+        yield
+    finally:
+        for each, training in modes:
+            each.training = training

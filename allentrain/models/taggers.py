@@ -1,0 +1,195 @@
+"""A tag for each token."""
+
+from typing import Any
+
+import torch
+from overrides import override
+from torch import Tensor, nn
+
+from allentrain.common.checks import ConfigurationError, DataError, check_positive
+from allentrain.common.tag_schemes import TagScheme
+from allentrain.data import TextFieldTensors, Vocabulary
+from allentrain.metrics import CategoricalAccuracy, SpanBasedF1Measure
+from allentrain.models.model import Model, Outputs
+from allentrain.models.util import chained_output_dim, count_labels, without_padding
+from allentrain.modules import ConditionalRandomField, FeedForward, Seq2SeqEncoder, TextFieldEmbedder, TimeDistributed
+from allentrain.modules.conditional_random_field import allowed_transitions, ranked_paths
+from allentrain.nn import InitializerApplicator
+from allentrain.nn.util import get_text_field_mask, sequence_cross_entropy_with_logits
+
+
+class Tagger(Model):
+    """The vocabulary of tags, the metrics and the readable output that all taggers share.
+
+    Span F1 is on when there is a `label_encoding`. `verbose_metrics` reports it for each label too.
+    """
+
+    default_predictor = "sentence_tagger"
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        label_namespace: str = "labels",
+        label_encoding: TagScheme | None = None,
+        calculate_span_f1: bool | None = None,
+        verbose_metrics: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(vocab, **kwargs)
+        self.label_namespace = label_namespace
+        self.label_encoding = label_encoding
+        self.num_tags = count_labels(vocab, label_namespace)
+        self._verbose_metrics = verbose_metrics
+        self.metrics = {"accuracy": CategoricalAccuracy(), "accuracy3": CategoricalAccuracy(top_k=3)}
+        scheme = self._scheme_if(calculate_span_f1, "calculate_span_f1")
+        self._f1_metric = scheme and SpanBasedF1Measure(vocab, label_namespace, label_encoding=scheme)
+
+    def _scheme_if(self, wanted: bool | None, key: str) -> TagScheme | None:
+        if wanted and self.label_encoding is None:
+            raise ConfigurationError(f'{key} needs a label_encoding, such as "BIO".')
+        return None if wanted is False else self.label_encoding
+
+    def _outputs(self, logits: Tensor, mask: Tensor, metadata: list[dict[str, Any]] | None) -> Outputs:
+        has_words = metadata is not None and "words" in metadata[0]
+        words = {"words": [each["words"] for each in metadata or ()]} if has_words else {}
+        return {**words, "logits": logits, "mask": mask}
+
+    def _padded(self, tags: Tensor, mask: Tensor) -> Tensor:
+        """An indexer's `token_min_padding_length` can make the text wider than its tags."""
+        return nn.functional.pad(tags, (0, mask.size(1) - tags.size(1)))
+
+    def _score(self, predicted: Tensor, logits: Tensor, tags: Tensor, mask: Tensor) -> None:
+        self.metrics["accuracy"].count(predicted == tags, mask)
+        # The decoded tag is the first guess, whatever its logit.
+        self.metrics["accuracy3"](logits.detach().scatter(2, predicted.unsqueeze(2), torch.inf), tags, mask)
+        if self._f1_metric:
+            self._f1_metric.count(predicted, tags, mask)
+
+    def _tag_names(self, ids: list[int]) -> list[str]:
+        return list(map(self.vocab.get_index_to_token_vocabulary(self.label_namespace).__getitem__, ids))
+
+    @override
+    def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
+        mask = output_dict["mask"]
+        for name in output_dict.keys() & {"tags", "logits", "class_probabilities", "mask"}:
+            output_dict[name] = without_padding(output_dict[name], mask)
+        return {"tags": [self._tag_names(ids.tolist()) for ids in output_dict.pop("tags")], **output_dict}
+
+    @override
+    def get_metrics(self, reset: bool = False) -> dict[str, float]:
+        scores = {name: metric.get_metric(reset) for name, metric in self.metrics.items()}
+        spans = self._f1_metric.get_metric(reset) if self._f1_metric else {}
+        return scores | {name: spans[name] for name in spans if self._verbose_metrics or name.endswith("-overall")}
+
+
+@Model.register("simple_tagger")
+class SimpleTagger(Tagger):
+    """Chooses each token's tag by itself. The loss is the mean over sentences of the mean over tokens."""
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        text_field_embedder: TextFieldEmbedder,
+        encoder: Seq2SeqEncoder,
+        *,
+        initializer: InitializerApplicator | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(vocab, **kwargs)
+        self.text_field_embedder = text_field_embedder
+        self.encoder = encoder
+        size = chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder)
+        self.tag_projection_layer = TimeDistributed(nn.Linear(size, self.num_tags))
+        if initializer is not None:
+            initializer(self)
+
+    def forward(
+        self,
+        tokens: TextFieldTensors,
+        tags: Tensor | None = None,
+        metadata: list[dict[str, Any]] | None = None,
+        **unused_features: Any,
+    ) -> Outputs:
+        mask = get_text_field_mask(tokens)
+        logits = self.tag_projection_layer(self.encoder(self.text_field_embedder(tokens), mask))
+        outputs = self._outputs(logits, mask, metadata)
+        outputs |= {"class_probabilities": logits.softmax(-1, dtype=torch.float32), "tags": logits.argmax(-1)}
+        if tags is not None:
+            tags = self._padded(tags, mask)
+            outputs["loss"] = sequence_cross_entropy_with_logits(logits, tags, mask)
+            outputs["loss_weight"] = mask.any(1).sum()
+            self._score(outputs["tags"], logits, tags, mask)
+        return outputs
+
+
+@Model.register("crf_tagger")
+class CrfTagger(Tagger):
+    """Chooses a sentence's tags together. With a `label_encoding`, only valid sequences are decoded.
+
+    The loss is a sum over sentences. With `top_k` above 1, the best sequences and their scores are in `top_k_tags`.
+    """
+
+    loss_reduction = "sum"
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        text_field_embedder: TextFieldEmbedder,
+        encoder: Seq2SeqEncoder,
+        *,
+        feedforward: FeedForward | None = None,
+        include_start_end_transitions: bool = True,
+        constrain_crf_decoding: bool | None = None,
+        dropout: float | None = None,
+        initializer: InitializerApplicator | None = None,
+        top_k: int = 1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(vocab, **kwargs)
+        check_positive(top_k=top_k)
+        self.text_field_embedder = text_field_embedder
+        self.encoder = encoder
+        self.dropout = nn.Dropout(dropout or 0.0)
+        self._feedforward = feedforward
+        self.top_k = top_k
+        size = chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder, feedforward=feedforward)
+        self.tag_projection_layer = TimeDistributed(nn.Linear(size, self.num_tags))
+        scheme = self._scheme_if(constrain_crf_decoding, "constrain_crf_decoding")
+        try:
+            constraints = scheme and allowed_transitions(
+                scheme, vocab.get_index_to_token_vocabulary(self.label_namespace)
+            )
+        except DataError as error:
+            raise ConfigurationError(f"label_encoding does not suit the data: {error}") from None
+        self.crf = ConditionalRandomField(self.num_tags, constraints, include_start_end_transitions)
+        if initializer is not None:
+            initializer(self)
+
+    def forward(
+        self,
+        tokens: TextFieldTensors,
+        tags: Tensor | None = None,
+        metadata: list[dict[str, Any]] | None = None,
+        **unused_features: Any,
+    ) -> Outputs:
+        mask = get_text_field_mask(tokens)
+        encoded = self.dropout(self.encoder(self.dropout(self.text_field_embedder(tokens)), mask))
+        logits = self.tag_projection_layer(encoded if self._feedforward is None else self._feedforward(encoded))
+        paths, scores = self.crf.decode(logits, mask, self.top_k)
+        outputs = self._outputs(logits, mask, metadata) | {"tags": paths[:, 0]}
+        if self.top_k > 1:
+            outputs["top_k_tags"] = ranked_paths(paths, scores, mask)
+        if tags is not None:
+            tags = self._padded(tags, mask)
+            outputs["loss"] = -self.crf(logits, tags, mask)
+            self._score(outputs["tags"], logits, tags, mask)
+        return outputs
+
+    @override
+    def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
+        if "top_k_tags" in output_dict:
+            output_dict["top_k_tags"] = [
+                [{"tags": self._tag_names(ids), "score": score} for ids, score in ranked]
+                for ranked in output_dict["top_k_tags"]
+            ]
+        return super().make_output_human_readable(output_dict)

@@ -1,0 +1,45 @@
+"""What the built-in models have in common."""
+
+from itertools import pairwise
+from typing import Any
+
+from torch import Tensor
+
+from allentrain.common.checks import ConfigurationError, check_dimensions_match, suggest
+from allentrain.data import Vocabulary
+from allentrain.models.model import Outputs, to_numpy
+
+
+def chained_output_dim(**modules: Any) -> int:
+    """Checks that each module that is there fits the one before it, and gives the last one's output size."""
+    present = [(name, module) for name, module in modules.items() if module is not None]
+    for (before_name, before), (name, module) in pairwise(present):
+        check_dimensions_match(
+            module.get_input_dim(), before.get_output_dim(), f"{name}'s input size", f"{before_name}'s output size"
+        )
+    return present[-1][1].get_output_dim()
+
+
+def count_labels(vocab: Vocabulary, namespace: str) -> int:
+    if namespace not in vocab.get_namespaces():
+        raise ConfigurationError(
+            f"The vocabulary has no labels in the label_namespace {namespace!r}. Does the data have labels? "
+            f"If they are already ids, set num_labels.\n{suggest(namespace, vocab.get_namespaces(), 'namespaces')}"
+        )
+    return vocab.get_vocab_size(namespace)
+
+
+def name_probabilities(probs: Tensor, names: dict[int, str]) -> Outputs:
+    """Each row's `label`, and its `probabilities` by name, the likeliest first."""
+    labels = [names.get(index, str(index)) for index in range(probs.size(-1))]
+    values, order = probs.sort(descending=True, stable=True)
+    named = [
+        dict(zip(map(labels.__getitem__, ids), row, strict=True))
+        for ids, row in zip(order.tolist(), values.tolist(), strict=True)
+    ]
+    return {"label": [next(iter(each)) for each in named], "probabilities": named}
+
+
+def without_padding(padded: Tensor, mask: Tensor) -> list[Any]:
+    """Each row as an array of its own length, so that a prediction does not show how long its batch mates were."""
+    return [row[real] for row, real in zip(to_numpy(padded), to_numpy(mask), strict=True)]

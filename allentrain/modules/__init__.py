@@ -1,0 +1,20 @@
+"""The building blocks of models. Their parameters have AllenNLP's names, which configs' regexes refer to."""
+
+from allentrain.modules.conditional_random_field import ConditionalRandomField
+from allentrain.modules.feedforward import FeedForward
+from allentrain.modules.seq2seq_encoders import Seq2SeqEncoder
+from allentrain.modules.seq2vec_encoders import Seq2VecEncoder
+from allentrain.modules.text_field_embedders import TextFieldEmbedder
+from allentrain.modules.time_distributed import TimeDistributed
+from allentrain.modules.token_embedders import Embedding, TokenEmbedder
+
+__all__ = [
+    "ConditionalRandomField",
+    "Embedding",
+    "FeedForward",
+    "Seq2SeqEncoder",
+    "Seq2VecEncoder",
+    "TextFieldEmbedder",
+    "TimeDistributed",
+    "TokenEmbedder",
+]

@@ -1,0 +1,48 @@
+"""A stack of linear layers."""
+
+from itertools import pairwise
+from typing import TypeVar
+
+from torch import Tensor, nn
+
+from allentrain.common import FromParams
+from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.nn import Activation
+
+T = TypeVar("T")
+
+
+class FeedForward(nn.Module, FromParams):
+    """Each layer is linear, then an activation, then dropout. A setting is one value for all layers, or a list."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        num_layers: int,
+        hidden_dims: int | list[int],
+        activations: Activation | list[Activation],
+        dropout: float | list[float] = 0.0,
+    ) -> None:
+        super().__init__()
+        check_positive(input_dim=input_dim, num_layers=num_layers)
+
+        def per_layer(name: str, setting: T | list[T]) -> list[T]:
+            if isinstance(setting, list) and len(setting) != num_layers:
+                raise ConfigurationError(f"{name} has {len(setting)} items, but num_layers is {num_layers}.")
+            return setting if isinstance(setting, list) else [setting] * num_layers
+
+        self._dims = [input_dim, *per_layer("hidden_dims", hidden_dims)]
+        self._activations = nn.ModuleList(per_layer("activations", activations))
+        self._linear_layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(self._dims))
+        self._dropout = nn.ModuleList(map(nn.Dropout, per_layer("dropout", dropout)))
+
+    def get_input_dim(self) -> int:
+        return self._dims[0]
+
+    def get_output_dim(self) -> int:
+        return self._dims[-1]
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        for linear, activation, dropout in zip(self._linear_layers, self._activations, self._dropout, strict=True):
+            inputs = dropout(activation(linear(inputs)))
+        return inputs

@@ -1,0 +1,30 @@
+"""The sum or the mean of a sequence's vectors."""
+
+from overrides import override
+from torch import Tensor
+
+from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder
+from allentrain.nn.util import mask_or_ones
+
+
+@Seq2VecEncoder.register("bag_of_embeddings")
+@Seq2VecEncoder.register("boe")
+class BagOfEmbeddingsEncoder(Seq2VecEncoder):
+    def __init__(self, embedding_dim: int, averaged: bool = False) -> None:
+        super().__init__()
+        self._embedding_dim = embedding_dim
+        self._averaged = averaged
+
+    @override
+    def get_input_dim(self) -> int:
+        return self._embedding_dim
+
+    @override
+    def get_output_dim(self) -> int:
+        return self._embedding_dim
+
+    def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
+        weights = mask_or_ones(mask, tokens).to(tokens.dtype)
+        if self._averaged:
+            weights = weights / weights.sum(1, keepdim=True).clamp(min=1)
+        return (tokens * weights.unsqueeze(-1)).sum(1)

@@ -1,0 +1,15 @@
+"""The base class of encoders that pool a sequence."""
+
+from torch import nn
+
+from allentrain.common import Registrable
+
+
+class Seq2VecEncoder(nn.Module, Registrable):
+    """Its `forward` takes (batch, tokens, input dim) and a mask, and returns (batch, output dim)."""
+
+    def get_input_dim(self) -> int:
+        raise NotImplementedError
+
+    def get_output_dim(self) -> int:
+        raise NotImplementedError

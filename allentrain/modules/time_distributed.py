@@ -1,0 +1,21 @@
+"""Applies a module at every position of a sequence."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+
+class TimeDistributed(nn.Module):
+    """Folds (batch, time, ...) tensors into (batch * time, ...), but for the keywords named in `pass_through`."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self._module = module
+
+    def forward(self, *inputs: Tensor, pass_through: list[str] | None = None, **kwargs: Any) -> Tensor:
+        folded = {
+            name: each for name, each in kwargs.items() if isinstance(each, Tensor) and name not in (pass_through or ())
+        }
+        leading_shape = [*inputs, *folded.values()][0].shape[:2]
+        kwargs |= {name: tensor.flatten(0, 1) for name, tensor in folded.items()}
+        return self._module(*(tensor.flatten(0, 1) for tensor in inputs), **kwargs).unflatten(0, leading_shape)

@@ -1,0 +1,7 @@
+"""Turns one indexer's ids into vectors."""
+
+from allentrain.modules.token_embedders.characters import TokenCharactersEncoder
+from allentrain.modules.token_embedders.embedding import Embedding
+from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
+
+__all__ = ["Embedding", "TokenCharactersEncoder", "TokenEmbedder"]

@@ -1,0 +1,59 @@
+"""A vector for each word, from its characters."""
+
+import numpy as np
+import torch
+from overrides import override
+from torch import Tensor, nn
+
+from allentrain.common import Lazy
+from allentrain.common.checks import check_dimensions_match
+from allentrain.common.lazy import built
+from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, CnnEncoder, Seq2VecEncoder
+from allentrain.modules.time_distributed import TimeDistributed
+from allentrain.modules.token_embedders.embedding import Embedding
+from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
+
+
+@TokenEmbedder.register("character_encoding")
+class TokenCharactersEncoder(TokenEmbedder):
+    """Embeds each word's characters and encodes them. The embedding's namespace is `token_characters` by default."""
+
+    def __init__(self, embedding: Lazy[Embedding] | Embedding, encoder: Seq2VecEncoder, dropout: float = 0.0) -> None:
+        super().__init__()
+        embedding = built(embedding, vocab_namespace="token_characters")
+        check_dimensions_match(
+            embedding.get_output_dim(),
+            encoder.get_input_dim(),
+            "the embedding's output size",
+            "the encoder's input size",
+        )
+        self._embedding = TimeDistributed(embedding)
+        self._encoder = TimeDistributed(encoder)
+        self._dropout = nn.Dropout(dropout)
+        self._output_dim = encoder.get_output_dim()
+        # An encoder with dropout of its own must see each occurrence of a word.
+        self._shares_repeats = (
+            type(encoder) in (CnnEncoder, BagOfEmbeddingsEncoder) and not embedding.scale_grad_by_freq
+        )
+
+    @override
+    def get_output_dim(self) -> int:
+        return self._output_dim
+
+    def forward(self, token_characters: Tensor) -> Tensor:
+        words, places = token_characters.flatten(0, -2), None
+        if self._shares_repeats or not self.training:
+            words, places = _distinct_rows(words)
+        encoded = self._encoder._module(self._embedding._module(words), words != 0)
+        if places is not None:
+            encoded = nn.functional.embedding(places, encoded)
+        return self._dropout(encoded.unflatten(0, token_characters.shape[:-1]))
+
+
+def _distinct_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
+    if not rows.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return rows.unique(dim=0, return_inverse=True)
+    # On the CPU, torch compares rows one tensor at a time. NumPy compares them as strings of bytes.
+    array = np.ascontiguousarray(rows.numpy())
+    _, first, places = np.unique(array.view(f"V{array.strides[0]}").ravel(), return_index=True, return_inverse=True)
+    return rows[torch.from_numpy(first)], torch.from_numpy(places)

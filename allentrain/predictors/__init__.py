@@ -1,0 +1,7 @@
+"""Text in, JSON out."""
+
+from allentrain.predictors.builtin import SentenceTaggerPredictor, TextClassifierPredictor
+from allentrain.predictors.predictor import Predictor
+from allentrain.predictors.streaming import predict_file
+
+__all__ = ["Predictor", "SentenceTaggerPredictor", "TextClassifierPredictor", "predict_file"]

@@ -1,0 +1,116 @@
+"""Decisions that all processes must take together: who has data, and whether to validate, save or stop."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any, Literal, NamedTuple, get_args
+
+from allentrain import distributed
+from allentrain.common.checks import AllentrainError
+from allentrain.data import TensorDict
+from allentrain.nn.util import get_batch_size
+from allentrain.training.progress import Limits, Progress
+
+Request = Literal["skip_batch", "end_epoch", "validate", "save", "stop"]
+
+_REQUESTS: tuple[Request, ...] = get_args(Request)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+
+
+class TrainingInterrupted(AllentrainError):
+    def __init__(self, received: signal.Signals, step: int, saved: bool) -> None:
+        remedy = "It is saved; continue with --recover." if saved else "There is no checkpointer, so it is not saved."
+        super().__init__(f"{received.name} stopped training after step {step}. {remedy}")
+        self.signal = received
+        self.exit_status = 128 + received
+
+
+class Census(NamedTuple):
+    """The size of a batch group over all processes, and how many of those had no batch for it."""
+
+    batches: int
+    instances: int
+    idle_ranks: int
+
+
+class Control:
+    """Collects this process's requests and signals, and makes them everyone's at each `vote`."""
+
+    def __init__(self, progress: Progress, limits: Limits) -> None:
+        self._progress = progress
+        self._limits = limits
+        self._asked: set[Request] = set()
+        self._received: signal.Signals | None = None
+        self._clock = time.monotonic()
+        self.granted: set[Request] = set()
+        self.interruption: signal.Signals | None = None
+
+    def request(self, request: Request) -> None:
+        if request not in _REQUESTS:
+            raise ValueError(f"A request is one of {', '.join(_REQUESTS)}, not {request!r}.")
+        self._asked.add(request)
+
+    def take(self, request: Request) -> bool:
+        """Whether the request was granted. It then counts as served."""
+        was_granted = request in self.granted
+        self.granted.discard(request)
+        return was_granted
+
+    def abandon_requests(self) -> None:
+        """Forgets what has been asked since the last vote."""
+        self._asked.clear()
+
+    def was_signalled(self) -> bool:
+        return self._received is not None
+
+    def vote(self, group: Sequence[TensorDict] = ()) -> Census:
+        """One all-reduce, which carries the size of the next group, the time, the requests and the signals."""
+        now = time.monotonic()
+        elapsed, self._clock = now - self._clock, now
+        batches, instances, idle_ranks, seconds, *votes = distributed.all_sum(
+            [
+                len(group),
+                sum(map(get_batch_size, group)),
+                not group,
+                elapsed * distributed.is_primary(),
+                *(request in self._asked for request in _REQUESTS),
+                *(number is self._received for number in _SIGNALS),
+            ]
+        )
+        self._progress.seconds += seconds
+        self._asked.clear()
+        if any(votes):
+            chosen: list[Any] = [option for option, count in zip((*_REQUESTS, *_SIGNALS), votes, strict=True) if count]
+            self.granted.update(option for option in chosen if option in _REQUESTS)
+            self.interruption = next((option for option in chosen if option in _SIGNALS), None)
+        return Census(int(batches), int(instances), int(idle_ranks))
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Holds signals back until the next vote. A second Ctrl-C does not wait."""
+
+        def receive(number: int, frame: Any) -> None:
+            if number == signal.SIGINT and self._received is signal.SIGINT and not distributed.is_distributed():
+                raise KeyboardInterrupt
+            self._received = self._received or signal.Signals(number)
+
+        self._clock, self._received, self.interruption = time.monotonic(), None, None
+        # Python lets only the main thread handle signals.
+        numbers = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
+        previous = {number: signal.signal(number, receive) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"granted": sorted(self.granted), "limits": asdict(self._limits)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.granted = set(state["granted"])
+        if state["limits"] != asdict(self._limits):  # Extending a run overrules a callback that stopped it.
+            self.granted.discard("stop")

@@ -1,0 +1,5 @@
+"""Where and how the model runs: device, precision, and the sharing of work between processes."""
+
+from allentrain.training.engines.engine import Engine, Precision
+
+__all__ = ["Engine", "Precision"]

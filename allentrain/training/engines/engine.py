@@ -1,0 +1,154 @@
+"""The engine for one process, which is also the base class of the others."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeVar
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from allentrain import distributed
+from allentrain.common import Registrable
+from allentrain.common.checks import ConfigurationError
+from allentrain.common.util import matches_any
+from allentrain.data import TensorDict
+from allentrain.models import Model
+from allentrain.models.weights import Weights, load_weights
+from allentrain.nn.util import int_to_device, move_to_device
+from allentrain.training.state_files import read_state, write_state
+
+T = TypeVar("T")
+Precision = Literal["fp32", "bf16", "fp16", "auto"]
+
+
+class Optimized(Protocol):
+    """What an engine needs to know of an `Optimization`."""
+
+    optimizer: torch.optim.Optimizer
+    parameters: dict[str, torch.nn.Parameter]
+
+
+class Engine(Registrable):
+    """Runs forward and backward passes, and is the only part that knows where gradients and weights are kept."""
+
+    default_implementation = "single"
+
+    def __init__(
+        self,
+        model: Model,
+        cuda_device: int | torch.device | None = None,
+        precision: Precision = "fp32",
+        grad_scaling: bool = True,
+        compile: bool | dict[str, Any] = False,
+        activation_checkpointing: Sequence[str] = (),
+    ) -> None:
+        self.device = int_to_device((0 if torch.cuda.is_available() else -1) if cuda_device is None else cuda_device)
+        if self.device.type == "cuda":
+            torch.cuda.set_device(self.device)
+        self.model = model.to(self.device)
+        self.precision = _best_precision(self.device) if precision == "auto" else precision
+        self.needs_loss_scale = self.precision == "fp16" and grad_scaling
+        _checkpoint_activations(model, activation_checkpointing)
+        if compile is not False:
+            # In place, so that the weights keep their names.
+            model.compile(**{"dynamic": True, **(compile if isinstance(compile, dict) else {})})
+        self._parameters = list(model.parameters())
+
+    def start(self, optimizations: Mapping[str, Optimized]) -> None:
+        """Called once the optimizers exist."""
+
+    def forward(self, function: Callable[[TensorDict], T], batch: TensorDict) -> T:
+        if self.device.type != "cpu":
+            batch = move_to_device(batch, self.device)
+        if self.precision == "fp32":
+            return function(batch)
+        # Entered anew each time, as autocast's cache of weights would outlive an optimizer step.
+        with torch.autocast(self.device.type, torch.bfloat16 if self.precision == "bf16" else torch.float16):
+            return function(batch)
+
+    def differentiate(self, share: Callable[[], Tensor | None], sync: bool) -> None:
+        """Adds the gradient of `share()`, if any. After the call with `sync`, gradients are sums over all processes."""
+        if (value := share()) is not None:
+            value.backward()
+
+    def gradients(self, optimized: Optimized) -> list[Tensor]:
+        """This process's part of the gradients, to be changed in place. Of a sparse one, its values."""
+        return list(self._named_gradients(optimized).values())
+
+    def _named_gradients(self, optimized: Optimized) -> dict[str, Tensor]:
+        gradients = {}
+        for name, parameter in optimized.parameters.items():
+            if (gradient := parameter.grad) is not None:
+                if gradient.is_sparse:
+                    parameter.grad = gradient.coalesce()
+                    gradient = parameter.grad.values()
+                gradients[name] = gradient
+        return gradients
+
+    def gradient_norm(self, optimized: Optimized, norm_type: float) -> float:
+        gradients = [gradient for gradient in self.gradients(optimized) if gradient.numel()]
+        if not gradients:
+            return 0.0
+        return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients, norm_type)), norm_type).item()
+
+    def non_finite_gradients(self, optimized: Optimized) -> list[str]:
+        return [name for name, gradient in self._named_gradients(optimized).items() if not gradient.isfinite().all()]
+
+    def add_noise(self, optimized: Optimized, deviation: float, seed: int) -> None:
+        generator = torch.Generator(self.device).manual_seed(seed)
+        for gradient in self.gradients(optimized):
+            gradient += gradient.new_empty(gradient.shape).normal_(0, deviation, generator=generator)
+
+    def step(self, optimized: Optimized) -> None:
+        optimized.optimizer.step()
+
+    def clear_gradients(self) -> None:
+        # None, not zero: a zero gradient still moves a parameter under weight decay or momentum.
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    def optimizer_state(self, optimized: Optimized) -> dict[str, Any]:
+        return optimized.optimizer.state_dict()
+
+    def load_optimizer_state(self, optimized: Optimized, state: dict[str, Any]) -> None:
+        optimized.optimizer.load_state_dict(state)
+
+    def weights(self) -> Weights:
+        """The whole model's weights, not copied."""
+        return self.model.state_dict()
+
+    def copy_of_weights(self) -> Weights:
+        return {name: tensor.to("cpu", copy=True) for name, tensor in self.weights().items()}
+
+    def load_weights(self, weights: Weights) -> None:
+        load_weights(self.model, weights)
+
+    def write_checkpoint(self, folder: Path, state: dict[str, Any]) -> None:
+        if distributed.is_primary():
+            write_state(folder, state)
+
+    def read_checkpoint(self, folder: Path) -> dict[str, Any]:
+        return read_state(folder)
+
+
+Engine.register("single")(Engine)
+
+
+def _best_precision(device: torch.device) -> Precision:
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def _checkpoint_activations(model: Model, regexes: Sequence[str]) -> None:
+    """Makes the outermost modules whose names match compute their activations again in the backward pass."""
+    chosen: list[str] = []
+    for name, module in model.named_modules():
+        if name and matches_any(regexes, name) and not any(name.startswith(f"{outer}.") for outer in chosen):
+            chosen.append(name)
+            module.forward = partial(checkpoint, module.forward, use_reentrant=False)
+    if regexes and not chosen:
+        children = ", ".join(name for name, _ in model.named_children())
+        raise ConfigurationError(f"activation_checkpointing matches no module. The model's own are: {children}.")

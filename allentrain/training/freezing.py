@@ -1,0 +1,43 @@
+"""Which parameters train, and which modules behave as in training."""
+
+from collections.abc import Sequence
+
+import torch
+
+from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.common.util import matches_any
+
+
+def matching_parameters(model: torch.nn.Module, regexes: Sequence[str], key: str) -> dict[str, torch.nn.Parameter]:
+    """The parameters that the regexes under the config key `key` name. It is a mistake if they name none."""
+    parameters = dict(model.named_parameters())
+    matching = {name: parameter for name, parameter in parameters.items() if matches_any(regexes, name)}
+    if regexes and not matching:
+        raise ConfigurationError(f"{key} matches no parameter.\n{suggest(regexes[0], parameters, 'parameters', 10)}")
+    return matching
+
+
+def enter_training_mode(model: torch.nn.Module) -> None:
+    """Like `model.train()`, but a frozen module that was put in evaluation mode stays so."""
+    kept = [module for module in model.modules() if model.training and not module.training and _is_frozen(module)]
+    model.train()
+    for module in kept:
+        module.eval()
+
+
+def _is_frozen(module: torch.nn.Module) -> bool:
+    trains = [parameter.requires_grad for parameter in module.parameters()]
+    return bool(trains) and not any(trains)
+
+
+def summarize_parameters(model: torch.nn.Module) -> str:
+    """A table of each parameter's name, shape, size and whether it trains."""
+    parameters = dict(model.named_parameters())
+    width = max(map(len, parameters), default=0)
+    lines = []
+    for name, each in parameters.items():
+        shape, note = " x ".join(map(str, each.shape)), "" if each.requires_grad else "  frozen"
+        lines.append(f"{name:<{width}}  {shape:>16}  {each.numel():>12,}{note}")
+    total = sum(each.numel() for each in parameters.values())
+    trainable = sum(each.numel() for each in parameters.values() if each.requires_grad)
+    return "\n".join([*lines, f"{total:,} parameters, of which {trainable:,} train."])

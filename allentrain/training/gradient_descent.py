@@ -1,0 +1,233 @@
+"""The trainer that configs use, and that every variant subclasses."""
+
+import logging
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+from overrides import override
+
+from allentrain import distributed
+from allentrain.common import Lazy, Supplies
+from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.common.lazy import built
+from allentrain.common.util import derive_seed, lazy_groups_of
+from allentrain.data import DataLoader, TensorDict
+from allentrain.data.data_loaders import IterableLoader
+from allentrain.evaluation import Loss, Metrics
+from allentrain.models import Model
+from allentrain.training.callbacks import Callbacks, TrainerCallback, default_callbacks
+from allentrain.training.checkpointer import Checkpointer
+from allentrain.training.engines import Engine, Precision
+from allentrain.training.freezing import enter_training_mode, matching_parameters
+from allentrain.training.loop import TrainingLoop
+from allentrain.training.metric_tracker import MetricTracker
+from allentrain.training.moving_average import MovingAverage
+from allentrain.training.optimization import (
+    GradientNoise,
+    LearningRateArgument,
+    MomentumArgument,
+    Optimization,
+    OptimizerArgument,
+)
+from allentrain.training.progress import Limits, Progress
+from allentrain.training.trainer import Trainer
+from allentrain.training.updater import DEFAULT_OPTIMIZER, BatchGroup
+from allentrain.training.validation_schedule import ValidationSchedule
+from allentrain.training.validator import MAIN_SET, Validator
+
+logger = logging.getLogger(__name__)
+
+Batches = DataLoader | Iterable[TensorDict]
+OptimizationArgument = Annotated[Lazy[Optimization], Supplies("model_parameters", "engine", "lengths")]
+
+
+@Trainer.register("gradient_descent")
+class GradientDescentTrainer(TrainingLoop):
+    """Assembles the parts of the loop from config keys, which docs/training.md lists.
+
+    A variant overrides some of `batch_groups`, `compute_loss`, `train_step` and `validate`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        optimizer: OptimizerArgument | None = None,
+        data_loader: Batches = (),
+        patience: int | None = None,
+        validation_metric: str | list[str] = "-loss",
+        validation_data_loader: Batches | None = None,
+        num_epochs: int | None = None,
+        serialization_dir: str | None = None,
+        checkpointer: Annotated[Lazy[Checkpointer], Supplies()] | Checkpointer | None = Lazy(Checkpointer),
+        cuda_device: int | torch.device | None = None,
+        *,
+        max_steps: int | None = None,
+        max_seconds: float | None = None,
+        min_epochs: int = 0,
+        min_steps: int = 0,
+        validation_data_loaders: Mapping[str, Batches] | None = None,
+        validation_schedule: ValidationSchedule | None = None,
+        write_predictions: bool = False,
+        num_gradient_accumulation_steps: int = 1,
+        learning_rate_scheduler: LearningRateArgument = None,
+        momentum_scheduler: MomentumArgument = None,
+        grad_norm: float | bool | None = None,
+        grad_norm_type: float | str | None = None,
+        grad_clipping: float | None = None,
+        gradient_noise: GradientNoise | None = None,
+        optimizers: Mapping[str, OptimizationArgument] | None = None,
+        no_grad: Sequence[str] | None = None,
+        max_skipped_updates: int = 10,
+        moving_average: Annotated[Lazy[MovingAverage], Supplies("parameters")] | MovingAverage | None = None,
+        engine: Annotated[Lazy[Engine], Supplies("model")] | None = None,
+        precision: Precision | None = None,
+        use_amp: bool = False,
+        grad_scaling: bool = True,
+        compile: bool | dict[str, Any] = False,
+        activation_checkpointing: Sequence[str] = (),
+        callbacks: Sequence[TrainerCallback] | None = None,
+        enable_default_callbacks: bool = True,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(model, serialization_dir and str(serialization_dir))
+        check_positive(
+            num_gradient_accumulation_steps=num_gradient_accumulation_steps, max_skipped_updates=max_skipped_updates
+        )
+        self.data_loader = IterableLoader.wrap(data_loader)
+        self.accumulation = num_gradient_accumulation_steps
+        self.limits = Limits(num_epochs, max_steps, max_seconds, min_epochs, min_steps)
+        self.progress = Progress.starting(
+            distributed.broadcast(derive_seed(torch.initial_seed() if seed is None else seed))
+        )
+
+        for parameter in matching_parameters(model, no_grad or (), "no_grad").values():
+            parameter.requires_grad_(False)
+        enter_training_mode(model)
+        self.engine = (engine or Lazy(Engine)).construct(
+            model=model,
+            cuda_device=cuda_device,
+            precision=precision or ("auto" if use_amp else "fp32"),
+            grad_scaling=grad_scaling,
+            compile=compile,
+            activation_checkpointing=activation_checkpointing,
+        )
+        self.optimizations = self._build_optimizations(
+            optimizers,
+            optimizer=optimizer,
+            learning_rate_scheduler=learning_rate_scheduler,
+            momentum_scheduler=momentum_scheduler,
+            grad_norm=grad_norm,
+            grad_norm_type=grad_norm_type,
+            grad_clipping=grad_clipping,
+            gradient_noise=gradient_noise,
+        )
+        self.engine.start(self.optimizations)
+        self.moving_average = built(moving_average, parameters=self._trainable_parameters())
+        if serialization_dir is None and isinstance(checkpointer, Lazy):
+            checkpointer = None
+        self.checkpointer = built(checkpointer, serialization_dir=serialization_dir)
+        self.callbacks = Callbacks.with_defaults(
+            callbacks or (), default_callbacks(self.serialization_dir) if enable_default_callbacks else ()
+        )
+
+        sets = {MAIN_SET: validation_data_loader, **(validation_data_loaders or {})}
+        self.validator = Validator(
+            self.engine,
+            self.progress,
+            {name: IterableLoader.wrap(batches) for name, batches in sets.items() if batches is not None},
+            validation_schedule or ValidationSchedule(),
+            MetricTracker(validation_metric, patience),
+            Path(serialization_dir or ".") / "predictions" if write_predictions else None,
+            partial(self.callbacks.after_validation_batch, self),
+        )
+        if patience is not None and not self.validator.loaders:
+            logger.warning("patience has no effect, as there is no validation data.")
+        if self.validator.schedule.needs_epoch_length and self.steps_in_epoch(0) is None:
+            raise ConfigurationError(
+                "The data loader has no length, so validate by every_steps, not by a fraction of an epoch."
+            )
+        self._connect_parts(max_skipped_updates)
+
+    @override
+    def batch_groups(self) -> Iterator[BatchGroup]:
+        progress, loader = self.progress, self.data_loader
+        if loader.is_sharded:
+            start, step = progress.epoch_steps * self.accumulation, 1
+        else:
+            start, step = progress.epoch_batches + distributed.rank(), distributed.world_size()
+        return lazy_groups_of(loader.batches(progress.data_seed, progress.epoch, start, step), self.accumulation)
+
+    def compute_loss(self, batch: TensorDict) -> Loss:
+        loss = Loss.of(self.model, batch)
+        loss.penalty = self.model.get_regularization_penalty()
+        return loss
+
+    @override
+    def train_step(self, group: BatchGroup) -> None:
+        self.optimize(self.compute_loss, group)
+
+    @override
+    def validate(self) -> Metrics:
+        return self.validator.score(self.compute_loss)
+
+    @override
+    def steps_in_epoch(self, epoch: int) -> int | None:
+        batches = self.data_loader.num_batches(self.progress.data_seed, epoch)
+        sharers = 1 if self.data_loader.is_sharded else distributed.world_size()
+        return None if batches is None else math.ceil(batches / (self.accumulation * sharers))
+
+    def updates_per_step(self, optimizer: str) -> float:
+        """How often that optimizer steps in a `train_step`, on average. Its schedules' lengths follow from this."""
+        return 1
+
+    @property
+    def optimizer(self) -> torch.optim.Optimizer:
+        """The optimizer or, of several, the first."""
+        return next(iter(self.optimizations.values())).optimizer
+
+    def _trainable_parameters(self) -> list[tuple[str, torch.nn.Parameter]]:
+        return [(name, parameter) for name, parameter in self.model.named_parameters() if parameter.requires_grad]
+
+    def _build_optimizations(
+        self, named: Mapping[str, Lazy[Optimization]] | None, **settings: Any
+    ) -> dict[str, Optimization]:
+        """The trainer's own `settings` make the one optimization or, with `named` ones, are their defaults."""
+        trainable = self._trainable_parameters()
+        settings = {key: value for key, value in settings.items() if value is not None}
+        if named and not all(isinstance(settings.get(key, Lazy(dict)), Lazy) for key in _PER_OPTIMIZER):
+            raise ConfigurationError(
+                "Several optimizers cannot share an optimizer or a scheduler that is already built."
+            )
+        optimizations = {
+            name: each.construct(
+                model_parameters=trainable, engine=self.engine, lengths=partial(self._lengths, name), **settings
+            )
+            for name, each in (named or {DEFAULT_OPTIMIZER: Lazy(Optimization)}).items()
+        }
+        covered = {name for optimization in optimizations.values() for name in optimization.parameters}
+        if named and (missed := [name for name, _ in trainable if name not in covered]):
+            raise ConfigurationError(f"No optimizer has {', '.join(missed[:5])}. Add them to one, or to no_grad.")
+        return optimizations
+
+    def _lengths(self, optimizer: str) -> dict[str, int]:
+        """Whichever of the lengths that schedules ask for can be worked out, in that optimizer's updates."""
+        epochs, total, per_epoch = self.limits.num_epochs, self.limits.max_steps, self.steps_in_epoch(0)
+        if per_epoch and (epochs or total):
+            steps = 0
+            for epoch in count():
+                if epoch == epochs or (total and steps >= total):
+                    break
+                steps += self.steps_in_epoch(epoch) or per_epoch
+            epochs, total = epoch, min(steps, total or steps)
+        rate = self.updates_per_step(optimizer)
+        in_steps = {"num_steps_per_epoch": per_epoch, "num_training_steps": total}
+        lengths = {name: math.ceil(steps * rate) for name, steps in in_steps.items() if steps}
+        return lengths | ({"num_epochs": epochs} if epochs else {})
+
+
+_PER_OPTIMIZER = ("optimizer", "learning_rate_scheduler", "momentum_scheduler")

@@ -1,0 +1,335 @@
+"""The one training loop. `GradientDescentTrainer` assembles its parts, and variants fill in its four open methods."""
+
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import deepcopy
+from itertools import chain, repeat
+from pathlib import Path
+from random import Random
+from typing import final
+
+from overrides import override
+
+from allentrain import distributed
+from allentrain.common.checks import ConfigurationError
+from allentrain.common.util import derive_seed, dump_metrics
+from allentrain.evaluation import EvaluationAborted, Metrics, plain_numbers
+from allentrain.metrics import MetricSet, WeightedMeans
+from allentrain.models.weights import Weights
+from allentrain.nn.randomness import seed_generators, seeded
+from allentrain.nn.util import get_batch_size
+from allentrain.training.callbacks import Callbacks
+from allentrain.training.checkpointer import Checkpointer
+from allentrain.training.control import Census, Control, Request, TrainingInterrupted
+from allentrain.training.engines import Engine
+from allentrain.training.history import History
+from allentrain.training.moving_average import MovingAverage
+from allentrain.training.optimization import Optimization
+from allentrain.training.progress import Limits, Progress, Stopwatch
+from allentrain.training.saved_state import ModelSwitches, SavedState, Stateful
+from allentrain.training.trainer import Resettable, Trainer
+from allentrain.training.updater import BatchGroup, Objective, Update, Updater
+from allentrain.training.validator import Validator
+
+logger = logging.getLogger(__name__)
+
+
+class TrainingLoop(Trainer):
+    """Each decision is taken between two steps, from `progress` and a vote, and so by all processes alike."""
+
+    engine: Engine
+    limits: Limits
+    progress: Progress
+    optimizations: dict[str, Optimization]
+    validator: Validator
+    moving_average: MovingAverage | None
+    checkpointer: Checkpointer | None
+    callbacks: Callbacks
+
+    def _connect_parts(self, max_skipped_updates: int) -> None:
+        self.history = History()
+        self.stopwatch = Stopwatch()
+        self.means = WeightedMeans()
+        self.metrics = MetricSet(self.model, means=self.means)
+        self.failure: BaseException | None = None
+        self._control = Control(self.progress, self.limits)
+        self._updater = Updater(self.engine, self.optimizations, self.stopwatch, max_skipped_updates)
+        self._state = SavedState(self.engine, self.optimizations)
+        self._is_prepared = self._in_scratch = False
+        self._current: tuple[BatchGroup | None, int] = (None, 0)
+        self._updates: list[Update] = []
+        self._shared_rngs: dict[tuple[object, ...], Random] = {}
+        for name in ("progress", "history", "metrics", "validator", "moving_average", "callbacks", "_control"):
+            if getattr(self, name) is not None:
+                self.track(name.lstrip("_"), getattr(self, name))
+        self.track("model_switches", ModelSwitches(self.model))
+
+    def batch_groups(self) -> Iterator[BatchGroup]:
+        """This process's groups for the rest of the epoch. It must start from `progress`, to resume exactly."""
+        raise NotImplementedError
+
+    def steps_in_epoch(self, epoch: int) -> int | None:
+        """How many groups `batch_groups` gives in a whole epoch, if that is known."""
+        raise NotImplementedError
+
+    def train_step(self, group: BatchGroup) -> None:
+        raise NotImplementedError
+
+    def validate(self) -> Metrics:
+        raise NotImplementedError
+
+    @final
+    def optimize(self, objective: Objective, group: BatchGroup, *, using: str | None = None) -> Update:
+        """One update on the group, by the optimizer `using`; by default, by the one that the model names, or by all.
+
+        Every process must call it, even with an empty group.
+        """
+        current, instances = self._current
+        if group is not current:
+            instances = int(distributed.all_sum([sum(map(get_batch_size, group))])[0])
+        seed = derive_seed(self.progress.seed, self.progress.step, len(self._updates))
+        try:
+            update = self._updater.update(
+                objective,
+                group,
+                instances,
+                using,
+                seed,
+                lambda each: self.callbacks.call("on_backward_end", self, each),
+            )
+            self.callbacks.call("on_update", self, update)
+        finally:
+            self._updater.clear_gradients()
+        update.is_scratch = self._in_scratch
+        self._updates.append(update)
+        return update
+
+    @final
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """On exit, the weights, optimizers and schedules are put back as they were."""
+        state, was_in_scratch = deepcopy(self._state.of_learning()), self._in_scratch
+        self._in_scratch = True
+        try:
+            yield
+        finally:
+            self._in_scratch = was_in_scratch
+            self._state.load(state)
+
+    @final
+    def shared_rng(self, purpose: str) -> Random:
+        """A generator for this step, whose draws are the same on every process and after a resume."""
+        key = (self.progress.seed, purpose, self.progress.epoch, self.progress.epoch_steps)
+        return self._shared_rngs.setdefault(key, Random(derive_seed(*key)))
+
+    @final
+    def track(self, name: str, part: Stateful) -> None:
+        """Saves the part in every checkpoint. Call it in the constructor."""
+        self._state.track(name, part)
+
+    @final
+    def request(self, request: Request) -> None:
+        """Asks for something to happen at the next step boundary. One process's request counts for all."""
+        self._control.request(request)
+
+    @final
+    def averaged(self) -> AbstractContextManager[None]:
+        """Swaps in the moving average, if there is one."""
+        return nullcontext() if self.moving_average is None else self.moving_average.swapped_in()
+
+    def running_metrics(self) -> Metrics:
+        """This process's training metrics for the epoch so far."""
+        return self.means.get_metric() | self.model.get_metrics(reset=False)
+
+    @override
+    def prepare(self, reset: Collection[Resettable] = ()) -> None:
+        """Loads the latest checkpoint, if there is one, and tries the validation on two batches."""
+        self._is_prepared = True
+        if self.checkpointer and (folder := self.checkpointer.find_latest_checkpoint()):
+            new_seed = derive_seed(self.progress.seed, "reset")
+            self._state.load(self.engine.read_checkpoint(folder), reset)
+            logger.info("Resuming from step %d, in epoch %d.", self.progress.step, self.progress.epoch)
+            if "random" in reset:
+                self.progress.reseed(new_seed)
+            if reset:  # At once, so that the next recovery needs no reset.
+                self._save()
+        elif self.validator.loaders:
+            with self.validator.trial(), self.metrics.preserved(), seeded(0):
+                self.validator.tracker.combined_score(self.validate())
+
+    @final
+    @override
+    def train(self) -> Metrics:
+        if not self._is_prepared:
+            self.prepare()
+        self.failure, is_primary = None, distributed.is_primary()
+        with self._control.listening(), seeded(self.progress.seed):
+            try:
+                self.callbacks.call("on_start", self, is_primary=is_primary)
+                while self.progress.epoch_is_open or not self._should_stop():
+                    self._train_epoch(self.progress.epoch)
+                self.engine.load_weights(self.best_weights() or {})
+                return dict(self.history.report)
+            except BaseException as error:
+                self.failure = error
+                raise
+            finally:
+                report = self.history.report
+                self.callbacks.call("on_end", self, metrics=report, epoch=report.get("epoch"), is_primary=is_primary)
+
+    @override
+    def best_weights(self) -> Weights | None:
+        if self.history.best_weights is not None or self.failure is not None:
+            return self.history.best_weights
+        with self.averaged():
+            return self.engine.copy_of_weights()
+
+    @final
+    def _train_epoch(self, epoch: int) -> Metrics:
+        progress = self.progress
+        if not progress.epoch_is_open and not progress.epoch_steps:
+            self._reseed("epoch start")
+            self.callbacks.call("on_epoch_start", self)
+        progress.epoch_is_open = True
+        length = self.steps_in_epoch(epoch) if self.validator.schedule.needs_epoch_length else None
+        # A process that has run out of data goes on with empty groups until all have.
+        for group in chain(self.stopwatch.timing("data", self.batch_groups()), repeat([])):
+            census = self._control.vote(group)
+            if not census.batches and not progress.epoch_steps:
+                raise ConfigurationError("The epoch has no batches. With drop_last, the data must fill at least one.")
+            is_over = self._between_steps(not census.batches, length)
+            if is_over or self._should_stop():
+                break
+            self._step(group, census)
+        return self._finish_epoch(is_over)
+
+    def _step(self, group: BatchGroup, census: Census) -> None:
+        self._reseed("step")
+        if self.callbacks.use("on_batch_start"):
+            self.callbacks.call("on_batch_start", self, group)
+            self._control.vote()
+        is_wanted = not self._control.take("skip_batch")
+        self._current, self._updates = (group, census.instances), []
+        if is_wanted:
+            self.train_step(group)
+        self.progress.advance(census.batches, census.instances, is_wanted)
+        self._shared_rngs.clear()
+        updates, self._current, self._updates = self._updates, (None, 0), []
+        if not is_wanted:
+            return
+        for update in updates:
+            update.report_to(self.means)
+        if self.moving_average is not None and any(update.applied and not update.is_scratch for update in updates):
+            self.moving_average.update()
+            self.stopwatch.lap("update")
+        self.callbacks.after_step(self, group, updates)
+
+    def _between_steps(self, is_out_of_data: bool, steps_in_epoch: int | None) -> bool:
+        """Validates, saves or gives way to a signal, as is due. Tells whether the epoch is over."""
+        progress, control = self.progress, self._control
+        is_over = is_out_of_data or "end_epoch" in control.granted
+        is_due = self.validator.schedule.is_due(progress, is_over, steps_in_epoch) or "validate" in control.granted
+        if (
+            (is_due or self._should_stop(is_over))
+            and progress.validated_step != progress.step
+            and not control.interruption
+        ):
+            self._validate_and_track()
+            is_over = is_out_of_data or "end_epoch" in control.granted
+        if progress.validated_step == progress.step:
+            control.take("validate")
+        if control.interruption:
+            self._save()
+            raise TrainingInterrupted(control.interruption, progress.step, saved=self.checkpointer is not None)
+        if not is_over and not self._should_stop() and self._save_is_due():
+            self._save()
+        return is_over
+
+    def _should_stop(self, epoch_is_over: bool = False) -> bool:
+        epochs_done = self.progress.epoch + epoch_is_over
+        out_of_patience = self.validator.should_stop_early() and self.limits.allow_early_stop(
+            self.progress, epochs_done
+        )
+        return out_of_patience or "stop" in self._control.granted or self.limits.reached(self.progress, epochs_done)
+
+    def _validate_and_track(self) -> None:
+        score, progress = None, self.progress
+        self._record_training_metrics()
+        if self.validator.loaders:
+            self.stopwatch.lap("other")
+            self._reseed("validation")
+            before = deepcopy(self.callbacks.state_dict())
+            try:
+                self.callbacks.call("on_validation_start", self)
+                with self.averaged(), self.metrics.preserved(), self.validator.abortable(self._control.was_signalled):
+                    self.history.validation = self.validate()
+                    score = self.validator.add_metrics(self.history.validation)
+                    if self.validator.tracker.is_best_so_far():
+                        self.history.record_best(progress, self.engine.copy_of_weights())
+                self.callbacks.call("on_validation_end", self, self.history.validation)
+            except EvaluationAborted:  # It will be run again after the resume, so it must leave no trace.
+                self.callbacks.load_state_dict(before)
+                self._control.abandon_requests()
+                self._control.vote()
+                return
+            finally:
+                self._updates = []
+                self._shared_rngs.clear()
+                self.stopwatch.lap("validation")
+        progress.validated_step = progress.step
+        for optimization in self.optimizations.values():
+            optimization.after_validation(score, has_trained=progress.step > 0)
+        self._control.vote()
+
+    def _record_training_metrics(self) -> None:
+        if self.history.training_step != self.progress.step:
+            with self.metrics.preserved():
+                self.metrics.merge_over_ranks()
+                self.history.training = plain_numbers(self.means.get_metric() | self.model.get_metrics(reset=True))
+            self.history.training_step = self.progress.step
+
+    def _finish_epoch(self, is_whole: bool) -> Metrics:
+        progress = self.progress
+        for optimization in self.optimizations.values() if is_whole or progress.epoch == 0 else ():
+            optimization.end_epoch()
+        self._record_training_metrics()
+        report = self.history.summarize(progress)
+        report["skipped_updates"] = sum(optimization.counts.skipped for optimization in self.optimizations.values())
+        self._reseed("epoch end")
+        self.callbacks.call("on_epoch", self, report, progress.epoch, is_primary=distributed.is_primary())
+        if self.serialization_dir is not None and distributed.is_primary():
+            dump_metrics(Path(self.serialization_dir) / f"metrics_epoch_{progress.epoch}.json", report)
+        self._control.vote()
+        self._control.take("end_epoch")
+        if self._should_stop(is_whole) and progress.validated_step != progress.step:
+            # A callback has only now stopped the run, and its last step is always validated.
+            self._validate_and_track()
+            report = self.history.summarize(progress, report)
+        progress.epoch_is_open = False
+        if is_whole:
+            progress.next_epoch()
+            self.metrics.reset()
+        if (
+            self._save_is_due()
+            or self._should_stop()
+            or (self.checkpointer and self.checkpointer.save_completed_epochs)
+        ):
+            self._save()
+        return report
+
+    def _save_is_due(self) -> bool:
+        return self._control.take("save") or (self.checkpointer is not None and self.checkpointer.is_due(self.progress))
+
+    def _save(self) -> None:
+        if self.checkpointer is not None:
+            self.stopwatch.lap("other")
+            self.progress.saved_step, self.progress.saved_seconds = self.progress.step, self.progress.seconds
+            state = self._state.of_everything()
+            self.checkpointer.save(
+                self.progress.step, self.history.best_step, lambda folder: self.engine.write_checkpoint(folder, state)
+            )
+            self.stopwatch.lap("checkpoint")
+
+    def _reseed(self, purpose: str) -> None:
+        seed_generators(derive_seed(self.progress.seed, purpose, self.progress.epoch, self.progress.epoch_steps))

@@ -1,0 +1,59 @@
+"""Which validation was the best, and whether patience has run out."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from allentrain.common.checks import ConfigurationError, check_positive, suggest
+
+
+class MetricTracker:
+    """`metric_name` is `+accuracy` to maximize or `-loss` to minimize; a list of those is summed.
+
+    `patience` is the number of validations in a row that may fail to improve. NaN never improves.
+    """
+
+    def __init__(self, metric_name: str | list[str], patience: int | None = None) -> None:
+        check_positive(patience=patience)
+        names = [metric_name] if isinstance(metric_name, str) else metric_name
+        if not names or not all(name.startswith(("+", "-")) for name in names):
+            raise ConfigurationError(
+                f"validation_metric must start with + to maximize it or - to minimize it, not {metric_name!r}."
+            )
+        self.tracked_metrics = [(1.0 if name[0] == "+" else -1.0, name[1:]) for name in names]
+        self._patience = patience
+        self.clear()
+
+    def clear(self) -> None:
+        self._best_score: float | None = None
+        self._since_best = 0
+
+    def combined_score(self, metrics: Mapping[str, Any]) -> float:
+        """Higher is better, whatever the signs."""
+        for _, name in self.tracked_metrics:
+            if name not in metrics:
+                raise ConfigurationError(
+                    f"trainer.validation_metric names {name!r}, which the model does not report.\n"
+                    + suggest(name, metrics, "metrics"),
+                    path="trainer.validation_metric",
+                )
+        return sum(sign * float(metrics[name]) for sign, name in self.tracked_metrics)
+
+    def add_metrics(self, metrics: Mapping[str, Any]) -> None:
+        score = self.combined_score(metrics)
+        if not math.isnan(score) and (self._best_score is None or score > self._best_score):
+            self._best_score, self._since_best = score, 0
+        else:
+            self._since_best += 1
+
+    def is_best_so_far(self) -> bool:
+        return self._best_score is not None and self._since_best == 0
+
+    def should_stop_early(self) -> bool:
+        return self._patience is not None and self._since_best >= self._patience
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best_score": self._best_score, "since_best": self._since_best}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._best_score, self._since_best = state["best_score"], state["since_best"]

@@ -1,0 +1,109 @@
+"""How far training has come, and how far it is to go."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeVar
+
+from allentrain.common.checks import ConfigurationError, check_positive
+
+T = TypeVar("T")
+
+DEFAULT_NUM_EPOCHS = 20
+
+
+@dataclass
+class Progress:
+    """Only the loop writes this. It is the same on every process, and counts what all of them have done."""
+
+    seed: int
+    """All of training's randomness is a function of this and the position, so no generator's state is saved."""
+    data_seed: int
+    """The seed of this epoch's order of batches."""
+    epoch: int = 0
+    step: int = 0
+    """The number of `train_step`s so far, however many updates each made."""
+    instances: int = 0
+    epoch_steps: int = 0
+    """The batch groups taken in this epoch, skipped ones too."""
+    epoch_batches: int = 0
+    epoch_is_open: bool = False
+    """Whether the epoch has started and has not yet been reported."""
+    seconds: float = 0.0
+    validated_step: int = -1
+    saved_step: int = 0
+    saved_seconds: float = 0.0
+
+    @classmethod
+    def starting(cls, seed: int) -> "Progress":
+        return cls(seed, data_seed=seed)
+
+    def reseed(self, seed: int) -> None:
+        """An epoch that is under way keeps its order, so that it still has every instance once."""
+        self.seed = seed
+        if not self.epoch_steps:
+            self.data_seed = seed
+
+    def advance(self, batches: int, instances: int, trained: bool) -> None:
+        self.step += trained
+        self.instances += instances * trained
+        self.epoch_steps += 1
+        self.epoch_batches += batches
+
+    def next_epoch(self) -> None:
+        self.epoch += 1
+        self.data_seed = self.seed
+        self.epoch_steps = self.epoch_batches = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+@dataclass
+class Limits:
+    """Training ends at the first maximum. Patience can end it sooner, but not before both minimums."""
+
+    num_epochs: int | None = None
+    max_steps: int | None = None
+    max_seconds: float | None = None
+    min_epochs: int = 0
+    min_steps: int = 0
+
+    def __post_init__(self) -> None:
+        check_positive(max_steps=self.max_steps, max_seconds=self.max_seconds)
+        if self.num_epochs is not None and self.num_epochs < 0:
+            raise ConfigurationError(f"num_epochs cannot be {self.num_epochs}.")
+        if self.num_epochs is None and self.max_steps is None and self.max_seconds is None:
+            self.num_epochs = DEFAULT_NUM_EPOCHS
+
+    def reached(self, progress: Progress, epochs_done: int) -> bool:
+        pairs = ((epochs_done, self.num_epochs), (progress.step, self.max_steps), (progress.seconds, self.max_seconds))
+        return any(limit is not None and done >= limit for done, limit in pairs)
+
+    def allow_early_stop(self, progress: Progress, epochs_done: int) -> bool:
+        return epochs_done >= self.min_epochs and progress.step >= self.min_steps
+
+
+@dataclass
+class Stopwatch:
+    """Adds up this process's time by phase: each lap goes to the phase that it names."""
+
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    _last: float = field(default_factory=time.perf_counter)
+
+    def lap(self, phase: str) -> None:
+        now = time.perf_counter()
+        self.seconds[phase] += now - self._last
+        self._last = now
+
+    def timing(self, phase: str, items: Iterable[T]) -> Iterator[T]:
+        """Yields the items, and counts the time that each takes to arrive."""
+        self.lap("other")
+        for item in items:
+            self.lap(phase)
+            yield item
+            self.lap("other")

@@ -1,0 +1,29 @@
+import pytest
+import torch
+from hypothesis import settings
+
+from tests import samples
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+# The models are tiny, and the tests run side by side.
+torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data beside the project."""
+    if not samples.SHARED.is_dir():
+        pytest.skip("../shared is not here")
+    return samples.SHARED
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """A folder of small generated corpora, for `samples.config`."""
+    return samples.write_corpora(tmp_path_factory.mktemp("data"))
