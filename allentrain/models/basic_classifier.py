@@ -12,7 +12,7 @@ from allentrain.metrics import CategoricalAccuracy
 from allentrain.models.model import Model, Outputs
 from allentrain.models.util import chained_output_dim, count_labels, name_probabilities, without_padding
 from allentrain.modules import FeedForward, Seq2SeqEncoder, Seq2VecEncoder, TextFieldEmbedder
-from allentrain.nn import InitializerApplicator
+from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
 
 
@@ -41,7 +41,7 @@ class BasicClassifier(Model):
         self._seq2seq_encoder = seq2seq_encoder
         self._seq2vec_encoder = seq2vec_encoder
         self._feedforward = feedforward
-        self._dropout = nn.Dropout(dropout) if dropout else None
+        self._dropout = Dropout(dropout) if dropout else None
         self._label_namespace = label_namespace
         self._namespace = namespace
         self._num_labels = num_labels or count_labels(vocab, label_namespace)

@@ -14,7 +14,7 @@ from allentrain.models.model import Model, Outputs
 from allentrain.models.util import chained_output_dim, count_labels, without_padding
 from allentrain.modules import ConditionalRandomField, FeedForward, Seq2SeqEncoder, TextFieldEmbedder, TimeDistributed
 from allentrain.modules.conditional_random_field import allowed_transitions, ranked_paths
-from allentrain.nn import InitializerApplicator
+from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.util import get_text_field_mask, sequence_cross_entropy_with_logits
 
 
@@ -149,7 +149,7 @@ class CrfTagger(Tagger):
         check_positive(top_k=top_k)
         self.text_field_embedder = text_field_embedder
         self.encoder = encoder
-        self.dropout = nn.Dropout(dropout or 0.0)
+        self.dropout = Dropout(dropout or 0.0)
         self._feedforward = feedforward
         self.top_k = top_k
         size = chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder, feedforward=feedforward)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from allentrain.common import FromParams
 from allentrain.common.checks import ConfigurationError, check_positive
-from allentrain.nn import Activation
+from allentrain.nn import Activation, Dropout
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class FeedForward(nn.Module, FromParams):
         self._dims = [input_dim, *per_layer("hidden_dims", hidden_dims)]
         self._activations = nn.ModuleList(per_layer("activations", activations))
         self._linear_layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(self._dims))
-        self._dropout = nn.ModuleList(map(nn.Dropout, per_layer("dropout", dropout)))
+        self._dropout = nn.ModuleList(map(Dropout, per_layer("dropout", dropout)))
 
     def get_input_dim(self) -> int:
         return self._dims[0]

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.nn.dropout import dropout
 from allentrain.nn.util import mask_or_ones
 
 LENGTH_GROUPS = 3
@@ -80,7 +81,7 @@ def _run_lstm_unpacked(lstm: nn.LSTM, inputs: Tensor, lengths: Tensor) -> Tensor
     tokens = inputs.flatten(0, 1).index_select(0, real)
     for layer in range(lstm.num_layers):
         if layer:
-            tokens = nn.functional.dropout(tokens, lstm.dropout, lstm.training)
+            tokens = dropout(tokens, lstm.dropout, lstm.training)
         directions = []
         for suffix, layout in layouts.items():
             weights = [getattr(lstm, f"{name}_l{layer}{suffix}") for name in names]

@@ -1,7 +1,8 @@
 """Tensor helpers, activations, initializers and regularizers."""
 
 from allentrain.nn.activations import Activation
+from allentrain.nn.dropout import Dropout
 from allentrain.nn.initializers import Initializer, InitializerApplicator
 from allentrain.nn.regularizers import Regularizer, RegularizerApplicator
 
-__all__ = ["Activation", "Initializer", "InitializerApplicator", "Regularizer", "RegularizerApplicator"]
+__all__ = ["Activation", "Dropout", "Initializer", "InitializerApplicator", "Regularizer", "RegularizerApplicator"]

@@ -9,6 +9,8 @@ from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder
 from allentrain.nn import Activation
 from allentrain.nn.util import mask_or_ones
 
+_MAX_MODE = 2
+
 
 @Seq2VecEncoder.register("cnn")
 class CnnEncoder(Seq2VecEncoder):
@@ -52,13 +54,21 @@ class CnnEncoder(Seq2VecEncoder):
         tokens_left = (lengths.unsqueeze(1) - mask.cumsum(1) + 1)[mask]
         widest = max(self._widths)
         extended = nn.functional.pad(flat, (0, 0, 0, widest))
-        shifted = [extended[offset : offset + len(flat) + 1] for offset in range(widest)]
+        windows = torch.cat([extended[offset : offset + len(flat) + 1] for offset in range(widest)], dim=1)
         pooled = []
         for index, width in enumerate(self._widths):
             convolution = getattr(self, f"conv_layer_{index}")
             weight = convolution.weight.transpose(1, 2).flatten(1)
-            features = self._activation(nn.functional.linear(torch.cat(shifted[:width], 1), weight, convolution.bias))
+            features = self._activation(nn.functional.linear(windows[:, : weight.size(1)], weight, convolution.bias))
             starts, counts = (tokens_left >= width).nonzero().squeeze(1), (lengths - width + 1).clamp(min=0)
-            pooled.append(nn.functional.embedding_bag(starts, features, counts.cumsum(0) - counts, mode="max"))
+            pooled.append(_max_of_runs(features, starts, counts))
         output = torch.cat(pooled, dim=1)
         return output if self.projection_layer is None else self.projection_layer(output)
+
+
+def _max_of_runs(features: Tensor, rows: Tensor, counts: Tensor) -> Tensor:
+    """The maximum of `features[rows]` over consecutive runs of `counts` rows, and 0 for an empty run."""
+    # embedding_bag only finds the winners, as its own backward pass loops over the features one by one.
+    *_, winners = torch.embedding_bag(features.detach(), rows, counts.cumsum(0) - counts, mode=_MAX_MODE)
+    has_rows = (counts > 0).unsqueeze(1)
+    return features.gather(0, winners * has_rows) * has_rows

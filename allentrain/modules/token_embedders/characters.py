@@ -12,6 +12,7 @@ from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, CnnEncod
 from allentrain.modules.time_distributed import TimeDistributed
 from allentrain.modules.token_embedders.embedding import Embedding
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
+from allentrain.nn import Dropout
 
 
 @TokenEmbedder.register("character_encoding")
@@ -29,7 +30,7 @@ class TokenCharactersEncoder(TokenEmbedder):
         )
         self._embedding = TimeDistributed(embedding)
         self._encoder = TimeDistributed(encoder)
-        self._dropout = nn.Dropout(dropout)
+        self._dropout = Dropout(dropout)
         self._output_dim = encoder.get_output_dim()
         # An encoder with dropout of its own must see each occurrence of a word.
         self._shares_repeats = (

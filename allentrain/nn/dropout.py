@@ -1,0 +1,21 @@
+"""Dropout whose masks are cheap on the CPU."""
+
+import torch
+from torch import Tensor, nn
+
+_LEVELS = 2**16
+
+
+def dropout(inputs: Tensor, p: float, training: bool = True) -> Tensor:
+    """torch draws a random number for each element. This cuts each draw into four, so `p` is rounded to 1/65536."""
+    dropped_levels = round(p * _LEVELS)
+    if not (training and inputs.is_cpu and 0 < dropped_levels < _LEVELS):
+        return nn.functional.dropout(inputs, p, training)
+    draws = torch.randint(-(2**63), 2**63 - 1, (inputs.numel() // 4 + 1,)).view(torch.int16)
+    kept = draws[: inputs.numel()].view(inputs.shape) >= dropped_levels - _LEVELS // 2
+    return inputs * kept.to(inputs.dtype).mul_(_LEVELS / (_LEVELS - dropped_levels))
+
+
+class Dropout(nn.Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p, self.training)
