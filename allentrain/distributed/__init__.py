@@ -10,5 +10,16 @@ from allentrain.distributed.collectives import (
     rank,
     world_size,
 )
+from allentrain.distributed.launch import run_on_processes
 
-__all__ = ["all_gather", "all_sum", "broadcast", "is_distributed", "is_primary", "on_primary", "rank", "world_size"]
+__all__ = [
+    "all_gather",
+    "all_sum",
+    "broadcast",
+    "is_distributed",
+    "is_primary",
+    "on_primary",
+    "rank",
+    "run_on_processes",
+    "world_size",
+]
