@@ -12,13 +12,14 @@ from allentrain.common.checks import AllentrainError, ConfigurationError, check_
 from allentrain.common.lazy import built
 from allentrain.common.util import matches_any
 from allentrain.training.engines import Engine
+from allentrain.training.learning_rate_schedulers import LearningRateScheduler
+from allentrain.training.momentum_schedulers import MomentumScheduler
 from allentrain.training.optimizers import ModelParameters, Optimizer
-from allentrain.training.scheduler import LearningRateScheduler, MomentumScheduler, Scheduler
+from allentrain.training.scheduler import SUPPLIED, Lengths, Scheduler
 
-_LENGTHS = ("num_epochs", "num_steps_per_epoch", "num_training_steps")
 OptimizerArgument = Annotated[Lazy[Optimizer], Supplies("model_parameters")] | torch.optim.Optimizer
-LearningRateArgument = Annotated[Lazy[LearningRateScheduler], Supplies("optimizer", *_LENGTHS)] | Scheduler | None
-MomentumArgument = Annotated[Lazy[MomentumScheduler], Supplies("optimizer", *_LENGTHS)] | Scheduler | None
+LearningRateArgument = Annotated[Lazy[LearningRateScheduler], Supplies(*SUPPLIED)] | Scheduler | None
+MomentumArgument = Annotated[Lazy[MomentumScheduler], Supplies(*SUPPLIED)] | Scheduler | None
 
 
 class TrainingDiverged(AllentrainError):
@@ -106,8 +107,12 @@ class Optimization(FromParams):
         self.parameters = {name: parameter for name, parameter in chosen if id(parameter) in owned}
         schedulers: dict[str, Any] = {"learning_rate": learning_rate_scheduler, "momentum": momentum_scheduler}
         self.schedulers: dict[str, Scheduler] = {
-            name: built(each, optimizer=self.optimizer, **lengths()) for name, each in schedulers.items() if each
+            name: built(each, optimizer=self.optimizer, **Lengths(**lengths()).as_arguments())
+            for name, each in schedulers.items()
+            if each
         }
+        for scheduler in self.schedulers.values():
+            scheduler.step_batch(1)
         self.loss_scale = LossScale() if engine.needs_loss_scale else None
         self.counts = Counts()
 
@@ -136,7 +141,7 @@ class Optimization(FromParams):
         self.counts.applied_in_epoch += 1
         self.counts.skipped_in_a_row = 0
         for scheduler in self.schedulers.values():
-            scheduler.step_batch(self.counts.applied)
+            scheduler.step_batch(self.counts.applied + 1)
 
     def skip(self, fault: str, most_in_a_row: int) -> None:
         self.counts.skipped += 1

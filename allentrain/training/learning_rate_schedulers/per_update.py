@@ -1,0 +1,148 @@
+"""Schedules that change the rate at every update."""
+
+import math
+
+from torch.optim import Optimizer
+
+from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.training.learning_rate_schedulers.learning_rate_scheduler import (
+    LearningRateScheduler,
+    PerUpdateScheduler,
+)
+from allentrain.training.scheduler import Lengths, known
+
+
+@LearningRateScheduler.register("constant")
+class ConstantLearningRateScheduler(PerUpdateScheduler):
+    def value(self, base: float) -> float:
+        return base
+
+
+@LearningRateScheduler.register("noam")
+class NoamLR(PerUpdateScheduler):
+    """The schedule of Vaswani et al. (2017). The optimizer's own rate plays no part."""
+
+    def __init__(
+        self, optimizer: Optimizer, model_size: int, warmup_steps: int, factor: float = 1.0, last_epoch: int = -1
+    ) -> None:
+        check_positive(model_size=model_size, warmup_steps=warmup_steps, factor=factor)
+        super().__init__(optimizer, last_epoch)
+        self.warmup_steps = warmup_steps
+        self.peak = factor / math.sqrt(model_size * warmup_steps)
+
+    def value(self, base: float) -> float:
+        return self.peak * min(self.update / self.warmup_steps, math.sqrt(self.warmup_steps / self.update))
+
+
+@LearningRateScheduler.register("polynomial_decay")
+class PolynomialDecay(PerUpdateScheduler):
+    """Rises for `warmup_steps` updates, then falls so that the last update has `end_learning_rate`."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        num_epochs: int | None = None,
+        num_steps_per_epoch: int | None = None,
+        power: float = 1.0,
+        warmup_steps: int = 0,
+        end_learning_rate: float = 0.0,
+        last_epoch: int = -1,
+        lengths: Lengths | None = None,
+    ) -> None:
+        _check_not_negative(power=power, warmup_steps=warmup_steps, end_learning_rate=end_learning_rate)
+        super().__init__(optimizer, last_epoch)
+        self.total_steps = (lengths or Lengths()).total(num_epochs, num_steps_per_epoch)
+        self.power, self.warmup_steps, self.end_learning_rate = power, warmup_steps, end_learning_rate
+
+    def value(self, base: float) -> float:
+        if self.update < self.warmup_steps:
+            return base * self.update / self.warmup_steps
+        if self.update >= self.total_steps:
+            return self.end_learning_rate
+        left = (self.total_steps - self.update) / (self.total_steps - self.warmup_steps)
+        return self.end_learning_rate + (base - self.end_learning_rate) * left**self.power
+
+
+@LearningRateScheduler.register("linear_with_warmup")
+class LinearWithWarmup(PolynomialDecay):
+    """Rises for `warmup_steps` updates, then falls in a straight line to 0."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        num_epochs: int | None = None,
+        num_steps_per_epoch: int | None = None,
+        warmup_steps: int = 100,
+        last_epoch: int = -1,
+        lengths: Lengths | None = None,
+    ) -> None:
+        super().__init__(optimizer, num_epochs, num_steps_per_epoch, 1.0, warmup_steps, 0.0, last_epoch, lengths)
+
+
+@LearningRateScheduler.register("constant_with_warmup")
+class ConstantWithWarmupLearningRateScheduler(PerUpdateScheduler):
+    """Rises from 0 for `num_warmup_steps` updates, as in Transformers, and stays there."""
+
+    def __init__(self, optimizer: Optimizer, num_warmup_steps: int, last_epoch: int = -1) -> None:
+        _check_not_negative(num_warmup_steps=num_warmup_steps)
+        super().__init__(optimizer, last_epoch)
+        self.num_warmup_steps = num_warmup_steps
+
+    def value(self, base: float) -> float:
+        done = self.update - 1
+        if done < self.num_warmup_steps:
+            return base * done / self.num_warmup_steps
+        return base * self._after_warmup(done - self.num_warmup_steps)
+
+    def _after_warmup(self, steps: int) -> float:
+        return 1.0
+
+
+@LearningRateScheduler.register("cosine_with_warmup")
+class CosineWithWarmupLearningRateScheduler(ConstantWithWarmupLearningRateScheduler):
+    """Rises, then follows `num_cycles` of a cosine wave; by default, from its top to its bottom."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        num_warmup_steps: int,
+        num_training_steps: int | None = None,
+        num_cycles: float = 0.5,
+        last_epoch: int = -1,
+    ) -> None:
+        check_positive(num_cycles=num_cycles)
+        super().__init__(optimizer, num_warmup_steps, last_epoch)
+        self.decay_steps = max(1, known("num_training_steps", num_training_steps) - num_warmup_steps)
+        self.num_cycles = num_cycles
+
+    def _after_warmup(self, steps: int) -> float:
+        return cosine_descent(2 * self.num_cycles * min(1, steps / self.decay_steps))
+
+
+@LearningRateScheduler.register("cosine_hard_restarts_with_warmup")
+class CosineHardRestartsWithWarmupLearningRateScheduler(CosineWithWarmupLearningRateScheduler):
+    """Rises, then falls along a cosine to 0 and jumps back, `num_cycles` times."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        num_warmup_steps: int,
+        num_training_steps: int | None = None,
+        num_cycles: int = 1,
+        last_epoch: int = -1,
+    ) -> None:
+        super().__init__(optimizer, num_warmup_steps, num_training_steps, num_cycles, last_epoch)
+
+    def _after_warmup(self, steps: int) -> float:
+        return cosine_descent(self.num_cycles * steps / self.decay_steps % 1) if steps < self.decay_steps else 0.0
+
+
+def cosine_descent(fraction: float) -> float:
+    """From 1 at the fraction 0, to 0 at the fraction 1."""
+    return (1 + math.cos(math.pi * fraction)) / 2
+
+
+def _check_not_negative(**values: float) -> None:
+    for name, value in values.items():
+        if value < 0:
+            raise ConfigurationError(f"{name} must be 0 or more, not {value}.")

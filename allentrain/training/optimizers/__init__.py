@@ -1,0 +1,37 @@
+"""Optimizers, built from named parameters and regular expressions."""
+
+from allentrain.training.optimizers.composite import DenseSparseAdam, MultiOptimizer
+from allentrain.training.optimizers.huggingface import HuggingfaceAdafactor, HuggingfaceAdamWOptimizer
+from allentrain.training.optimizers.optimizer import Optimizer
+from allentrain.training.optimizers.parameter_groups import ModelParameters, ParameterGroups, make_parameter_groups
+from allentrain.training.optimizers.standard import (
+    AdadeltaOptimizer,
+    AdagradOptimizer,
+    AdamaxOptimizer,
+    AdamOptimizer,
+    AdamWOptimizer,
+    AveragedSgdOptimizer,
+    RmsPropOptimizer,
+    SgdOptimizer,
+    SparseAdamOptimizer,
+)
+
+__all__ = [
+    "AdadeltaOptimizer",
+    "AdagradOptimizer",
+    "AdamOptimizer",
+    "AdamWOptimizer",
+    "AdamaxOptimizer",
+    "AveragedSgdOptimizer",
+    "DenseSparseAdam",
+    "HuggingfaceAdafactor",
+    "HuggingfaceAdamWOptimizer",
+    "ModelParameters",
+    "MultiOptimizer",
+    "Optimizer",
+    "ParameterGroups",
+    "RmsPropOptimizer",
+    "SgdOptimizer",
+    "SparseAdamOptimizer",
+    "make_parameter_groups",
+]
