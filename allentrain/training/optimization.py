@@ -33,6 +33,9 @@ class GradientNoise(FromParams):
     eta: float = 0.01
     gamma: float = 0.55
 
+    def __post_init__(self) -> None:
+        check_positive(eta=self.eta)
+
     def deviation(self, updates: int) -> float:
         return math.sqrt(self.eta / (1 + updates) ** self.gamma)
 
@@ -45,6 +48,15 @@ class Counts:
     applied_in_epoch: int = 0
     skipped_in_epoch: int = 0
     last_fault: str = ""
+    epochs: int = 0
+
+
+@dataclass
+class Origin:
+    """The counts at which the schedules started: 0, unless they were reset."""
+
+    epochs: int = 0
+    applied: int = 0
 
 
 @dataclass
@@ -105,16 +117,28 @@ class Optimization(FromParams):
         self.optimizer: torch.optim.Optimizer = built(optimizer or Lazy(Optimizer), model_parameters=chosen)
         owned = {id(parameter) for group in self.optimizer.param_groups for parameter in group["params"]}
         self.parameters = {name: parameter for name, parameter in chosen if id(parameter) in owned}
-        schedulers: dict[str, Any] = {"learning_rate": learning_rate_scheduler, "momentum": momentum_scheduler}
+        self._configured = [_settings(group) for group in self.optimizer.param_groups]
+        schedules: dict[str, Any] = {"learning_rate": learning_rate_scheduler, "momentum": momentum_scheduler}
+        self._schedules = {name: each for name, each in schedules.items() if each}
+        self._lengths = Lengths(**lengths()) if self._schedules else Lengths()
+        self.loss_scale = LossScale() if engine.needs_loss_scale else None
+        self.counts = Counts()
+        self._build_schedulers(Origin())
+
+    def _build_schedulers(self, origin: Origin) -> None:
+        """Fits them to what is left of the run at `origin`."""
+        self._origin = origin
+        lengths = self._lengths.after(origin.epochs, origin.applied).as_arguments()
         self.schedulers: dict[str, Scheduler] = {
-            name: built(each, optimizer=self.optimizer, **Lengths(**lengths()).as_arguments())
-            for name, each in schedulers.items()
-            if each
+            name: built(each, optimizer=self.optimizer, **lengths) for name, each in self._schedules.items()
         }
         for scheduler in self.schedulers.values():
             scheduler.step_batch(1)
-        self.loss_scale = LossScale() if engine.needs_loss_scale else None
-        self.counts = Counts()
+
+    def start(self) -> None:
+        """Called when training starts or resumes, and so after the model is wrapped and any checkpoint is loaded."""
+        for scheduler in self.schedulers.values():
+            scheduler.start()
 
     @property
     def learning_rates(self) -> list[float]:
@@ -128,20 +152,34 @@ class Optimization(FromParams):
         return self._engine.gradient_norm(self, self._norm_type)
 
     def apply(self, norm: float, seed: int) -> None:
-        """Clips, adds noise, steps the optimizer and then the schedules: the first update has their first values."""
+        """Clips, adds noise, steps the optimizer, and has the schedules set the next update's values."""
+        self._check_layouts()
         if self._max_norm is not None and norm > self._max_norm:
             self.rescale(self._max_norm / (norm + 1e-6))
         if self._max_value is not None:
             for gradient in self._engine.gradients(self):
                 gradient.clamp_(-self._max_value, self._max_value)
         if self._noise is not None:
-            self._engine.add_noise(self, self._noise.deviation(self.counts.applied), seed)
+            self._engine.add_noise(self, self._noise.deviation(self.counts.applied - self._origin.applied), seed)
         self._engine.step(self)
         self.counts.applied += 1
         self.counts.applied_in_epoch += 1
         self.counts.skipped_in_a_row = 0
         for scheduler in self.schedulers.values():
-            scheduler.step_batch(self.counts.applied + 1)
+            scheduler.step_batch(self.counts.applied - self._origin.applied + 1)
+
+    def _check_layouts(self) -> None:
+        if not isinstance(self.optimizer, Optimizer):
+            return
+        for group in self.optimizer.param_groups:
+            for parameter in group["params"]:
+                if parameter.grad is not None and not self.optimizer.accepts(group, parameter.grad.is_sparse):
+                    name = next((name for name, each in self.parameters.items() if each is parameter), "A parameter")
+                    raise ConfigurationError(
+                        f"{name} has a {'sparse' if parameter.grad.is_sparse else 'dense'} gradient, "
+                        "which its optimizer cannot take.\n"
+                        "dense_sparse_adam takes both kinds, and so do sgd and adagrad without weight_decay."
+                    )
 
     def skip(self, fault: str, most_in_a_row: int) -> None:
         self.counts.skipped += 1
@@ -155,6 +193,12 @@ class Optimization(FromParams):
         if self.counts.skipped_in_epoch and not self.counts.applied_in_epoch:
             raise self._diverged("Every update of the epoch was")
         self.counts.applied_in_epoch = self.counts.skipped_in_epoch = 0
+
+    def next_epoch(self) -> None:
+        """Called after each whole epoch."""
+        self.counts.epochs += 1
+        for scheduler in self.schedulers.values():
+            scheduler.step_epoch()
 
     def _diverged(self, which: str) -> TrainingDiverged:
         return TrainingDiverged(
@@ -171,23 +215,37 @@ class Optimization(FromParams):
         return {
             "optimizer": self._engine.optimizer_state(self),
             "schedulers": {name: scheduler.state_dict() for name, scheduler in self.schedulers.items()},
+            "origin": asdict(self._origin),
             "counts": asdict(self.counts),
             "loss_scale": self.loss_scale and asdict(self.loss_scale),
         }
 
     def load_state_dict(self, state: dict[str, Any], reset: Collection[str] = ()) -> None:
+        """A reset optimizer starts afresh at the schedules' position. Reset schedules span what is left of the run."""
         self.counts = Counts(**state["counts"])
         if self.loss_scale and state["loss_scale"]:
             self.loss_scale = LossScale(**state["loss_scale"])
-        first_settings = [
-            {key: value for key, value in group.items() if key != "params"} for group in self.optimizer.param_groups
-        ]
+        if "schedules" in reset:
+            if "optimizer" not in reset:
+                self._engine.load_optimizer_state(self, state["optimizer"])
+            self._restart_schedulers(Origin(self.counts.epochs, self.counts.applied))
+            return
+        if (origin := Origin(**state["origin"])) != self._origin:
+            self._restart_schedulers(origin)
         if "optimizer" not in reset:
             self._engine.load_optimizer_state(self, state["optimizer"])
-        if "schedules" in reset:
-            self.counts.applied = 0
-            for group, settings in zip(self.optimizer.param_groups, first_settings, strict=True):
-                group.update(settings)
-        else:
-            for name, scheduler in self.schedulers.items():
-                scheduler.load_state_dict(state["schedulers"][name])
+        if self.schedulers.keys() != state["schedulers"].keys():
+            raise ConfigurationError("A schedule was added or removed since the checkpoint. Add --reset schedules.")
+        for name, scheduler in self.schedulers.items():
+            scheduler.load_state_dict(state["schedulers"][name])
+
+    def _restart_schedulers(self, origin: Origin) -> None:
+        for group, configured in zip(self.optimizer.param_groups, self._configured, strict=True):
+            for key in _settings(group):
+                del group[key]
+            group.update(configured)
+        self._build_schedulers(origin)
+
+
+def _settings(group: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in group.items() if key != "params"}

@@ -97,17 +97,24 @@ class Scheduler:
         """Called after each whole epoch."""
 
     def state_dict(self) -> dict[str, Any]:
-        """All attributes, so that a subclass resumes with no code of its own, but for those that the config gives."""
-        given = {*SUPPLIED, "base_values"}
-        return {name: value for name, value in vars(self).items() if name not in given and not callable(value)}
+        """The attributes, so that a subclass resumes with no code of its own. Lengths are left to the config."""
+        attributes = {name: value for name, value in vars(self).items() if name not in SUPPLIED and not callable(value)}
+        return attributes | {"current_values": self.current_values()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        vars(self).update(state_dict)
+        attributes = dict(state_dict)
+        values, bases = attributes.pop("current_values"), attributes.pop("base_values")
+        vars(self).update(attributes)
+        if len(values) == len(self.base_values):  # In proportion, as the optimizer may have been reset to a new rate.
+            groups = zip(values, bases, self.base_values, strict=True)
+            self.set_values([value * (new / old) if old else value for value, old, new in groups])
 
 
 class Curve(Scheduler):
-    """A schedule whose values follow from the attributes named in `position`. Nothing else is saved, so a resumed
-    run follows its new length and its new rate."""
+    """A schedule whose values follow from the attributes named in `position`.
+
+    Nothing else is saved, so a resumed run follows its new length and its new rate.
+    """
 
     position: tuple[str, ...] = ("last_epoch",)
 
@@ -122,5 +129,5 @@ class Curve(Scheduler):
         return {name: getattr(self, name) for name in self.position}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
+        vars(self).update(state_dict)
         self.set_values(self.get_values())

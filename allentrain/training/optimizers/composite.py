@@ -38,6 +38,8 @@ class _Composite(Optimizer):
 class DenseSparseAdam(_Composite):
     """torch's Adam for dense gradients, and its SparseAdam for sparse ones."""
 
+    is_elementwise = True
+
     def __init__(
         self,
         model_parameters: ModelParameters,
