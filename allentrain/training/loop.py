@@ -166,6 +166,8 @@ class TrainingLoop(Trainer):
         self.failure, is_primary = None, distributed.is_primary()
         with self._control.listening(), seeded(self.progress.seed):
             try:
+                for optimization in self.optimizations.values():
+                    optimization.start()
                 self.callbacks.call("on_start", self, is_primary=is_primary)
                 while self.progress.epoch_is_open or not self._should_stop():
                     self._train_epoch(self.progress.epoch)
@@ -309,6 +311,8 @@ class TrainingLoop(Trainer):
         progress.epoch_is_open = False
         if is_whole:
             progress.next_epoch()
+            for optimization in self.optimizations.values():
+                optimization.next_epoch()
             self.metrics.reset()
         if (
             self._save_is_due()
