@@ -23,6 +23,7 @@ from allentrain.training import GradientDescentTrainer
 from allentrain.training.checkpointer import CHECKPOINTS_NAME
 
 _MEASURED = re.compile(r"duration|second|memory_MB")
+_EPOCH_REPORTS = "metrics_epoch_*.json"
 _SAVE_EVERY_STEP = {"save_every_num_batches": 1, "keep_most_recent_by_count": None}
 
 TrainerFactory = Callable[[str], GradientDescentTrainer]
@@ -36,6 +37,8 @@ def assert_resumes_exactly(experiment: Params | TrainerFactory, folder: PathOrUr
     """
     train: Any = _train_config if isinstance(experiment, Params) else _train_built
     unbroken = Path(folder) / "unbroken"
+    if distributed.on_primary(unbroken.exists):
+        raise FileExistsError(f"{folder} holds the runs of an earlier check. Give each check a folder of its own.")
     expected = train(experiment, unbroken)
     checkpoints = _checkpoints(unbroken)
     if len(checkpoints) < 2:
@@ -44,6 +47,9 @@ def assert_resumes_exactly(experiment: Params | TrainerFactory, folder: PathOrUr
         resumed = Path(folder) / f"from_{checkpoint.name}"
         distributed.on_primary(partial(_copy_as_if_killed, unbroken, checkpoint, resumed))
         assert_same(train(experiment, resumed), expected, f"After resuming from {checkpoint.name}, result")
+        # Starting over gives the same result too, but leaves the earlier checkpoints.
+        if _checkpoints(resumed)[0].name != checkpoint.name:
+            raise AssertionError(f"The trainer started over, and did not resume from {checkpoint.name}.")
     return len(checkpoints)
 
 
@@ -53,11 +59,14 @@ def repeatable_metrics(metrics: Metrics) -> Metrics:
 
 
 def assert_same(actual: Any, expected: Any, name: str = "result") -> None:
-    """Bit for bit, through nested dicts. The message names the first entry that differs."""
+    """Bit for bit, through nested dicts and lists. The message names the first entry that differs."""
     if isinstance(expected, Mapping):
-        assert_same(sorted(actual), sorted(expected), f"{name}'s keys")
+        if unshared := set(actual) ^ set(expected):
+            raise AssertionError(f"{name} has, or lacks, these unlike the expected: {sorted(map(str, unshared))}.")
         for key in expected:
             assert_same(actual[key], expected[key], f"{name}[{key!r}]")
+    elif isinstance(expected, list | tuple):
+        assert_same(dict(enumerate(actual)), dict(enumerate(expected)), name)
     elif isinstance(expected, torch.Tensor):
         torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True, msg=lambda why: f"{name}: {why}")
     elif actual != expected:
@@ -72,6 +81,8 @@ def _train_config(params: Params, run: Path) -> dict[str, Any]:
 def _train_built(build: TrainerFactory, run: Path) -> dict[str, Any]:
     run.mkdir(parents=True, exist_ok=True)
     trainer = build(str(run))
+    if trainer.checkpointer is None:
+        raise ValueError("The trainer has no checkpointer. Pass the run directory to it as serialization_dir.")
     vars(trainer.checkpointer).update(_SAVE_EVERY_STEP)
     return _result(trainer.model, trainer.train(), run)
 
@@ -79,7 +90,7 @@ def _train_built(build: TrainerFactory, run: Path) -> dict[str, Any]:
 def _result(model: torch.nn.Module, metrics: Metrics, run: Path) -> dict[str, Any]:
     # The best weights may date from before the resume, so the last ones are compared too.
     last = _checkpoints(run)[-1] / WEIGHTS_NAME
-    epochs = {path.name: repeatable_metrics(json.loads(path.read_text())) for path in run.glob("metrics_epoch_*.json")}
+    epochs = {path.name: repeatable_metrics(json.loads(path.read_text())) for path in run.glob(_EPOCH_REPORTS)}
     return {
         "last weights": read_weights(last) if last.exists() else {},
         "best weights": {name: tensor.clone() for name, tensor in model.state_dict().items()},
@@ -89,9 +100,16 @@ def _result(model: torch.nn.Module, metrics: Metrics, run: Path) -> dict[str, An
 
 
 def _checkpoints(run: Path) -> list[Path]:
-    return sorted((run / CHECKPOINTS_NAME).glob("step_*"), key=lambda path: int(path.name.removeprefix("step_")))
+    return sorted((run / CHECKPOINTS_NAME).glob("step_*[0-9]"), key=_step)
+
+
+def _step(checkpoint: Path) -> int:
+    return int(checkpoint.name.removeprefix("step_"))
 
 
 def _copy_as_if_killed(run: Path, checkpoint: Path, target: Path) -> None:
     shutil.copytree(run, target, ignore=shutil.ignore_patterns(CHECKPOINTS_NAME, ARCHIVE_NAME, METRICS_NAME))
     shutil.copytree(checkpoint, target / CHECKPOINTS_NAME / checkpoint.name)
+    for report in target.glob(_EPOCH_REPORTS):
+        if json.loads(report.read_text())["step"] > _step(checkpoint):
+            report.unlink()
