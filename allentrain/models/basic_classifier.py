@@ -16,11 +16,56 @@ from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
 
 
-@Model.register("basic_classifier")
-class BasicClassifier(Model):
-    """Embeds, optionally encodes, pools, applies dropout and an optional feed-forward network, and scores labels."""
+class Classifier(Model):
+    """Pools token vectors, applies dropout and an optional feed-forward network, and scores labels."""
 
     default_predictor = "text_classifier"
+
+    def _add_layers(
+        self,
+        before: dict[str, Any],
+        seq2vec_encoder: Seq2VecEncoder,
+        feedforward: FeedForward | None,
+        dropout: float | None,
+        num_labels: int | None,
+        label_namespace: str,
+    ) -> None:
+        """`before` names the modules that make the token vectors, in order."""
+        self._seq2vec_encoder = seq2vec_encoder
+        self._feedforward = feedforward
+        self._dropout = Dropout(dropout) if dropout else None
+        self.label_namespace = label_namespace
+        self._num_labels = num_labels or count_labels(self.vocab, label_namespace)
+        size = chained_output_dim(**before, seq2vec_encoder=seq2vec_encoder, feedforward=feedforward)
+        self._classification_layer = nn.Linear(size, self._num_labels)
+        self._accuracy = CategoricalAccuracy()
+
+    def _classify(self, vectors: Tensor, mask: Tensor, label: Tensor | None) -> Outputs:
+        vectors = self._seq2vec_encoder(vectors, mask=mask)
+        if self._dropout is not None:
+            vectors = self._dropout(vectors)
+        if self._feedforward is not None:
+            vectors = self._feedforward(vectors)
+        logits = self._classification_layer(vectors)
+        outputs = {"logits": logits, "probs": logits.softmax(-1, dtype=torch.float32)}
+        if label is not None:
+            outputs["loss"] = nn.functional.cross_entropy(logits, label)
+            self._accuracy(logits, label)
+        return outputs
+
+    @override
+    def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
+        names = self.vocab.get_index_to_token_vocabulary(self.label_namespace)
+        return {**name_probabilities(output_dict["probs"], names), **output_dict}
+
+    @override
+    def get_metrics(self, reset: bool = False) -> dict[str, float]:
+        return {"accuracy": self._accuracy.get_metric(reset)}
+
+
+@Model.register("basic_classifier")
+class BasicClassifier(Classifier):
+    """Embeds, optionally encodes, pools, applies dropout and an optional feed-forward network, and scores labels."""
 
     def __init__(
         self,
@@ -39,20 +84,9 @@ class BasicClassifier(Model):
         super().__init__(vocab, **kwargs)
         self._text_field_embedder = text_field_embedder
         self._seq2seq_encoder = seq2seq_encoder
-        self._seq2vec_encoder = seq2vec_encoder
-        self._feedforward = feedforward
-        self._dropout = Dropout(dropout) if dropout else None
-        self._label_namespace = label_namespace
         self._namespace = namespace
-        self._num_labels = num_labels or count_labels(vocab, label_namespace)
-        size = chained_output_dim(
-            text_field_embedder=text_field_embedder,
-            seq2seq_encoder=seq2seq_encoder,
-            seq2vec_encoder=seq2vec_encoder,
-            feedforward=feedforward,
-        )
-        self._classification_layer = nn.Linear(size, self._num_labels)
-        self._accuracy = CategoricalAccuracy()
+        before = {"text_field_embedder": text_field_embedder, "seq2seq_encoder": seq2seq_encoder}
+        self._add_layers(before, seq2vec_encoder, feedforward, dropout, num_labels, label_namespace)
         if initializer is not None:
             initializer(self)
 
@@ -61,18 +95,9 @@ class BasicClassifier(Model):
         vectors = self._text_field_embedder(tokens)
         if self._seq2seq_encoder is not None:
             vectors = self._seq2seq_encoder(vectors, mask=mask)
-        vectors = self._seq2vec_encoder(vectors, mask=mask)
-        if self._dropout is not None:
-            vectors = self._dropout(vectors)
-        if self._feedforward is not None:
-            vectors = self._feedforward(vectors)
-        logits = self._classification_layer(vectors)
-        outputs = {"logits": logits, "probs": logits.softmax(-1, dtype=torch.float32), "mask": mask}
+        outputs = self._classify(vectors, mask, label) | {"mask": mask}
         with suppress(ValueError):  # A model of characters alone has no token ids.
             outputs["token_ids"] = get_token_ids_from_text_field_tensors(tokens)
-        if label is not None:
-            outputs["loss"] = nn.functional.cross_entropy(logits, label)
-            self._accuracy(logits, label)
         return outputs
 
     @override
@@ -84,9 +109,4 @@ class BasicClassifier(Model):
             output_dict["tokens"] = [
                 [words.get(each, str(each)) for each in ids.tolist()] for ids in output_dict["token_ids"]
             ]
-        names = self.vocab.get_index_to_token_vocabulary(self._label_namespace)
-        return {**name_probabilities(output_dict["probs"], names), **output_dict}
-
-    @override
-    def get_metrics(self, reset: bool = False) -> dict[str, float]:
-        return {"accuracy": self._accuracy.get_metric(reset)}
+        return super().make_output_human_readable(output_dict)

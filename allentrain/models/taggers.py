@@ -17,6 +17,8 @@ from allentrain.modules.conditional_random_field import allowed_transitions, ran
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.util import get_text_field_mask, sequence_cross_entropy_with_logits
 
+Metadata = list[dict[str, Any]] | None
+
 
 class Tagger(Model):
     """The vocabulary of tags, the metrics and the readable output that all taggers share.
@@ -49,7 +51,14 @@ class Tagger(Model):
             raise ConfigurationError(f'{key} needs a label_encoding, such as "BIO".')
         return None if wanted is False else self.label_encoding
 
-    def _outputs(self, logits: Tensor, mask: Tensor, metadata: list[dict[str, Any]] | None) -> Outputs:
+    def _add_projection(self, size: int) -> None:
+        self.tag_projection_layer = TimeDistributed(nn.Linear(size, self.num_tags))
+
+    def _tag(self, vectors: Tensor, mask: Tensor, tags: Tensor | None, metadata: Metadata) -> Outputs:
+        """The outputs for these token vectors."""
+        raise NotImplementedError
+
+    def _outputs(self, logits: Tensor, mask: Tensor, metadata: Metadata) -> Outputs:
         has_words = metadata is not None and "words" in metadata[0]
         words = {"words": [each["words"] for each in metadata or ()]} if has_words else {}
         return {**words, "logits": logits, "mask": mask}
@@ -82,36 +91,12 @@ class Tagger(Model):
         return scores | {name: spans[name] for name in spans if self._verbose_metrics or name.endswith("-overall")}
 
 
-@Model.register("simple_tagger")
-class SimpleTagger(Tagger):
+class SoftmaxTagger(Tagger):
     """Chooses each token's tag by itself. The loss is the mean over sentences of the mean over tokens."""
 
-    def __init__(
-        self,
-        vocab: Vocabulary,
-        text_field_embedder: TextFieldEmbedder,
-        encoder: Seq2SeqEncoder,
-        *,
-        initializer: InitializerApplicator | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(vocab, **kwargs)
-        self.text_field_embedder = text_field_embedder
-        self.encoder = encoder
-        size = chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder)
-        self.tag_projection_layer = TimeDistributed(nn.Linear(size, self.num_tags))
-        if initializer is not None:
-            initializer(self)
-
-    def forward(
-        self,
-        tokens: TextFieldTensors,
-        tags: Tensor | None = None,
-        metadata: list[dict[str, Any]] | None = None,
-        **unused_features: Any,
-    ) -> Outputs:
-        mask = get_text_field_mask(tokens)
-        logits = self.tag_projection_layer(self.encoder(self.text_field_embedder(tokens), mask))
+    @override
+    def _tag(self, vectors: Tensor, mask: Tensor, tags: Tensor | None, metadata: Metadata) -> Outputs:
+        logits = self.tag_projection_layer(vectors)
         outputs = self._outputs(logits, mask, metadata)
         outputs |= {"class_probabilities": logits.softmax(-1, dtype=torch.float32), "tags": logits.argmax(-1)}
         if tags is not None:
@@ -122,9 +107,8 @@ class SimpleTagger(Tagger):
         return outputs
 
 
-@Model.register("crf_tagger")
-class CrfTagger(Tagger):
-    """Chooses a sentence's tags together. With a `label_encoding`, only valid sequences are decoded.
+class PathTagger(Tagger):
+    """Chooses a sentence's tags together, with a CRF. With a `label_encoding`, only valid sequences are decoded.
 
     The loss is a sum over sentences. With `top_k` above 1, the best sequences and their scores are in `top_k_tags`.
     """
@@ -134,26 +118,19 @@ class CrfTagger(Tagger):
     def __init__(
         self,
         vocab: Vocabulary,
-        text_field_embedder: TextFieldEmbedder,
-        encoder: Seq2SeqEncoder,
         *,
         feedforward: FeedForward | None = None,
         include_start_end_transitions: bool = True,
         constrain_crf_decoding: bool | None = None,
         dropout: float | None = None,
-        initializer: InitializerApplicator | None = None,
         top_k: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(vocab, **kwargs)
         check_positive(top_k=top_k)
-        self.text_field_embedder = text_field_embedder
-        self.encoder = encoder
         self.dropout = Dropout(dropout or 0.0)
         self._feedforward = feedforward
         self.top_k = top_k
-        size = chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder, feedforward=feedforward)
-        self.tag_projection_layer = TimeDistributed(nn.Linear(size, self.num_tags))
         scheme = self._scheme_if(constrain_crf_decoding, "constrain_crf_decoding")
         try:
             constraints = scheme and allowed_transitions(
@@ -162,19 +139,11 @@ class CrfTagger(Tagger):
         except DataError as error:
             raise ConfigurationError(f"label_encoding does not suit the data: {error}") from None
         self.crf = ConditionalRandomField(self.num_tags, constraints, include_start_end_transitions)
-        if initializer is not None:
-            initializer(self)
 
-    def forward(
-        self,
-        tokens: TextFieldTensors,
-        tags: Tensor | None = None,
-        metadata: list[dict[str, Any]] | None = None,
-        **unused_features: Any,
-    ) -> Outputs:
-        mask = get_text_field_mask(tokens)
-        encoded = self.dropout(self.encoder(self.dropout(self.text_field_embedder(tokens)), mask))
-        logits = self.tag_projection_layer(encoded if self._feedforward is None else self._feedforward(encoded))
+    @override
+    def _tag(self, vectors: Tensor, mask: Tensor, tags: Tensor | None, metadata: Metadata) -> Outputs:
+        vectors = self.dropout(vectors)
+        logits = self.tag_projection_layer(vectors if self._feedforward is None else self._feedforward(vectors))
         paths, scores = self.crf.decode(logits, mask, self.top_k)
         outputs = self._outputs(logits, mask, metadata) | {"tags": paths[:, 0]}
         if self.top_k > 1:
@@ -193,3 +162,59 @@ class CrfTagger(Tagger):
                 for ranked in output_dict["top_k_tags"]
             ]
         return super().make_output_human_readable(output_dict)
+
+
+@Model.register("simple_tagger")
+class SimpleTagger(SoftmaxTagger):
+    """Embeds, encodes, and chooses each token's tag by itself."""
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        text_field_embedder: TextFieldEmbedder,
+        encoder: Seq2SeqEncoder,
+        *,
+        initializer: InitializerApplicator | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(vocab, **kwargs)
+        self.text_field_embedder = text_field_embedder
+        self.encoder = encoder
+        self._add_projection(chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder))
+        if initializer is not None:
+            initializer(self)
+
+    def forward(
+        self, tokens: TextFieldTensors, tags: Tensor | None = None, metadata: Metadata = None, **unused_features: Any
+    ) -> Outputs:
+        mask = get_text_field_mask(tokens)
+        return self._tag(self.encoder(self.text_field_embedder(tokens), mask), mask, tags, metadata)
+
+
+@Model.register("crf_tagger")
+class CrfTagger(PathTagger):
+    """Embeds, encodes, and chooses a sentence's tags together. `dropout` applies before and after the encoder."""
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        text_field_embedder: TextFieldEmbedder,
+        encoder: Seq2SeqEncoder,
+        *,
+        initializer: InitializerApplicator | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(vocab, **kwargs)
+        self.text_field_embedder = text_field_embedder
+        self.encoder = encoder
+        self._add_projection(
+            chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder, feedforward=self._feedforward)
+        )
+        if initializer is not None:
+            initializer(self)
+
+    def forward(
+        self, tokens: TextFieldTensors, tags: Tensor | None = None, metadata: Metadata = None, **unused_features: Any
+    ) -> Outputs:
+        mask = get_text_field_mask(tokens)
+        return self._tag(self.encoder(self.dropout(self.text_field_embedder(tokens)), mask), mask, tags, metadata)
