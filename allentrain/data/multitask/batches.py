@@ -1,0 +1,34 @@
+"""How a batch tells which tasks its instances belong to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor
+
+from allentrain.data.batch import TensorDict
+
+TASK_KEY = "task"
+"""The field that holds each instance's task."""
+PARTS_KEY = "task_batches"
+
+
+def joined(parts: list[TensorDict]) -> TensorDict:
+    """One batch from batches of one task each. They stay apart inside it, as their fields may differ."""
+    if len(parts) == 1:
+        return parts[0]
+    return {TASK_KEY: [task for part in parts for task in part[TASK_KEY]], PARTS_KEY: parts}
+
+
+def split_by_task(batch: TensorDict) -> list[tuple[list[int], TensorDict]]:
+    """Each task's row numbers, and the batch of those rows."""
+    rows: dict[str, list[int]] = {}
+    for row, task in enumerate(batch[TASK_KEY]):
+        rows.setdefault(task, []).append(row)
+    parts = batch.get(PARTS_KEY) or [_selected(batch, each) for each in rows.values()]
+    return list(zip(rows.values(), parts, strict=True))
+
+
+def _selected(value: Any, rows: list[int]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _selected(item, rows) for key, item in value.items()}
+    return value[rows] if isinstance(value, Tensor) else [value[row] for row in rows]

@@ -1,0 +1,196 @@
+"""Batches from several tasks' data."""
+
+import logging
+import math
+import random
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from itertools import chain, count, islice
+from typing import Any
+
+import numpy as np
+import torch
+from overrides import override
+
+from allentrain.common.checks import ConfigurationError, DataError, check_positive
+from allentrain.common.util import derive_seed, lazy_groups_of
+from allentrain.data.batch import TensorDict
+from allentrain.data.data_loaders import DataLoader
+from allentrain.data.dataset import Dataset
+from allentrain.data.dataset_readers import DatasetReader
+from allentrain.data.instance import Instance
+from allentrain.data.multitask.batches import TASK_KEY, joined
+from allentrain.data.multitask.samplers import MultiTaskEpochSampler
+from allentrain.data.multitask.schedulers import MultiTaskScheduler, in_turn
+from allentrain.data.samplers import PlainBatchSampler, Rows
+from allentrain.data.vocabulary import TokenCounts, Vocabulary
+from allentrain.nn.randomness import seeded
+from allentrain.nn.util import int_to_device, move_to_device
+
+logger = logging.getLogger(__name__)
+
+PlannedBatch = list[tuple[str, int]]
+"""The task and the row number of each instance."""
+
+
+@DataLoader.register("multitask")
+class MultiTaskDataLoader(DataLoader):
+    """The `sampler` says how many instances of each task an epoch has, and the `scheduler` puts them in batches.
+
+    With no sampler, an epoch has every instance once. With one, each task goes on from where the last epoch left it,
+    through pass after pass of its data. All data is held in memory and read in this process, so the keys for workers
+    and queues, which AllenNLP's configs have, change nothing.
+    """
+
+    def __init__(
+        self,
+        reader: DatasetReader,
+        data_path: Any,
+        scheduler: MultiTaskScheduler,
+        *,
+        sampler: MultiTaskEpochSampler | None = None,
+        instances_per_epoch: int | None = None,
+        num_workers: Mapping[str, int] | None = None,
+        max_instances_in_memory: Mapping[str, int] | None = None,
+        start_method: Mapping[str, str] | None = None,
+        instance_queue_size: Mapping[str, int] | None = None,
+        instance_chunk_size: Mapping[str, int] | None = None,
+        shuffle: bool = True,
+        cuda_device: int | torch.device | None = None,
+    ) -> None:
+        check_positive(instances_per_epoch=instances_per_epoch)
+        if instances_per_epoch is not None and sampler is None:
+            raise ConfigurationError("instances_per_epoch needs a sampler, to share them out among the tasks.")
+        if max_instances_in_memory:
+            logger.warning("max_instances_in_memory has no effect: the multitask loader holds all of its data.")
+        self.reader = reader
+        self.data_path = data_path
+        self.scheduler = scheduler
+        self.sampler = sampler
+        self._instances_per_epoch = instances_per_epoch
+        self._shuffle = shuffle
+        self._device = None if cuda_device is None else int_to_device(cuda_device)
+        self._own_seed = derive_seed(random.getstate())
+        self._epochs = count()
+
+    @cached_property
+    def datasets(self) -> dict[str, Dataset]:
+        """Each task's data, which is read when it is first needed."""
+        if isinstance(self.data_path, Mapping):
+            sources = [({task: path}, path) for task, path in self.data_path.items()]
+        else:
+            sources = [(self.data_path, self.data_path)]
+        if not sources:
+            raise ConfigurationError("The multitask loader needs a path for at least one task.")
+        return dict(self._read_task(argument, path) for argument, path in sources)
+
+    def _read_task(self, argument: Any, path: Any) -> tuple[str, Dataset]:
+        with seeded(self._own_seed):
+            dataset = Dataset(partial(self.reader.read, argument), path)
+            first: Any = next(iter(dataset), None)
+        if first is None:
+            raise DataError("there are no instances in it.", path)
+        if TASK_KEY not in first:
+            raise ConfigurationError("The multitask loader needs a dataset_reader of the type multitask.")
+        return first[TASK_KEY].metadata, dataset
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many instances of each task an epoch has."""
+        sizes = {task: len(dataset) for task, dataset in self.datasets.items()}
+        if self.sampler is None:
+            return sizes
+        shares = self.sampler.get_task_proportions(self.datasets)
+        if shares.keys() != sizes.keys():
+            raise ConfigurationError(
+                f"The sampler's tasks ({', '.join(shares)}) must be those of the data ({', '.join(sizes)})."
+            )
+        total = self._instances_per_epoch or sum(sizes.values())
+        exact = {task: total * shares[task] / sum(shares.values()) for task in sizes}
+        counts = {task: math.floor(each) for task, each in exact.items()}
+        for task in sorted(exact, key=lambda task: counts[task] - exact[task])[: total - sum(counts.values())]:
+            counts[task] += 1
+        if starved := [task for task in sizes if shares[task] and not counts[task]]:
+            raise ConfigurationError(f"An epoch would have no instance of {starved[0]}. Raise instances_per_epoch.")
+        return counts
+
+    def schedule(self, seed: int, epoch: int, batches_per_step: int = 1) -> list[list[str]]:
+        """The task of each instance of each step."""
+        counts = self.counts
+        with seeded(derive_seed(seed, epoch)):
+            return self.scheduler.schedule(counts, batches_per_step)
+
+    def plan(self, seed: int, epoch: int, batches_per_step: int = 1) -> list[list[PlannedBatch]]:
+        """An epoch's steps. Each has the instances of one batch `batches_per_step` times the size, cut into batches."""
+        rows = {task: self._endless_rows(task, seed, epoch * each) for task, each in self.counts.items()}
+        return [
+            list(lazy_groups_of([(task, next(rows[task])) for task in tasks], self.scheduler.size_for(tasks[0])))
+            for tasks in self.schedule(seed, epoch, batches_per_step)
+        ]
+
+    def _endless_rows(self, task: str, seed: int, start: int) -> Iterator[int]:
+        size = len(self.datasets[task])
+        first_pass, skipped = divmod(start, size)
+        for number in count(first_pass):
+            generator = np.random.default_rng(derive_seed(seed, task, number))
+            yield from (generator.permutation(size) if self._shuffle else np.arange(size))[skipped:].tolist()
+            skipped = 0
+
+    def collate(self, planned: PlannedBatch) -> TensorDict:
+        rows: dict[str, list[int]] = {}
+        for task, row in planned:
+            rows.setdefault(task, []).append(row)
+        return joined([self.datasets[task].gather(each) for task, each in rows.items()])
+
+    @override
+    def batches(self, seed: int, epoch: int, start: int = 0, step: int = 1) -> Iterator[TensorDict]:
+        return map(self.collate, islice(chain.from_iterable(self.plan(seed, epoch)), start, None, step))
+
+    @override
+    def num_batches(self, seed: int, epoch: int) -> int:
+        return len(self.schedule(seed, epoch))
+
+    @override
+    def evaluation_batches(self, start: int = 0, step: int = 1) -> Iterator[tuple[Rows, TensorDict]]:
+        """The tasks take turns, with one in each batch. Positions count through one task's data after another's."""
+        plans, offset = [], 0
+        for task, dataset in self.datasets.items():
+            sampler = PlainBatchSampler(self.scheduler.size_for(task), shuffle=self._shuffle).for_evaluation()
+            with seeded(0):
+                plans.append([(dataset, np.asarray(rows), offset) for rows in sampler.get_batch_indices(dataset)])
+            offset += len(dataset)
+        return ((rows + offset, dataset.gather(rows)) for dataset, rows, offset in in_turn(plans)[start::step])
+
+    @override
+    def iter_instances(self) -> Iterator[Instance]:
+        return chain.from_iterable(self.datasets.values())
+
+    @override
+    def count_vocab_items(self, counter: TokenCounts) -> None:
+        for dataset in self.datasets.values():
+            dataset.count_vocab_items(counter)
+
+    @override
+    def index_with(self, vocab: Vocabulary) -> None:
+        for dataset in self.datasets.values():
+            dataset.index_with(vocab)
+
+    @override
+    def set_target_device(self, device: torch.device) -> None:
+        self._device = device
+
+    @override
+    def num_instances(self) -> int:
+        return sum(map(len, self.datasets.values()))
+
+    @override
+    def caps(self) -> list[str]:
+        settings = {"instances_per_epoch": self._instances_per_epoch, "drop_last": self.scheduler.drop_last}
+        return [name for name, value in settings.items() if value]
+
+    def __iter__(self) -> Iterator[TensorDict]:
+        for batch in self.batches(self._own_seed, next(self._epochs)):
+            yield batch if self._device is None else move_to_device(batch, self._device)
+
+    def __len__(self) -> int:
+        return self.num_batches(self._own_seed, 0)

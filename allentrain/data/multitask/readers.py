@@ -1,0 +1,118 @@
+"""Readers that mark each instance with its task."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from itertools import chain
+from typing import Annotated, Any, Self
+
+from overrides import override
+
+from allentrain.common import Lazy, Supplies
+from allentrain.common.checks import ConfigurationError, DataError, suggest
+from allentrain.common.lazy import built
+from allentrain.data.dataset_readers import DatasetReader
+from allentrain.data.fields import MetadataField
+from allentrain.data.instance import Instance
+from allentrain.data.multitask.batches import TASK_KEY
+
+
+def own_namespace(name: str) -> str:
+    """Where a task's or a head's labels are kept, unless the config says otherwise."""
+    return f"{name}_labels"
+
+
+@DatasetReader.register("multitask_shim")
+class MultiTaskDatasetReaderShim(DatasetReader):
+    """Gives `inner`'s instances the field `task`, with the value `head`."""
+
+    def __init__(self, inner: DatasetReader, head: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.inner = inner
+        self.head = head
+        self._field = MetadataField(head)
+
+    @override
+    def _read(self, file_path: Any) -> Iterable[Instance]:
+        return map(self.marked, self.inner.read(file_path))
+
+    @override
+    def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
+        for each in self.inner.read_for_prediction(file_path):
+            yield each if isinstance(each, DataError) else self.marked(each)
+
+    def text_to_instance(self, *inputs: Any, **named_inputs: Any) -> Instance:
+        return self.marked(self.inner.text_to_instance(*inputs, **named_inputs))
+
+    @override
+    def apply_token_indexers(self, instance: Instance) -> None:
+        self.inner.apply_token_indexers(instance)
+
+    @override
+    def uncapped(self) -> Self:
+        twin = super().uncapped()
+        twin.inner = self.inner.uncapped()
+        return twin
+
+    def marked(self, instance: Instance) -> Instance:
+        instance.fields[TASK_KEY] = self._field
+        return instance
+
+
+@DatasetReader.register("multitask")
+class MultiTaskDatasetReader(DatasetReader):
+    """Has a reader for each task, and reads an object of paths by task.
+
+    A reader whose `label_namespace` is not set is given `TASK_labels`.
+    """
+
+    def __init__(self, readers: Mapping[str, Annotated[Lazy[DatasetReader], Supplies()] | DatasetReader]) -> None:
+        super().__init__()
+        if not readers:
+            raise ConfigurationError("readers must name at least one task.")
+        self.readers = {
+            task: MultiTaskDatasetReaderShim(built(reader, label_namespace=own_namespace(task)), task)
+            for task, reader in readers.items()
+        }
+
+    @override
+    def read(self, file_path: Any, *, force_task: str | None = None) -> Iterator[Instance]:
+        """With `force_task`, or only one task, a plain path will do."""
+        paths = self.paths_by_task(file_path if force_task is None else {force_task: file_path})
+        return chain.from_iterable(self.readers[task].read(path) for task, path in paths.items())
+
+    @override
+    def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
+        paths = self.paths_by_task(file_path)
+        return chain.from_iterable(self.readers[task].read_for_prediction(path) for task, path in paths.items())
+
+    def paths_by_task(self, file_path: Any) -> Mapping[str, Any]:
+        if not isinstance(file_path, Mapping):
+            if len(self.readers) > 1:
+                example = ", ".join(f'"{task}": "FILE"' for task in self.readers)
+                raise ConfigurationError(
+                    f"It is not clear which task {file_path} is for. Give paths by task, as {{{example}}}.\n"
+                    "For evaluate and predict, --multitask-head also chooses one."
+                )
+            return dict.fromkeys(self.readers, file_path)
+        for task in file_path:
+            if task not in self.readers:
+                hint = suggest(task, self.readers, "tasks")
+                raise ConfigurationError(f"There is a path for {task!r}, but no reader.\n{hint}")
+        return file_path
+
+    @override
+    def apply_token_indexers(self, instance: Instance) -> None:
+        task: Any = instance[TASK_KEY]
+        self.readers[task.metadata].apply_token_indexers(instance)
+
+    @override
+    def uncapped(self) -> Self:
+        twin = copy(self)
+        twin.readers = {task: reader.uncapped() for task, reader in self.readers.items()}
+        return twin
+
+    def only(self, tasks: Iterable[str]) -> Self:
+        """This reader without the other tasks."""
+        twin = copy(self)
+        twin.readers = {task: self.readers[task] for task in tasks if task in self.readers}
+        return twin

@@ -1,0 +1,97 @@
+"""The part of a multitask model that all of its heads share."""
+
+from typing import Any
+
+import torch
+from overrides import override
+from torch import Tensor, nn
+
+from allentrain.common import Registrable
+from allentrain.common.checks import ConfigurationError, check_dimensions_match
+from allentrain.data import TextFieldTensors
+from allentrain.modules.seq2seq_encoders import Seq2SeqEncoder
+from allentrain.modules.text_field_embedders import TextFieldEmbedder
+from allentrain.nn import Dropout
+from allentrain.nn.util import get_text_field_mask
+
+_UNKNOWN_ID = 1
+
+
+class Backbone(nn.Module, Registrable):
+    """Its `forward` takes a batch's fields by name, and returns the heads' inputs by name.
+
+    The built-in heads read `encoded_text` and `encoded_text_mask`. Private encoders read `embedded_text`, if it is
+    there, and otherwise `encoded_text`.
+    """
+
+    default_implementation = "encoder"
+
+    def forward(self, *inputs: Any, **named_inputs: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def get_output_dim(self) -> int | None:
+        """The size of `encoded_text`'s vectors. Without it, a head that needs the size has to be given `input_dim`."""
+        return None
+
+    def get_embedded_dim(self) -> int | None:
+        """The size of the vectors that private encoders read."""
+        return self.get_output_dim()
+
+    def make_output_human_readable(self, output_dict: dict[str, Any]) -> dict[str, Any]:
+        """What a prediction shows of the backbone's outputs: by default, nothing."""
+        return {}
+
+
+@Backbone.register("encoder")
+class EncoderBackbone(Backbone):
+    """Any embedder and, optionally, any encoder, with `dropout` after each.
+
+    In training, `word_dropout` turns that share of the words into the unknown word, whose vector is otherwise never
+    trained. Their characters stay.
+    """
+
+    def __init__(
+        self,
+        text_field_embedder: TextFieldEmbedder,
+        encoder: Seq2SeqEncoder | None = None,
+        dropout: float = 0.0,
+        word_dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        if not 0 <= word_dropout < 1:
+            raise ConfigurationError(f"word_dropout must be from 0 to below 1, not {word_dropout}.")
+        self.text_field_embedder = text_field_embedder
+        self.encoder = encoder
+        self.dropout = Dropout(dropout)
+        self._word_dropout = word_dropout
+        if encoder is not None:
+            check_dimensions_match(
+                encoder.get_input_dim(),
+                text_field_embedder.get_output_dim(),
+                "encoder's input size",
+                "text_field_embedder's output size",
+            )
+
+    @override
+    def get_output_dim(self) -> int:
+        return self.get_embedded_dim() if self.encoder is None else self.encoder.get_output_dim()
+
+    @override
+    def get_embedded_dim(self) -> int:
+        return self.text_field_embedder.get_output_dim()
+
+    def forward(self, tokens: TextFieldTensors) -> dict[str, Any]:
+        mask = get_text_field_mask(tokens)
+        if self.training and self._word_dropout:
+            tokens = self._with_unknown_words(tokens, mask)
+        embedded = self.dropout(self.text_field_embedder(tokens))
+        encoded = embedded if self.encoder is None else self.dropout(self.encoder(embedded, mask))
+        return {"embedded_text": embedded, "encoded_text": encoded, "encoded_text_mask": mask}
+
+    def _with_unknown_words(self, tokens: TextFieldTensors, mask: Tensor) -> TextFieldTensors:
+        dropped = mask & (torch.rand(mask.shape, device=mask.device) < self._word_dropout)
+        # Only the single_id indexer calls its tensor "tokens".
+        return {
+            name: {key: ids.masked_fill(dropped, _UNKNOWN_ID) if key == "tokens" else ids for key, ids in each.items()}
+            for name, each in tokens.items()
+        }

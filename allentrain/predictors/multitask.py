@@ -1,0 +1,104 @@
+"""The predictor of multitask models."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from overrides import override
+
+from allentrain.common import JsonDict
+from allentrain.common.checks import ConfigurationError, DataError, suggest
+from allentrain.data import DatasetReader, Instance
+from allentrain.data.fields import MetadataField
+from allentrain.data.multitask import MultiTaskDatasetReader, MultiTaskDatasetReaderShim
+from allentrain.data.multitask.batches import TASK_KEY
+from allentrain.models.multitask import MultiTaskModel
+from allentrain.predictors.builtin import SentenceTaggerPredictor
+from allentrain.predictors.predictor import Predictor
+
+
+@Predictor.register("multitask")
+class MultiTaskPredictor(Predictor):
+    """Runs every head on an input or, if it has the key `task`, that task's heads.
+
+    Each task's reader makes its own instance, and each head's own predictor finishes its part of the result.
+    """
+
+    def __init__(self, model: MultiTaskModel, dataset_reader: DatasetReader, **kwargs: Any) -> None:
+        if not isinstance(model, MultiTaskModel):
+            raise ConfigurationError("The multitask predictor needs a multitask model.")
+        super().__init__(model, dataset_reader, **kwargs)
+        self._multitask = model
+
+    @cached_property
+    def _by_task(self) -> dict[str | None, dict[str, Predictor]]:
+        """The predictors of each task's heads. A reader with no tasks feeds them all, under `None`."""
+        reader, model = self._dataset_reader, self._multitask
+        shims = reader.readers.values() if isinstance(reader, MultiTaskDatasetReader) else [reader]
+        readers: dict[str | None, DatasetReader] = {
+            each.head: each.inner for each in shims if isinstance(each, MultiTaskDatasetReaderShim)
+        }
+        return {
+            task: {name: self._for_head(name, each) for name in model.heads_of(task)}
+            for task, each in (readers or {None: reader}).items()
+        }
+
+    def _for_head(self, name: str, reader: DatasetReader) -> Predictor:
+        head = self._multitask.heads[name]
+        extras = {"model": head, "dataset_reader": reader, "frozen": False, "tokenizer": self._tokenizer}
+        return Predictor.from_params({"type": head.default_predictor}, **extras)
+
+    @override
+    def predict_json(self, inputs: JsonDict) -> JsonDict:
+        return self.predict_batch_json([inputs])[0]
+
+    @override
+    def predict_batch_json(self, inputs: list[JsonDict]) -> list[JsonDict]:
+        made = [(row, instance) for row, each in enumerate(inputs) for instance in self._instances(each)]
+        results: list[JsonDict] = [{} for _ in inputs]
+        for (row, _), prediction in zip(made, self.predict_batch_instance([each for _, each in made]), strict=True):
+            results[row] |= prediction
+        return results
+
+    def _instances(self, json_dict: JsonDict) -> Iterator[Instance]:
+        chosen = json_dict.get(TASK_KEY)
+        for task in self._by_task if chosen is None else [chosen]:
+            if predictors := self._predictors(task):
+                # A tagger's predictor keeps the tokens' offsets, which its entities need.
+                maker = max(predictors.values(), key=lambda each: isinstance(each, SentenceTaggerPredictor))
+                instance = maker._json_to_instance(json_dict)
+                if task is not None:
+                    instance.add_field(TASK_KEY, MetadataField(task))
+                yield instance
+
+    def _predictors(self, task: Any) -> dict[str, Predictor]:
+        if task is None:
+            return self._by_task[None]
+        tasks = self._multitask.task_heads if None in self._by_task else self._by_task
+        if not isinstance(task, str) or task not in tasks:
+            raise DataError(f"there is no task {task!r}. {suggest(str(task), map(str, tasks), 'tasks')}")
+        return self._by_task.get(task) or {name: self._by_task[None][name] for name in self._multitask.heads_of(task)}
+
+    @override
+    def predict_batch_instance(self, instances: list[Instance]) -> list[JsonDict]:
+        rows_by_task: dict[str | None, list[int]] = {}
+        for row, instance in enumerate(instances):
+            rows_by_task.setdefault(_task_of(instance), []).append(row)
+        results: dict[int, JsonDict] = {}
+        for rows in rows_by_task.values():
+            results.update(zip(rows, super().predict_batch_instance([instances[row] for row in rows]), strict=True))
+        return [results[row] for row in range(len(instances))]
+
+    @override
+    def _finish(self, instance: Instance, prediction: JsonDict) -> JsonDict:
+        finished = {}
+        for name, predictor in self._predictors(_task_of(instance)).items():
+            prefix = f"{name}_"
+            own = {key.removeprefix(prefix): value for key, value in prediction.items() if key.startswith(prefix)}
+            finished |= {prefix + key: value for key, value in predictor._finish(instance, own).items()}
+        return finished | {key: value for key, value in prediction.items() if key not in finished}
+
+
+def _task_of(instance: Instance) -> str | None:
+    field = instance.fields.get(TASK_KEY)
+    return field.metadata if isinstance(field, MetadataField) else None

@@ -1,0 +1,91 @@
+"""Trains several tasks together."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from overrides import override
+
+from allentrain import distributed
+from allentrain.common.checks import ConfigurationError
+from allentrain.data import TensorDict
+from allentrain.data.multitask import MultiTaskDataLoader
+from allentrain.data.multitask.batches import TASK_KEY
+from allentrain.evaluation import Loss
+from allentrain.training.gradient_descent import GradientDescentTrainer
+from allentrain.training.task_tracker import TaskTracker
+from allentrain.training.trainer import Trainer
+from allentrain.training.updater import OPTIMIZER_KEY, BatchGroup
+
+
+@Trainer.register("multitask")
+class MultiTaskTrainer(GradientDescentTrainer):
+    """A step is one of the scheduler's batches, however many processes and accumulated batches share it.
+
+    If `optimizers` are named after the tasks, each steps on its own task alone. With a `validation_metric` for each
+    task, the best weights are those with the best sum, and training stops when every task has run out of `patience`.
+    """
+
+    def __init__(
+        self,
+        *,
+        validation_metric: str | list[str] | Mapping[str, str | list[str]] = "-loss",
+        patience: int | Mapping[str, int] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.validator.tracker = TaskTracker.for_settings(validation_metric, patience)
+        self._batches_per_step = self.accumulation * distributed.world_size()
+        self.track("multitask", self)
+        self._has_optimizer_per_task = self._check_optimizers()
+
+    def _check_optimizers(self) -> bool:
+        loader, names = self.data_loader, self.optimizations.keys()
+        if not isinstance(loader, MultiTaskDataLoader) or len(names) == 1 or names.isdisjoint(loader.counts):
+            return False
+        if names != loader.counts.keys():
+            raise ConfigurationError(
+                f"Name one of the optimizers after each task ({', '.join(loader.counts)}), or none."
+            )
+        if not loader.scheduler.is_homogeneous:
+            raise ConfigurationError("An optimizer for each task needs a homogeneous scheduler, which mixes no tasks.")
+        return True
+
+    @override
+    def batch_groups(self) -> Iterator[BatchGroup]:
+        loader, progress = self.data_loader, self.progress
+        if not isinstance(loader, MultiTaskDataLoader):
+            return super().batch_groups()
+        # An epoch that is resumed on another number of processes keeps its steps, and so has each instance once.
+        if not progress.epoch_steps:
+            self._batches_per_step = self.accumulation * distributed.world_size()
+        steps = loader.plan(progress.data_seed, progress.epoch, self._batches_per_step)[progress.epoch_steps :]
+        return (list(map(loader.collate, step[distributed.rank() :: distributed.world_size()])) for step in steps)
+
+    @override
+    def compute_loss(self, batch: TensorDict) -> Loss:
+        loss = super().compute_loss(batch)
+        if self._has_optimizer_per_task:
+            loss.outputs[OPTIMIZER_KEY] = batch[TASK_KEY][0]
+        return loss
+
+    @override
+    def steps_in_epoch(self, epoch: int) -> int | None:
+        tasks = self._task_of_each_step(epoch)
+        return len(tasks) if tasks else super().steps_in_epoch(epoch)
+
+    @override
+    def updates_per_step(self, optimizer: str) -> float:
+        tasks = self._task_of_each_step(0)
+        return tasks.count(optimizer) / len(tasks) if optimizer in tasks else 1
+
+    def _task_of_each_step(self, epoch: int) -> list[str]:
+        if not isinstance(self.data_loader, MultiTaskDataLoader):
+            return []
+        steps = self.data_loader.schedule(self.progress.data_seed, epoch, self.accumulation * distributed.world_size())
+        return [tasks[0] for tasks in steps]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"batches_per_step": self._batches_per_step}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._batches_per_step = state["batches_per_step"]
