@@ -1,68 +1,77 @@
 """The engine that keeps a whole copy of the model in each process."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.distributed as dist
 from overrides import override
 from torch import Tensor
-from torch.nn.parallel import DistributedDataParallel
+from torch.nn import Parameter
 
 from allentrain import distributed
-from allentrain.models import Model
-from allentrain.training.engines.engine import Engine
+from allentrain.training.engines.buckets import summed
+from allentrain.training.engines.engine import Engine, Optimized
+from allentrain.training.engines.parallel import ParallelEngine
 
 
 @Engine.register("ddp")
-class DdpEngine(Engine):
-    """Adds up the processes' gradients once for each update, while the last backward pass runs."""
+class DdpEngine(ParallelEngine):
+    """Adds up the processes' gradients once for each update.
 
-    def __init__(self, model: Model, **kwargs: Any) -> None:
-        super().__init__(model, **kwargs)
-        self._wrapped: DistributedDataParallel | None = None
-        self._synced: set[int] = set()
-        for tensor in (*model.parameters(), *model.buffers()) if distributed.is_distributed() else ():
-            dist.broadcast(tensor.detach(), 0)
+    It does without `DistributedDataParallel`, which must know beforehand which parameters will have gradients, and of
+    which kind. Here the processes agree on that afterwards, and send those gradients only.
+    """
 
     @override
     def differentiate(self, share: Callable[[], Tensor | None], sync: bool) -> None:
+        super().differentiate(share, sync)
+        if sync:
+            self.combine([], None)
+
+    @override
+    def combine(self, numbers: Sequence[float], using: Optimized | None) -> list[float]:
         if not distributed.is_distributed():
-            super().differentiate(share, sync)
-            return
-        wrapped = self._wrapping_all_trainable()
-        with nullcontext() if sync else wrapped.no_sync():
-            wrapped(share).backward()
-
-    def _wrapping_all_trainable(self) -> DistributedDataParallel:
-        """DDP knows only the parameters that were trainable when it was made, so it is made again after a thaw."""
-        trainable = [parameter for parameter in self._parameters if parameter.requires_grad]
-        if self._wrapped is None or not self._synced.issuperset(map(id, trainable)):
-            self._synced.update(map(id, trainable))
-            frozen = [each for each in self._parameters if id(each) in self._synced and not each.requires_grad]
-            root = _Root([each for each in self._parameters if id(each) in self._synced], self.device)
-            root.requires_grad_(True)
-            self._wrapped = DistributedDataParallel(root, init_sync=False, find_unused_parameters=True)
-            self._wrapped.register_comm_hook(None, _add_up)
-            for parameter in frozen:
-                parameter.requires_grad_(False)
-        return self._wrapped
+            return list(numbers)
+        parameters = self._parameters if using is None else list(using.parameters.values())
+        has_rows = [
+            each.grad is not None and each.grad.is_sparse and each.grad.sparse_dim() == 1 for each in parameters
+        ]
+        has_whole = [each.grad is not None and not rows for each, rows in zip(parameters, has_rows, strict=True)]
+        totals, any_whole, any_rows = self._agree(numbers, has_whole, has_rows)
+        dense = [each for each, whole in zip(parameters, any_whole, strict=True) if whole]
+        sparse = [each for each, whole, rows in zip(parameters, any_whole, any_rows, strict=True) if rows and not whole]
+        _add_up_gradients(dense, sparse)
+        return totals
 
 
-class _Root(torch.nn.Module):
-    """Runs any objective as its forward pass. The anchor gives a process with no batch something to differentiate."""
+def _add_up_gradients(dense: list[Parameter], sparse: list[Parameter]) -> None:
+    """Of a sparse gradient, only the rows that some process has touched are sent."""
+    rows = _touched_rows(sparse)
+    own = [torch.zeros_like(each) if each.grad is None else each.grad.to_dense() for each in dense]
+    sums = summed([*own, *map(_gradient_rows, sparse, rows)])
+    for parameter, gradient in zip(dense, sums, strict=False):
+        parameter.grad = gradient if parameter.is_contiguous() else torch.empty_like(parameter).copy_(gradient)
+    for parameter, indices, values in zip(sparse, rows, sums[len(dense) :], strict=True):
+        parameter.grad = torch.sparse_coo_tensor(
+            indices[None], values, parameter.shape, is_coalesced=True, check_invariants=False
+        )
 
-    def __init__(self, parameters: list[torch.nn.Parameter], device: torch.device) -> None:
-        super().__init__()
-        self.anchor = torch.nn.Parameter(torch.zeros((), device=device))
-        self.synced = torch.nn.ParameterList(parameters)
 
-    def forward(self, share: Callable[[], Tensor | None]) -> Tensor:
-        value = share()
-        return self.anchor * 0 if value is None else value
+def _touched_rows(parameters: list[Parameter]) -> list[Tensor]:
+    if not parameters:
+        return []
+    sizes = [len(parameter) for parameter in parameters]
+    touched = parameters[0].new_zeros(sum(sizes), dtype=torch.uint8)
+    for parameter, marks in zip(parameters, touched.split(sizes), strict=True):
+        if parameter.grad is not None:
+            marks[parameter.grad._indices()[0]] = 1
+    dist.all_reduce(touched, dist.ReduceOp.MAX)
+    return [marks.nonzero()[:, 0] for marks in touched.split(sizes)]
 
 
-def _add_up(state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
-    """DDP by itself would take the mean."""
-    return dist.all_reduce(bucket.buffer(), async_op=True).get_future().then(lambda done: done.value()[0])
+def _gradient_rows(parameter: Parameter, rows: Tensor) -> Tensor:
+    values = parameter.new_zeros(len(rows), *parameter.shape[1:])
+    if parameter.grad is not None:
+        gradient = parameter.grad.coalesce()
+        values[torch.searchsorted(rows, gradient.indices()[0])] = gradient.values()
+    return values

@@ -1,9 +1,9 @@
 """The engine for one process, which is also the base class of the others."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -21,6 +21,13 @@ from allentrain.training.state_files import read_state, write_state
 
 T = TypeVar("T")
 Precision = Literal["fp32", "bf16", "fp16", "auto"]
+Need = Literal["whole_weights", "idle_parameters", "several_optimizers"]
+
+_NEEDS: dict[Need, str] = {
+    "whole_weights": "uses the weights outside its objective, or changes them inside it",
+    "idle_parameters": "leaves some parameters without a gradient in some updates",
+    "several_optimizers": "has several optimizers",
+}
 
 
 class Optimized(Protocol):
@@ -33,7 +40,11 @@ class Optimized(Protocol):
 class Engine(Registrable):
     """Runs forward and backward passes, and is the only part that knows where gradients and weights are kept."""
 
-    default_implementation = "single"
+    default_implementation = "ddp"
+
+    is_parallel: ClassVar[bool] = False
+    cannot_serve: ClassVar[Mapping[Need, str]] = {}
+    """What it cannot do on several processes, each with the reason."""
 
     def __init__(
         self,
@@ -44,6 +55,8 @@ class Engine(Registrable):
         compile: bool | dict[str, Any] = False,
         activation_checkpointing: Sequence[str] = (),
     ) -> None:
+        if distributed.is_distributed() and not self.is_parallel:
+            raise ConfigurationError("This engine is for one process. Choose ddp, fsdp or deepspeed.")
         self.device = int_to_device((0 if torch.cuda.is_available() else -1) if cuda_device is None else cuda_device)
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
@@ -55,6 +68,14 @@ class Engine(Registrable):
             # In place, so that the weights keep their names.
             model.compile(**{"dynamic": True, **(compile if isinstance(compile, dict) else {})})
         self._parameters = list(model.parameters())
+
+    def require(self, needs: Iterable[Need], user: str) -> None:
+        """Refuses what this engine cannot serve. `user` names the part that asks, as in "The gan trainer"."""
+        for need in needs:
+            if need not in _NEEDS:
+                raise ValueError(f"A need is one of {', '.join(_NEEDS)}, not {need!r}.")
+            if need in self.cannot_serve and distributed.is_distributed():
+                raise ConfigurationError(f"{user} {_NEEDS[need]}, but {self.cannot_serve[need]}. Use the ddp engine.")
 
     def start(self, optimizations: Mapping[str, Optimized]) -> None:
         """Called once the optimizers exist."""
@@ -72,6 +93,10 @@ class Engine(Registrable):
         """Adds the gradient of `share()`, if any. After the call with `sync`, gradients are sums over all processes."""
         if (value := share()) is not None:
             value.backward()
+
+    def combine(self, numbers: Sequence[float], using: Optimized | None) -> list[float]:
+        """Makes the gradients, at least those of `using`, sums over the processes, and gives the sums of `numbers`."""
+        return list(numbers)
 
     def gradients(self, optimized: Optimized) -> list[Tensor]:
         """This process's part of the gradients, to be changed in place. Of a sparse one, its values."""
