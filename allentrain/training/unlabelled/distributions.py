@@ -1,0 +1,70 @@
+"""A model's predictions, in one form for classifiers, taggers and the heads of a multitask model."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from allentrain.common.checks import ConfigurationError
+from allentrain.models.model import Model, Outputs
+from allentrain.modules import ConditionalRandomField
+from allentrain.nn.util import mask_or_ones
+
+ONLY_TASK = ""
+
+
+@dataclass
+class Distribution:
+    """`log_probs` is (instances, positions, labels), and `mask` and `predicted` are (instances, positions).
+
+    A label for a whole instance counts as one position.
+    """
+
+    log_probs: Tensor
+    mask: Tensor
+    predicted: Tensor
+
+    def instance_means(self, values: Tensor) -> Tensor:
+        """Each instance's mean of a value that every position has."""
+        return values.where(self.mask, 0).sum(1) / self.mask.sum(1).clamp(min=1)
+
+
+def read_distributions(model: Model, outputs: Outputs) -> dict[str, Distribution]:
+    """By task. A task `NAME` has the output `NAME_logits`, and the only task of a model just `logits`.
+
+    Logits for each token come with a `mask`. If the model or its head has a `crf`, they are taken to be its inputs.
+    """
+    tasks = [ONLY_TASK] if "logits" in outputs else [key[:-7] for key in outputs if key.endswith("_logits")]
+    if not tasks:
+        raise ConfigurationError(
+            f"To learn from unlabelled data, {type(model).__name__} must return 'logits' for a batch with no labels. "
+            f"It returns: {', '.join(outputs) or 'nothing'}."
+        )
+    return {task: _distribution(head_of(model, task), outputs, task and f"{task}_") for task in tasks}
+
+
+def head_of(model: Model, task: str) -> torch.nn.Module:
+    """The module that predicts the task: the one under that name in the model's `heads`, or else the model."""
+    heads = getattr(model, "heads", {})
+    return heads[task] if task in heads else model
+
+
+def _distribution(head: torch.nn.Module, outputs: Outputs, prefix: str) -> Distribution:
+    logits = outputs[f"{prefix}logits"]
+    if logits.dim() == 2:
+        logits = logits.unsqueeze(1)
+        mask, tags = mask_or_ones(None, logits), None
+    else:
+        mask, tags = outputs.get(f"{prefix}mask", outputs.get("mask")), outputs.get(f"{prefix}tags")
+    if logits.dim() != 3 or mask is None or mask.shape != logits.shape[:2]:
+        raise ConfigurationError(
+            f"The output {prefix}logits is {list(logits.shape)}. It must be (instances, labels), or "
+            "(instances, tokens, labels) together with an output 'mask' of (instances, tokens)."
+        )
+    crf, mask = getattr(head, "crf", None), mask.bool()
+    if isinstance(crf, ConditionalRandomField):
+        log_probs = crf.log_marginals(logits, mask)
+    else:
+        log_probs = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
+    is_decoded = isinstance(tags, Tensor) and tags.shape == mask.shape
+    return Distribution(log_probs, mask, outputs[f"{prefix}tags"] if is_decoded else log_probs.argmax(-1))
