@@ -39,7 +39,7 @@ local indexers = { tokens: { type: 'single_id', lowercase_tokens: true }, charac
   },
   data_loader: {
     type: 'multitask',
-    scheduler: { batch_size: 8 },
+    scheduler: { type: 'homogeneous_shuffled', batch_size: 8 },
     sampler: { type: 'temperature', temperature: 2 },
   },
   trainer: {

@@ -1,6 +1,5 @@
 """Several heads on one backbone."""
 
-import inspect
 from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -15,6 +14,7 @@ from allentrain.data import TensorDict, Vocabulary
 from allentrain.data.multitask.batches import TASK_KEY, split_by_task
 from allentrain.data.multitask.readers import own_namespace
 from allentrain.metrics import WeightedMeans
+from allentrain.models.argument_picker import ArgumentPicker
 from allentrain.models.heads import Head
 from allentrain.models.model import Model, Outputs
 from allentrain.modules import Seq2SeqEncoder
@@ -65,12 +65,15 @@ class MultiTaskModel(Model):
         }
         self._tasks = sorted(self.task_heads)
         self._loss_weights = dict.fromkeys(heads, 1.0) | dict(loss_weights or {})
+        if min(self._loss_weights.values()) < 0:
+            raise ConfigurationError("loss_weights cannot be negative.")
         self._backbone = backbone
         self._private_encoders = nn.ModuleDict(private_encoders)
         self._heads = nn.ModuleDict({name: self._build_head(name, head) for name, head in heads.items()})
+        self._check_namespaces()
         self._discriminator = task_discriminator and self._build_discriminator(task_discriminator)
-        self._signatures = {
-            name: _Signature(name, module, (arg_name_mapping or {}).get(name, {}), (allowed_arguments or {}).get(name))
+        self._pickers = {
+            name: ArgumentPicker(name, module, (arg_name_mapping or {}).get(name, {}), (allowed_arguments or {}).get(name))
             for name, module in {BACKBONE: backbone, **self.heads}.items()
         }
         self._losses = WeightedMeans()
@@ -92,13 +95,25 @@ class MultiTaskModel(Model):
                 "the size of the backbone's embeddings",
             )
             size, source = size + private.get_output_dim(), "the backbone's output size plus its private encoder's"
-        owners = [name, *(task for task, names in self.task_heads.items() if name in names)]
-        namespace = next(filter(self.vocab.get_namespaces().__contains__, map(own_namespace, owners)), None)
+        tasks = [task for task, names in self.task_heads.items() if name in names]
+        candidates = [own_namespace(name), f"{name}_tags", *map(own_namespace, tasks)]
+        namespace = next(filter(self.vocab.get_namespaces().__contains__, candidates), None)
         supplied = {"vocab": self.vocab, "input_dim": size, "label_namespace": namespace}
         head = built(lazy, **{key: value for key, value in supplied.items() if value is not None})
         if size and (needed := head.get_input_dim()):
             check_dimensions_match(needed, size, f"heads.{name}'s input size", source)
         return head
+
+    def _check_namespaces(self) -> None:
+        """A head that took ids from one namespace for those of another would train, and learn nonsense."""
+        for task, names in self.task_heads.items():
+            own = own_namespace(task)
+            used = [getattr(self._heads[name], "label_namespace", own) for name in names]
+            if used and own not in used and own in self.vocab.get_namespaces():
+                raise ConfigurationError(
+                    f"The labels of the task {task!r} are in the namespace {own!r}, but its head reads {used[0]!r}.\n"
+                    "Give the head, and the reader of every task that feeds it, the same label_namespace."
+                )
 
     def _build_discriminator(self, lazy: Lazy[TaskDiscriminator]) -> TaskDiscriminator:
         if len(self._tasks) < 2:
@@ -106,12 +121,16 @@ class MultiTaskModel(Model):
         size = self._backbone.get_output_dim()
         return lazy.construct(num_tasks=len(self._tasks), **({"input_dim": size} if size else {}))
 
-    def keep_only(self, head: str) -> None:
-        """Drops the other heads, and the tasks that do not feed this one."""
-        _check_among(self._heads, **{"--multitask-head": [head]})
-        for name in self.heads.keys() - {head}:
-            del self._heads[name]
-        self.task_heads = {task: [head] for task, names in self.task_heads.items() if head in names}
+    def keep_only(self, name: str) -> None:
+        """Keeps the head of that name, or else that task's heads, and the tasks that feed them."""
+        _check_among({*self._heads, *self.task_heads}, **{"--multitask-head": [name]})
+        if name in self._heads:
+            self.task_heads = {task: [name] for task, names in self.task_heads.items() if name in names}
+        else:
+            self.task_heads = {name: self.task_heads[name]}
+        for unwanted in self.heads.keys() - set().union(*self.task_heads.values()):
+            del self._heads[unwanted]
+        self._discriminator = None
 
     def heads_of(self, task: str | None) -> list[str]:
         if task is not None and task not in self.task_heads:
@@ -131,7 +150,7 @@ class MultiTaskModel(Model):
 
     def _run_task(self, task: str | None, batch: TensorDict) -> Outputs:
         names, size = self.heads_of(task), get_batch_size(batch)
-        shared = self._backbone(**self._signatures[BACKBONE].arguments(batch))
+        shared = self._backbone(**self._pickers[BACKBONE].arguments(batch))
         by_head = {name: self._run_head(name, batch, shared) for name in names}
         if len(names) > 1:
             self._check_labels(by_head, batch)
@@ -160,7 +179,7 @@ class MultiTaskModel(Model):
             inputs: Tensor = shared.get("embedded_text", shared["encoded_text"])
             private = self._private_encoders[name](inputs, shared["encoded_text_mask"])
             shared = shared | {"encoded_text": torch.cat([shared["encoded_text"], private], dim=-1)}
-        return self._heads[name](**self._signatures[name].arguments(batch | shared))
+        return self._heads[name](**self._pickers[name].arguments(batch | shared))
 
     def _check_labels(self, by_head: Mapping[str, Outputs], batch: TensorDict) -> None:
         """Of heads on one instance, none may silently go untrained, or learn another's label ids."""
@@ -173,7 +192,7 @@ class MultiTaskModel(Model):
         readers: dict[str, tuple[str, str]] = {}
         for name in by_head:
             sources, namespace = (
-                self._signatures[name].sources(batch),
+                self._pickers[name].sources(batch),
                 getattr(self._heads[name], "label_namespace", ""),
             )
             for field in (sources[key] for key in _LABEL_ARGUMENTS if key in sources and namespace):
@@ -221,40 +240,6 @@ class MultiTaskModel(Model):
         ]
         present = [penalty for penalty in penalties if penalty is not None]
         return sum(present[1:], present[0]) if present else None
-
-
-class _Signature:
-    """Picks a module's arguments. For `x` it takes the field that is mapped to it, else `NAME_x`, else `x`."""
-
-    def __init__(self, name: str, module: nn.Module, mapping: Mapping[str, str], allowed: set[str] | None) -> None:
-        self._name = name
-        self._mapping = mapping
-        parameters = inspect.signature(module.forward).parameters.values()
-        named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-        self._required = [each.name for each in named if each.default is each.empty]
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
-        self._allowed = allowed if allowed is not None or takes_any else {each.name for each in named}
-        for argument in mapping.values():
-            if self._allowed is not None and argument not in self._allowed:
-                hint = suggest(argument, self._allowed, "arguments")
-                raise ConfigurationError(f"arg_name_mapping.{name} maps a field to {argument!r}.\n{hint}")
-
-    def sources(self, fields: Collection[str]) -> dict[str, str]:
-        """The field for each argument."""
-        free, prefix = [field for field in fields if field not in self._mapping], f"{self._name}_"
-        sources = {field: field for field in free}
-        sources |= {field.removeprefix(prefix): field for field in free if field.startswith(prefix)}
-        sources |= {argument: field for field, argument in self._mapping.items() if field in fields}
-        return {key: field for key, field in sources.items() if self._allowed is None or key in self._allowed}
-
-    def arguments(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        sources = self.sources(fields)
-        if missing := [key for key in self._required if key not in sources]:
-            raise ConfigurationError(
-                f"{self._name} needs {missing[0]!r}, but there are only {', '.join(fields)}. "
-                f'Map one to it, as in arg_name_mapping: {{"{self._name}": {{"FIELD": "{missing[0]}"}}}}.'
-            )
-        return {key: fields[field] for key, field in sources.items()}
 
 
 def _prefixed(name: str, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from allentrain.data import DatasetReader, Instance
 from allentrain.data.fields import MetadataField
 from allentrain.data.multitask import MultiTaskDatasetReader, MultiTaskDatasetReaderShim
 from allentrain.data.multitask.batches import TASK_KEY
+from allentrain.data.multitask.readers import task_of
 from allentrain.models.multitask import MultiTaskModel
 from allentrain.predictors.builtin import SentenceTaggerPredictor
 from allentrain.predictors.predictor import Predictor
@@ -73,7 +74,7 @@ class MultiTaskPredictor(Predictor):
 
     def _predictors(self, task: Any) -> dict[str, Predictor]:
         if task is None:
-            return self._by_task[None]
+            return {name: predictor for each in self._by_task.values() for name, predictor in each.items()}
         tasks = self._multitask.task_heads if None in self._by_task else self._by_task
         if not isinstance(task, str) or task not in tasks:
             raise DataError(f"there is no task {task!r}. {suggest(str(task), map(str, tasks), 'tasks')}")
@@ -83,7 +84,7 @@ class MultiTaskPredictor(Predictor):
     def predict_batch_instance(self, instances: list[Instance]) -> list[JsonDict]:
         rows_by_task: dict[str | None, list[int]] = {}
         for row, instance in enumerate(instances):
-            rows_by_task.setdefault(_task_of(instance), []).append(row)
+            rows_by_task.setdefault(task_of(instance), []).append(row)
         results: dict[int, JsonDict] = {}
         for rows in rows_by_task.values():
             results.update(zip(rows, super().predict_batch_instance([instances[row] for row in rows]), strict=True))
@@ -92,13 +93,8 @@ class MultiTaskPredictor(Predictor):
     @override
     def _finish(self, instance: Instance, prediction: JsonDict) -> JsonDict:
         finished = {}
-        for name, predictor in self._predictors(_task_of(instance)).items():
+        for name, predictor in self._predictors(task_of(instance)).items():
             prefix = f"{name}_"
             own = {key.removeprefix(prefix): value for key, value in prediction.items() if key.startswith(prefix)}
             finished |= {prefix + key: value for key, value in predictor._finish(instance, own).items()}
         return finished | {key: value for key, value in prediction.items() if key not in finished}
-
-
-def _task_of(instance: Instance) -> str | None:
-    field = instance.fields.get(TASK_KEY)
-    return field.metadata if isinstance(field, MetadataField) else None

@@ -15,6 +15,7 @@ from allentrain.data.dataset_readers.tagging import TaggingReader
 from allentrain.data.fields import LabelField, SequenceLabelField
 from allentrain.data.instance import Instance
 from allentrain.data.multitask.readers import own_namespace
+from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token
 
 _SNIPS_FILES = ("seq.in", "seq.out", "label")
@@ -29,11 +30,17 @@ class SnipsReader(TaggingReader):
 
     def __init__(
         self,
+        token_indexers: dict[str, TokenIndexer] | None = None,
         slot_namespace: str = own_namespace("slots"),
         intent_namespace: str = own_namespace("intent"),
-        **kwargs: Any,
+        convert_to_coding_scheme: TagScheme | None = None,
+        encoding: str = "utf-8",
+        allow_similar_labels: bool = False,
+        max_instances: int | None = None,
     ) -> None:
-        super().__init__(**kwargs | {"label_namespace": slot_namespace})
+        # The keys are spelt out to leave out label_namespace, which could be only one head's.
+        settings = {"encoding": encoding, "allow_similar_labels": allow_similar_labels, "max_instances": max_instances}
+        super().__init__(token_indexers, convert_to_coding_scheme, slot_namespace, **settings)
         self._intent_namespace = intent_namespace
 
     @override
@@ -77,10 +84,15 @@ class ConllColumnsReader(ColumnsReader):
         self,
         tag_columns: Mapping[str, int],
         token_column: int = 0,
+        token_indexers: dict[str, TokenIndexer] | None = None,
         convert_to_coding_scheme: Mapping[str, TagScheme] | None = None,
-        **kwargs: Any,
+        encoding: str = "utf-8",
+        allow_similar_labels: bool = False,
+        max_instances: int | None = None,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(
+            token_indexers, encoding=encoding, allow_similar_labels=allow_similar_labels, max_instances=max_instances
+        )
         self._tag_columns = tag_columns
         self._token_column = token_column
         self._schemes = convert_to_coding_scheme or {}
@@ -93,6 +105,8 @@ class ConllColumnsReader(ColumnsReader):
         text: Any = instance["tokens"]
         for head, column in self._tag_columns.items() if labelled else ():
             tags = self._tags(record, column)
+            if (column - self._token_column) % len(record[0][1]) == 0:
+                raise DataError(f"the column for {head} is the token column. Part columns with tabs or spaces.")
             converted = convert_tags(tags, self._schemes[head]) if head in self._schemes else tags
             instance.add_field(f"{head}_tags", SequenceLabelField(converted, text, own_namespace(head)))
         return instance

@@ -17,9 +17,10 @@ from allentrain.common.util import derive_seed, lazy_groups_of
 from allentrain.data.batch import TensorDict
 from allentrain.data.data_loaders import DataLoader
 from allentrain.data.dataset import Dataset
-from allentrain.data.dataset_readers import DatasetReader
+from allentrain.data.dataset_readers import DatasetReader, ShareReader
 from allentrain.data.instance import Instance
-from allentrain.data.multitask.batches import TASK_KEY, joined
+from allentrain.data.multitask.batches import joined
+from allentrain.data.multitask.readers import MultiTaskDatasetReader
 from allentrain.data.multitask.samplers import MultiTaskEpochSampler
 from allentrain.data.multitask.schedulers import MultiTaskScheduler, in_turn
 from allentrain.data.samplers import PlainBatchSampler, Rows
@@ -65,6 +66,8 @@ class MultiTaskDataLoader(DataLoader):
             logger.warning("max_instances_in_memory has no effect: the multitask loader holds all of its data.")
         self.reader = reader
         self.data_path = data_path
+        self._paths = _unwrapped(reader).paths_by_task(data_path)
+        self.num_tasks = len(self._paths)
         self.scheduler = scheduler
         self.sampler = sampler
         self._instances_per_epoch = instances_per_epoch
@@ -76,23 +79,14 @@ class MultiTaskDataLoader(DataLoader):
     @cached_property
     def datasets(self) -> dict[str, Dataset]:
         """Each task's data, which is read when it is first needed."""
-        if isinstance(self.data_path, Mapping):
-            sources = [({task: path}, path) for task, path in self.data_path.items()]
-        else:
-            sources = [(self.data_path, self.data_path)]
-        if not sources:
-            raise ConfigurationError("The multitask loader needs a path for at least one task.")
-        return dict(self._read_task(argument, path) for argument, path in sources)
+        return {task: self._read_task(task, path) for task, path in self._paths.items()}
 
-    def _read_task(self, argument: Any, path: Any) -> tuple[str, Dataset]:
+    def _read_task(self, task: str, path: Any) -> Dataset:
         with seeded(self._own_seed):
-            dataset = Dataset(partial(self.reader.read, argument), path)
-            first: Any = next(iter(dataset), None)
-        if first is None:
+            dataset = Dataset(partial(self.reader.read, {task: path}), path)
+        if not dataset:
             raise DataError("there are no instances in it.", path)
-        if TASK_KEY not in first:
-            raise ConfigurationError("The multitask loader needs a dataset_reader of the type multitask.")
-        return first[TASK_KEY].metadata, dataset
+        return dataset
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -194,3 +188,11 @@ class MultiTaskDataLoader(DataLoader):
 
     def __len__(self) -> int:
         return self.num_batches(self._own_seed, 0)
+
+
+def _unwrapped(reader: DatasetReader) -> MultiTaskDatasetReader:
+    while isinstance(reader, ShareReader):
+        reader = reader.reader
+    if not isinstance(reader, MultiTaskDatasetReader):
+        raise ConfigurationError("The multitask loader needs a dataset_reader of the type multitask.")
+    return reader

@@ -21,6 +21,11 @@ def own_namespace(name: str) -> str:
     return f"{name}_labels"
 
 
+def task_of(instance: Instance) -> str | None:
+    field = instance.fields.get(TASK_KEY)
+    return field.metadata if isinstance(field, MetadataField) else None
+
+
 @DatasetReader.register("multitask_shim")
 class MultiTaskDatasetReaderShim(DatasetReader):
     """Gives `inner`'s instances the field `task`, with the value `head`."""
@@ -94,6 +99,8 @@ class MultiTaskDatasetReader(DatasetReader):
                     "For evaluate and predict, --multitask-head also chooses one."
                 )
             return dict.fromkeys(self.readers, file_path)
+        if not file_path:
+            raise ConfigurationError(f"Give a path for at least one of the tasks ({', '.join(self.readers)}).")
         for task in file_path:
             if task not in self.readers:
                 hint = suggest(task, self.readers, "tasks")
@@ -102,8 +109,8 @@ class MultiTaskDatasetReader(DatasetReader):
 
     @override
     def apply_token_indexers(self, instance: Instance) -> None:
-        task: Any = instance[TASK_KEY]
-        self.readers[task.metadata].apply_token_indexers(instance)
+        if (task := task_of(instance)) is not None:
+            self.readers[task].apply_token_indexers(instance)
 
     @override
     def uncapped(self) -> Self:

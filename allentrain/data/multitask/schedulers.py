@@ -17,7 +17,7 @@ T = TypeVar("T")
 class MultiTaskScheduler(Registrable):
     """Cuts an epoch into batches. It sees no data, and its loader seeds the global random generators."""
 
-    default_implementation = "homogeneous_shuffled"
+    default_implementation = "homogeneous_roundrobin"
 
     is_homogeneous = False
     """Whether each batch has only one task."""

@@ -32,39 +32,30 @@ class MultiTaskTrainer(GradientDescentTrainer):
         patience: int | Mapping[str, int] | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(patience=None if isinstance(patience, Mapping) else patience, **kwargs)
         self.validator.tracker = TaskTracker.for_settings(validation_metric, patience)
-        self._batches_per_step = self.accumulation * distributed.world_size()
+        self._open_epochs_scale = self._scale(0)
         self.track("multitask", self)
-        self._has_optimizer_per_task = self._check_optimizers()
-
-    def _check_optimizers(self) -> bool:
         loader, names = self.data_loader, self.optimizations.keys()
-        if not isinstance(loader, MultiTaskDataLoader) or len(names) == 1 or names.isdisjoint(loader.counts):
-            return False
-        if names != loader.counts.keys():
-            raise ConfigurationError(
-                f"Name one of the optimizers after each task ({', '.join(loader.counts)}), or none."
-            )
-        if not loader.scheduler.is_homogeneous:
-            raise ConfigurationError("An optimizer for each task needs a homogeneous scheduler, which mixes no tasks.")
-        return True
+        if isinstance(loader, MultiTaskDataLoader) and not names.isdisjoint(loader.counts):
+            if names != loader.counts.keys():
+                raise ConfigurationError(f"Name an optimizer after each task ({', '.join(loader.counts)}), or none.")
+            if not loader.scheduler.is_homogeneous:
+                raise ConfigurationError("An optimizer for each task needs a scheduler that mixes no tasks in a batch.")
 
     @override
     def batch_groups(self) -> Iterator[BatchGroup]:
         loader, progress = self.data_loader, self.progress
         if not isinstance(loader, MultiTaskDataLoader):
             return super().batch_groups()
-        # An epoch that is resumed on another number of processes keeps its steps, and so has each instance once.
-        if not progress.epoch_steps:
-            self._batches_per_step = self.accumulation * distributed.world_size()
-        steps = loader.plan(progress.data_seed, progress.epoch, self._batches_per_step)[progress.epoch_steps :]
+        self._open_epochs_scale = self._scale(progress.epoch)
+        steps = loader.plan(progress.data_seed, progress.epoch, self._open_epochs_scale)[progress.epoch_steps :]
         return (list(map(loader.collate, step[distributed.rank() :: distributed.world_size()])) for step in steps)
 
     @override
     def compute_loss(self, batch: TensorDict) -> Loss:
         loss = super().compute_loss(batch)
-        if self._has_optimizer_per_task:
+        if TASK_KEY in batch and batch[TASK_KEY][0] in self.optimizations:
             loss.outputs[OPTIMIZER_KEY] = batch[TASK_KEY][0]
         return loss
 
@@ -81,11 +72,15 @@ class MultiTaskTrainer(GradientDescentTrainer):
     def _task_of_each_step(self, epoch: int) -> list[str]:
         if not isinstance(self.data_loader, MultiTaskDataLoader):
             return []
-        steps = self.data_loader.schedule(self.progress.data_seed, epoch, self.accumulation * distributed.world_size())
-        return [tasks[0] for tasks in steps]
+        return [tasks[0] for tasks in self.data_loader.schedule(self.progress.data_seed, epoch, self._scale(epoch))]
+
+    def _scale(self, epoch: int) -> int:
+        """The batches in a step. An epoch keeps its number if it is resumed on other processes, so as to lose none."""
+        is_open = epoch == self.progress.epoch and self.progress.epoch_steps > 0
+        return self._open_epochs_scale if is_open else self.accumulation * distributed.world_size()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"batches_per_step": self._batches_per_step}
+        return {"batches_per_step": self._open_epochs_scale}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._batches_per_step = state["batches_per_step"]
+        self._open_epochs_scale = state["batches_per_step"]
