@@ -11,8 +11,7 @@ from allentrain.data import DatasetReader, Instance, Tokenizer, Vocabulary
 from allentrain.data.dataset_readers import RecordReader
 from allentrain.models import Model
 from allentrain.predictors import Predictor
-
-LABEL_FIELDS = ("label", "labels", "tags")
+from allentrain.training.unlabelled.objective import LABEL_FIELDS
 
 
 class UnlabelledReader(DatasetReader):

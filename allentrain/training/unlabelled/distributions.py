@@ -1,11 +1,13 @@
 """A model's predictions, in one form for classifiers, taggers and the heads of a multitask model."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from allentrain.common.checks import ConfigurationError
+from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.data.multitask.readers import own_namespace
 from allentrain.models.model import Model, Outputs
 from allentrain.modules import ConditionalRandomField
 from allentrain.nn.util import mask_or_ones
@@ -32,7 +34,7 @@ class Distribution:
 def read_distributions(model: Model, outputs: Outputs) -> dict[str, Distribution]:
     """By task. A task `NAME` has the output `NAME_logits`, and the only task of a model just `logits`.
 
-    Logits for each token come with a `mask`. If the model or its head has a `crf`, they are taken to be its inputs.
+    Logits for each token come with a `mask`. If the model, or `heads[NAME]`, has a `crf`, they are its inputs.
     """
     tasks = [ONLY_TASK] if "logits" in outputs else [key[:-7] for key in outputs if key.endswith("_logits")]
     if not tasks:
@@ -40,16 +42,32 @@ def read_distributions(model: Model, outputs: Outputs) -> dict[str, Distribution
             f"To learn from unlabelled data, {type(model).__name__} must return 'logits' for a batch with no labels. "
             f"It returns: {', '.join(outputs) or 'nothing'}."
         )
-    return {task: _distribution(head_of(model, task), outputs, task and f"{task}_") for task in tasks}
+    return {task: _distribution(_head(model, task), outputs, task and f"{task}_") for task in tasks}
 
 
-def head_of(model: Model, task: str) -> torch.nn.Module:
-    """The module that predicts the task: the one under that name in the model's `heads`, or else the model."""
-    heads = getattr(model, "heads", {})
-    return heads[task] if task in heads else model
+def label_ids(model: Model, task: str, labels: Sequence[str]) -> list[int]:
+    """Looked up in the `label_namespace` of the task's head, which by default is `TASK_labels`."""
+    namespace = getattr(_head(model, task), "label_namespace", own_namespace(task))
+    if namespace not in model.vocab.get_namespaces():
+        hint = suggest(task, _heads(model), "heads")
+        raise ConfigurationError(f"There is no head {task!r}, nor a namespace {namespace!r}.\n{hint}")
+    ids = model.vocab.get_token_to_index_vocabulary(namespace)
+    for label in labels:
+        if label not in ids:
+            raise ConfigurationError(f"The task {task!r} has no tag {label!r}.\n{suggest(label, ids, 'tags')}")
+    return [ids[label] for label in labels]
 
 
-def _distribution(head: torch.nn.Module, outputs: Outputs, prefix: str) -> Distribution:
+def _heads(model: Model) -> dict[str, torch.nn.Module]:
+    heads = getattr(model, "heads", None)
+    return dict(heads.items()) if isinstance(heads, Mapping | torch.nn.ModuleDict) else {}
+
+
+def _head(model: Model, task: str) -> torch.nn.Module | None:
+    return model if task == ONLY_TASK else _heads(model).get(task)
+
+
+def _distribution(head: torch.nn.Module | None, outputs: Outputs, prefix: str) -> Distribution:
     logits = outputs[f"{prefix}logits"]
     if logits.dim() == 2:
         logits = logits.unsqueeze(1)

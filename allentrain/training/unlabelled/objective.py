@@ -13,6 +13,8 @@ from allentrain.training.unlabelled.streams import Stream
 from allentrain.training.updater import BatchGroup, Objective
 from allentrain.training.validator import TRIAL_BATCHES
 
+LABEL_FIELDS = ("label", "labels", "tags")
+
 
 class UnlabelledObjective(Registrable):
     """A subclass writes `loss`. Every process calls each of the other methods at the same point."""
