@@ -1,10 +1,40 @@
 """Code that runs at set points of training."""
 
-from allentrain.training.callbacks.callback import Callbacks, TrainerCallback
+from allentrain.training.callbacks.callback import TrainerCallback
+from allentrain.training.callbacks.callback_list import Callbacks
 from allentrain.training.callbacks.console import ConsoleLoggerCallback
+from allentrain.training.callbacks.entries import Histogram, Picture
+from allentrain.training.callbacks.epochs import ShouldValidateCallback, TrackEpochCallback
+from allentrain.training.callbacks.log_writer import LogWriterCallback
+from allentrain.training.callbacks.parameters import GradualUnfreezingCallback, ParameterSummaryCallback, Stage
+from allentrain.training.callbacks.resources import ResourcesCallback
+from allentrain.training.callbacks.step_log import StepLogCallback
+from allentrain.training.callbacks.tensorboard import TensorBoardCallback
+from allentrain.training.callbacks.weights_and_biases import WandBCallback
 
-__all__ = ["Callbacks", "ConsoleLoggerCallback", "TrainerCallback", "default_callbacks"]
+__all__ = [
+    "Callbacks",
+    "ConsoleLoggerCallback",
+    "GradualUnfreezingCallback",
+    "Histogram",
+    "LogWriterCallback",
+    "ParameterSummaryCallback",
+    "Picture",
+    "ResourcesCallback",
+    "ShouldValidateCallback",
+    "Stage",
+    "StepLogCallback",
+    "TensorBoardCallback",
+    "TrackEpochCallback",
+    "TrainerCallback",
+    "WandBCallback",
+    "default_callbacks",
+]
 
 
 def default_callbacks(serialization_dir: str | None) -> list[TrainerCallback]:
-    return [ConsoleLoggerCallback(serialization_dir)]
+    return [
+        ResourcesCallback(serialization_dir),
+        ConsoleLoggerCallback(serialization_dir, should_log_inputs=False),
+        *([StepLogCallback(serialization_dir)] if serialization_dir else []),
+    ]

@@ -1,17 +1,18 @@
-"""The base class of callbacks, and the list that calls them."""
+"""The base class of callbacks."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from allentrain import distributed
 from allentrain.common import Registrable
 from allentrain.data import TensorDict
 from allentrain.evaluation import Loss, Metrics
 from allentrain.training.updater import BatchGroup, Update
 
-Trainer = Any
-"""A `GradientDescentTrainer`, whose module imports this one."""
+if TYPE_CHECKING:
+    from allentrain.training.gradient_descent import GradientDescentTrainer
+
+# It stays a string, as that class's module imports this one. `@overrides` then compares a hook's parameters and not
+# their types, and so accepts annotations such as `epoch: int = None`, which AllenNLP's users have.
+Trainer: TypeAlias = "GradientDescentTrainer"
 
 
 class TrainerCallback(Registrable):
@@ -20,9 +21,14 @@ class TrainerCallback(Registrable):
     What `state_dict` returns is saved in every checkpoint, and is back before `on_start`.
     """
 
+    trainer: Trainer
+    """Set by `on_start`."""
+
     def __init__(self, serialization_dir: str | None = None) -> None:
         self.serialization_dir = serialization_dir
-        self.trainer: Trainer = None
+
+    def on_prepare(self, trainer: Trainer) -> None:
+        """Before a checkpoint is loaded or the model is first run. A mistake found here leaves no run behind."""
 
     def on_start(self, trainer: Trainer, is_primary: bool = True, **kwargs: Any) -> None:
         """Once in each process, so again after a resume."""
@@ -33,6 +39,12 @@ class TrainerCallback(Registrable):
 
     def on_batch_start(self, trainer: Trainer, group: BatchGroup) -> None:
         """Before a step. This is the place to request `skip_batch`."""
+
+    def on_backward(
+        self, trainer: Trainer, batch_outputs: dict[str, Any], backward_called: bool, **kwargs: Any
+    ) -> bool:
+        """May make a batch's backward pass itself, and then returns true. The `loss` is already weighted and scaled."""
+        return False
 
     def on_backward_end(self, trainer: Trainer, update: Update) -> None:
         """The gradients are complete and unscaled, and not yet clipped."""
@@ -59,10 +71,13 @@ class TrainerCallback(Registrable):
         """After a step or a validation batch, with this process's running metrics. `batch_number` counts from 1."""
 
     def on_validation_start(self, trainer: Trainer) -> None:
-        pass
+        """Before the moving average is swapped in."""
+
+    def on_validation_batch_end(self, trainer: Trainer, batch: TensorDict, loss: Loss) -> None:
+        """Cheaper than `on_batch`. Processes may have unequal numbers of these, so it must not communicate."""
 
     def on_validation_end(self, trainer: Trainer, metrics: Metrics) -> None:
-        pass
+        """After the scores have been compared with the best so far."""
 
     def on_epoch(
         self, trainer: Trainer, metrics: dict[str, Any], epoch: int, is_primary: bool = True, **kwargs: Any
@@ -87,64 +102,3 @@ class TrainerCallback(Registrable):
 
 
 TrainerCallback.register("null")(TrainerCallback)
-
-
-class Callbacks(list[TrainerCallback]):
-    @classmethod
-    def with_defaults(cls, chosen: Sequence[TrainerCallback], defaults: Sequence[TrainerCallback]) -> "Callbacks":
-        """A chosen callback replaces the default of its class. Defaults run first, as they add to the metrics."""
-        return cls([*(each for each in defaults if not any(isinstance(own, type(each)) for own in chosen)), *chosen])
-
-    def use(self, hook: str) -> bool:
-        """Whether any callback has this hook, and so whether its arguments are worth working out."""
-        default = getattr(TrainerCallback, hook)
-        return any(getattr(type(callback), hook) is not default for callback in self)
-
-    def call(self, hook: str, *args: Any, **kwargs: Any) -> None:
-        for callback in self:
-            getattr(callback, hook)(*args, **kwargs)
-
-    def after_step(self, trainer: Trainer, group: BatchGroup, updates: list[Update]) -> None:
-        self.call("on_batch_end", trainer, group, updates)
-        if self.use("on_batch"):
-            outputs = [loss.outputs for update in updates for loss in update.losses]
-            norms = [norm for update in updates for norm in update.grad_norms.values()]
-            metrics = trainer.running_metrics() | ({"batch_loss": updates[-1].loss} if updates else {})
-            self._on_batch(
-                trainer, group, outputs, metrics, trainer.progress.epoch_steps, True, norms[-1] if norms else None
-            )
-
-    def after_validation_batch(
-        self, trainer: Trainer, batch: TensorDict, loss: Loss, number: int, running_metrics: Callable[[], Metrics]
-    ) -> None:
-        if self.use("on_batch"):
-            self._on_batch(trainer, [batch], [loss.outputs], running_metrics(), number, False, None)
-
-    def _on_batch(
-        self,
-        trainer: Trainer,
-        inputs: Any,
-        outputs: Any,
-        metrics: Metrics,
-        number: int,
-        is_training: bool,
-        norm: float | None,
-    ) -> None:
-        flags = {"is_training": is_training, "is_primary": distributed.is_primary(), "batch_grad_norm": norm}
-        self.call("on_batch", trainer, inputs, outputs, metrics, trainer.progress.epoch, number, **flags)
-
-    def _named(self) -> Iterable[tuple[str, TrainerCallback]]:
-        """By class, so that adding or removing one callback does not hand its state to another."""
-        seen: Counter[str] = Counter()
-        for callback in self:
-            name = type(callback).__name__
-            seen[name] += 1
-            yield f"{name}.{seen[name]}", callback
-
-    def state_dict(self) -> dict[str, Any]:
-        return {name: callback.state_dict() for name, callback in self._named()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, callback in self._named():
-            if name in state:
-                callback.load_state_dict(state[name])

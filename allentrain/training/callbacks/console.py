@@ -1,96 +1,132 @@
-"""Progress and each epoch's scores, on standard error."""
+"""Progress and scores, on standard error."""
 
 import logging
 import os
 import sys
-import time
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cache, partial
+from time import monotonic
 from typing import Any
 
 from overrides import override
-from tqdm import tqdm
 
 from allentrain import distributed
+from allentrain.common.checks import check_positive
 from allentrain.common.logging import FILE_FRIENDLY_VARIABLE
-from allentrain.evaluation import Metrics
+from allentrain.data import TensorDict
+from allentrain.evaluation import Loss, Metrics
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback
+from allentrain.training.callbacks.entries import numbers_among
 from allentrain.training.updater import BatchGroup, Update
 
 logger = logging.getLogger(__name__)
 
-SECONDS_BETWEEN_LINES = 10.0
 SECONDS_BETWEEN_REDRAWS = 0.2
 
 
 def describe(metrics: Metrics) -> str:
     """One line of the numbers among `metrics`. A name that starts with an underscore is not for display."""
-    shown = {name: value for name, value in metrics.items() if isinstance(value, int | float) and name[:1] != "_"}
-    return ", ".join(
-        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}" for name, value in shown.items()
+    line = ", ".join(
+        f"{name} {value:.4g}" if isinstance(value, float) else f"{name} {value}"
+        for name, value in numbers_among(metrics).items()
+        if not name.startswith("_")
     )
+    # Names hold the data's labels, whose control characters a terminal would obey.
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
+class Meter:
+    """Shows how far a task is: as a bar on a terminal, and elsewhere as a line in the log now and then."""
+
+    def __init__(
+        self, title: str, unit: str, done: int, total: Callable[[], int | None], seconds_between_lines: float
+    ) -> None:
+        self._title, self._unit, self._total = title, unit, total
+        self.done = self._done_at_start = done
+        self._started_at = self._shown_at = monotonic()
+        self._pause, self._bar = seconds_between_lines, None
+        if sys.stderr.isatty() and not os.environ.get(FILE_FRIENDLY_VARIABLE):
+            from tqdm import tqdm
+
+            options: dict[str, Any] = {"leave": False, "dynamic_ncols": True, "mininterval": 0, "miniters": 0}
+            self._pause = SECONDS_BETWEEN_REDRAWS
+            self._bar = tqdm(desc=title, total=total(), initial=done, unit=unit, **options)
+
+    def show(self, done: int, metrics: Callable[[], Metrics]) -> None:
+        self.done, now = done, monotonic()
+        if now - self._shown_at < self._pause:
+            return
+        self._shown_at, scores = now, describe(metrics())
+        if self._bar is not None:
+            self._bar.set_postfix_str(scores, refresh=False)
+            self._bar.update(done - self._bar.n)
+            return
+        position = f"{self._unit} {done}"
+        if (total := self._total()) and done > self._done_at_start:
+            left = (now - self._started_at) * max(0, total - done) / (done - self._done_at_start)
+            position += f" of {total}, {timedelta(seconds=round(left))} left"
+        logger.info("%s, %s%s", self._title, position, scores and f": {scores}")
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
 
 @TrainerCallback.register("console_logger")
 class ConsoleLoggerCallback(TrainerCallback):
-    """Draws a progress bar on a terminal, and writes a plain line every ten seconds anywhere else."""
+    """Shows progress, and each validation's and epoch's scores. `should_log_inputs` logs the run's first batch."""
 
-    def __init__(self, serialization_dir: str | None = None, should_log_inputs: bool = False) -> None:
+    def __init__(
+        self, serialization_dir: str | None = None, should_log_inputs: bool = True, seconds_between_lines: float = 10.0
+    ) -> None:
         super().__init__(serialization_dir)
+        check_positive(seconds_between_lines=seconds_between_lines)
         self._should_log_inputs = should_log_inputs
-        self._bar: Any = None
-        self._shown_at = time.monotonic()
+        self._seconds_between_lines = seconds_between_lines
+        self._meter: Meter | None = None
+        self._is_validating = False
 
     @override
     def on_batch_end(self, trainer: Trainer, group: BatchGroup, updates: list[Update]) -> None:
-        if not distributed.is_primary():
-            return
-        if self._should_log_inputs and group:
-            self._should_log_inputs = False
-            logger.info("The first batch: %s", group[0])
-        progress, now = trainer.progress, time.monotonic()
-        if self._bar is None:
-            self._draws = sys.stderr.isatty() and not os.environ.get(FILE_FRIENDLY_VARIABLE)
-            self._total = trainer.steps_in_epoch(progress.epoch)
-            self._bar = tqdm(
-                desc=f"Epoch {progress.epoch}",
-                total=self._total,
-                initial=progress.epoch_steps,
-                leave=False,
-                disable=not self._draws,
-            )
-        if now - self._shown_at < (SECONDS_BETWEEN_REDRAWS if self._draws else SECONDS_BETWEEN_LINES):
-            return
-        self._shown_at, scores = now, describe(trainer.running_metrics())
-        if self._draws:
-            self._bar.set_postfix_str(scores, refresh=False)
-            self._bar.update(progress.epoch_steps - self._bar.n)
-        else:
-            logger.info("Epoch %d, step %d of %s: %s", progress.epoch, progress.epoch_steps, self._total or "?", scores)
+        progress = trainer.progress
+        if self._meter is not None:
+            self._meter.show(progress.epoch_steps, trainer.running_metrics)
+        elif distributed.is_primary():
+            if self._should_log_inputs and progress.step == 1 and group:
+                logger.info("The first batch: %r", group[0])
+            total = cache(partial(trainer.steps_in_epoch, progress.epoch))
+            title = f"Epoch {progress.epoch}"
+            self._meter = Meter(title, "step", progress.epoch_steps, total, self._seconds_between_lines)
 
     @override
     def on_validation_start(self, trainer: Trainer) -> None:
-        self._close_bar()
+        self._close_meter()
+        if distributed.is_primary():
+            self._meter = Meter("Validation", "batch", 0, lambda: None, self._seconds_between_lines)
+            self._is_validating = True
+
+    @override
+    def on_validation_batch_end(self, trainer: Trainer, batch: TensorDict, loss: Loss) -> None:
+        if self._meter is not None and self._is_validating:
+            self._meter.show(self._meter.done + 1, dict)
 
     @override
     def on_validation_end(self, trainer: Trainer, metrics: Metrics) -> None:
+        self._close_meter()
         if distributed.is_primary():
-            best = " (the best so far)" if trainer.history.best_step == trainer.progress.step else ""
-            logger.info(
-                "Epoch %d, step %d, validation: %s%s",
-                trainer.progress.epoch,
-                trainer.progress.step,
-                describe(metrics),
-                best,
-            )
+            progress = trainer.progress
+            best = " (the best so far)" if trainer.history.best_step == progress.step else ""
+            logger.info("Epoch %d, step %d, validation: %s%s", progress.epoch, progress.step, describe(metrics), best)
 
     @override
     def on_epoch(
         self, trainer: Trainer, metrics: dict[str, Any], epoch: int, is_primary: bool = True, **kwargs: Any
     ) -> None:
-        self._close_bar()
+        self._close_meter()
         if is_primary:
-            logger.info(
-                "Epoch %d, step %d, training: %s", epoch, trainer.progress.step, describe(trainer.history.training)
-            )
+            scores = describe(trainer.history.training)
+            logger.info("Epoch %d, step %d, training: %s", epoch, trainer.progress.step, scores)
 
     @override
     def on_end(
@@ -101,9 +137,9 @@ class ConsoleLoggerCallback(TrainerCallback):
         is_primary: bool = True,
         **kwargs: Any,
     ) -> None:
-        self._close_bar()
+        self._close_meter()
 
-    def _close_bar(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-            self._bar = None
+    def _close_meter(self) -> None:
+        if self._meter is not None:
+            self._meter.close()
+        self._meter, self._is_validating = None, False

@@ -1,0 +1,66 @@
+"""AllenNLP's two callbacks that count epochs."""
+
+import math
+from typing import Any
+
+from overrides import override
+
+from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.training.callbacks.callback import Trainer, TrainerCallback
+from allentrain.training.validation_schedule import ValidationSchedule
+
+
+@TrainerCallback.register("track_epoch_callback")
+class TrackEpochCallback(TrainerCallback):
+    """Keeps the number of the epoch, from 0, in the model's attribute `epoch`."""
+
+    @override
+    def on_prepare(self, trainer: Trainer) -> None:
+        _tell(trainer.model, 0)
+
+    @override
+    def on_start(self, trainer: Trainer, is_primary: bool = True, **kwargs: Any) -> None:
+        super().on_start(trainer)
+        _tell(trainer.model, trainer.progress.epoch)
+
+    @override
+    def on_epoch_start(self, trainer: Trainer) -> None:
+        _tell(trainer.model, trainer.progress.epoch)
+
+    @override
+    def on_end(
+        self,
+        trainer: Trainer,
+        metrics: dict[str, Any] | None = None,
+        epoch: int | None = None,
+        is_primary: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        _tell(trainer.model, trainer.progress.epoch)
+
+
+def _tell(model: Any, epoch: int) -> None:
+    model.epoch = epoch
+
+
+@TrainerCallback.register("should_validate_callback")
+class ShouldValidateCallback(TrainerCallback):
+    """Validates after the epochs whose number, from 0, is at least the start and is a multiple of the interval."""
+
+    def __init__(
+        self,
+        serialization_dir: str | None = None,
+        validation_start: int | None = None,
+        validation_interval: int | None = None,
+    ) -> None:
+        super().__init__(serialization_dir)
+        check_positive(validation_interval=validation_interval)
+        interval = validation_interval or 1
+        first = math.ceil(max(0, validation_start or 0) / interval) * interval
+        self._schedule = ValidationSchedule(every_epochs=interval, after_epochs=first + 1)
+
+    @override
+    def on_prepare(self, trainer: Trainer) -> None:
+        if trainer.validator.schedule not in (ValidationSchedule(), self._schedule):
+            raise ConfigurationError("should_validate_callback and validation_schedule do the same job. Keep one.")
+        trainer.validator.schedule = self._schedule

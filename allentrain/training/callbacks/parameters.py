@@ -1,0 +1,107 @@
+"""Callbacks that say which parameters train, and change it."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from overrides import override
+
+from allentrain import distributed
+from allentrain.common import FromParams
+from allentrain.common.checks import ConfigurationError
+from allentrain.training.callbacks.callback import Trainer, TrainerCallback
+from allentrain.training.freezing import matching_parameters, summarize_parameters
+from allentrain.training.progress import Progress
+from allentrain.training.updater import BatchGroup, Update
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Stage(FromParams):
+    """The parameters whose names match one of the regexes train once so many epochs and steps are done."""
+
+    parameters: Sequence[str]
+    after_epochs: int = 0
+    after_steps: int = 0
+
+    def __post_init__(self) -> None:
+        if not self.parameters or max(self.after_epochs, self.after_steps) <= 0:
+            raise ConfigurationError("A stage needs parameters, and after_epochs or after_steps above 0.")
+
+    def is_waiting(self, progress: Progress) -> bool:
+        return progress.epoch < self.after_epochs or progress.step < self.after_steps
+
+
+@TrainerCallback.register("gradual_unfreezing")
+class GradualUnfreezingCallback(TrainerCallback):
+    """Keeps each stage's parameters frozen until its time. One that is in several stages waits for the last."""
+
+    def __init__(self, serialization_dir: str | None = None, *, stages: Sequence[Stage]) -> None:
+        super().__init__(serialization_dir)
+        self._stages = stages
+        self._members: list[set[str]] = []
+        self._parameters: dict[str, torch.nn.Parameter] = {}
+        self._waiting: list[bool] = []
+        self._frozen: set[str] = set()
+
+    @override
+    def on_prepare(self, trainer: Trainer) -> None:
+        sets = (optimization.parameters for optimization in trainer.optimizations.values())
+        self._parameters = {name: each for parameters in sets for name, each in parameters.items()}
+        self._members = []
+        for stage in self._stages:
+            members = matching_parameters(trainer.model, stage.parameters, "gradual_unfreezing").keys()
+            self._members.append({name for name in members if name in self._parameters})
+            if not self._members[-1]:
+                raise ConfigurationError(
+                    f"gradual_unfreezing cannot thaw {next(iter(members))}, as no optimizer has it.\n"
+                    "Leave it trainable and out of no_grad: the callback freezes it."
+                )
+
+    @override
+    def on_start(self, trainer: Trainer, is_primary: bool = True, **kwargs: Any) -> None:
+        super().on_start(trainer)
+        self._follow(trainer.progress)
+
+    @override
+    def on_epoch_start(self, trainer: Trainer) -> None:
+        self._follow(trainer.progress)
+
+    @override
+    def on_batch_end(self, trainer: Trainer, group: BatchGroup, updates: list[Update]) -> None:
+        self._follow(trainer.progress)
+
+    def _follow(self, progress: Progress) -> None:
+        waiting = [stage.is_waiting(progress) for stage in self._stages]
+        if waiting == self._waiting:
+            return
+        frozen = {name for names, waits in zip(self._members, waiting, strict=True) if waits for name in names}
+        for name in frozen ^ self._frozen:
+            self._parameters[name].requires_grad_(name not in frozen)
+        if (thawed := self._frozen - frozen) and distributed.is_primary():
+            size = sum(self._parameters[name].numel() for name in thawed)
+            logger.info("After step %d, %s more parameters train.", progress.step, f"{size:,}")
+        self._waiting, self._frozen = waiting, frozen
+
+    @override
+    def state_dict(self) -> dict[str, Any]:
+        return {"frozen": sorted(self._frozen)}
+
+    @override
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._frozen = set(state_dict["frozen"])
+
+
+@TrainerCallback.register("parameter_summary")
+class ParameterSummaryCallback(TrainerCallback):
+    """Logs each parameter's name, shape and size, and whether it is frozen, as the first epoch starts."""
+
+    @override
+    def on_epoch_start(self, trainer: Trainer) -> None:
+        if trainer.progress.epoch == 0 and distributed.is_primary():
+            table = summarize_parameters(trainer.model)
+            logger.info("The model's parameters:\n%s", table)
+            trainer.callbacks.log({"parameters": table})

@@ -1,0 +1,126 @@
+"""Logs to Weights & Biases."""
+
+import glob
+import html
+import json
+import os
+import secrets
+import tempfile
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from overrides import override
+
+from allentrain.common.checks import AllentrainError, ConfigurationError
+from allentrain.models.archival import CONFIG_NAME
+from allentrain.training.callbacks.callback import TrainerCallback
+from allentrain.training.callbacks.entries import Entries, Entry, Histogram, Kind, Picture
+from allentrain.training.callbacks.log_writer import LogWriterCallback
+
+WATCH_INTERVAL = 1000
+
+
+@TrainerCallback.register("wandb")
+class WandBCallback(LogWriterCallback):
+    """A resume continues the same W&B run. W&B takes nothing back, so rows that it already has are not sent again.
+
+    `watch_model` logs histograms every 1,000 steps, unless there is a `distribution_interval`. It does not call
+    `wandb.watch`, whose hooks see one batch's scaled gradient on one process.
+    """
+
+    def __init__(
+        self,
+        serialization_dir: str | None = None,
+        summary_interval: int = 100,
+        *,
+        should_log_parameter_statistics: bool = True,
+        project: str | None = None,
+        entity: str | None = None,
+        group: str | None = None,
+        name: str | None = None,
+        notes: str | None = None,
+        tags: Sequence[str] | None = None,
+        watch_model: bool = True,
+        files_to_save: Sequence[str] = (CONFIG_NAME, "out.log"),
+        wandb_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if find_spec("wandb") is None:
+            raise ConfigurationError("Weights & Biases is not installed. Run: pip install 'allentrain[wandb]'")
+        super().__init__(
+            serialization_dir,
+            summary_interval=summary_interval,
+            should_log_parameter_statistics=should_log_parameter_statistics,
+            **kwargs,
+        )
+        if watch_model and self.distribution_interval is None:
+            self.distribution_interval = WATCH_INTERVAL
+        self._files_to_save = files_to_save
+        self._options = {"project": project, "entity": entity, "group": group, "name": name, "notes": notes}
+        self._options |= {"tags": tags and list(tags), **(wandb_kwargs or {})}
+        self._id, self._rows = secrets.token_hex(8), 0
+
+    @override
+    def open(self, run_directory: Path) -> None:
+        import wandb
+
+        folder, config = run_directory.resolve(), run_directory / CONFIG_NAME
+        options: dict[str, Any] = {"id": self._id, "resume": "allow", "dir": str(folder)}
+        options["config"] = json.loads(config.read_text()) if config.exists() else None
+        try:
+            self.run = wandb.init(**options | self._options)
+        except (wandb.Error, TypeError, ValueError) as error:
+            raise AllentrainError(
+                f"Weights & Biases did not start: {error}\nCheck wandb_kwargs, or set WANDB_MODE=offline."
+            ) from error
+        self.run.define_metric("*", step_metric="step")
+        for pattern in self._files_to_save:
+            self.run.save(os.path.join(glob.escape(str(folder)), pattern), base_path=folder, policy="live")
+        # Offline there is no server to ask, so the size of this file counts the rows.
+        self._tally = folder / "wandb" / f"{self._id}.rows"
+        self._tally.parent.mkdir(exist_ok=True)
+        self._tally.touch()
+        self._rows_held = self._tally.stat().st_size if self.run.offline else self.run.step
+
+    @override
+    def write(self, kind: Kind, entries: Entries) -> None:
+        """W&B's own step counts the rows, as a validation may follow a save at the same step of training."""
+        if self._rows >= self._rows_held:
+            split, progress = "validation" if kind == "validation" else "train", self.trainer.progress
+            with tempfile.TemporaryDirectory() as folder:
+                row = {f"{split}/{name}": _value(entry, folder) for name, entry in entries.items()}
+                self.run.log(row | {"step": progress.step, "epoch": progress.epoch}, step=self._rows, commit=True)
+            self._rows_held = self._rows + 1
+            os.truncate(self._tally, self._rows_held)
+        self._rows += 1
+
+    @override
+    def close(self) -> None:
+        self.run.finish(exit_code=int(self.trainer.failure is not None))
+
+    @override
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"id": self._id, "rows": self._rows}
+
+    @override
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self._id, self._rows = state_dict["id"], state_dict["rows"]
+
+
+def _value(entry: Entry, folder: str) -> Any:
+    import wandb
+
+    if isinstance(entry, Histogram):
+        return wandb.Histogram(np_histogram=(entry.counts, entry.edges))
+    if isinstance(entry, Picture):
+        with tempfile.NamedTemporaryFile(suffix=".png", dir=folder, delete=False) as file:
+            file.write(entry.png)
+        return wandb.Image(file.name)
+    if isinstance(entry, str):
+        return wandb.Html(
+            f"<pre>{html.escape(entry)}</pre>".encode("ascii", "xmlcharrefreplace").decode(), inject=False
+        )
+    return entry
