@@ -1,20 +1,35 @@
 """Which parameters train, and which modules behave as in training."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Sequence
 
 import torch
 
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.util import matches_any
 
+logger = logging.getLogger(__name__)
+
+
+def check_regexes(regexes: Sequence[str], names: Collection[str], key: str) -> None:
+    """Refuses the regexes under the config key `key` if they match no parameter, and warns of each that is idle.
+
+    One idle regex is no error, as lists such as `["bias", "LayerNorm", "layer_norm"]` are written to fit any model.
+    """
+    idle = [regex for regex in regexes if not any(matches_any([regex], name) for name in names)]
+    if len(idle) == len(regexes):
+        hint = suggest(regexes[0] if regexes else "", names, "parameters", 10)
+        raise ConfigurationError(f"{key} matches no parameter with {list(regexes)}.\n{hint}")
+    for regex in idle:
+        logger.warning("No parameter matches %r, in %s.", regex, key)
+
 
 def matching_parameters(model: torch.nn.Module, regexes: Sequence[str], key: str) -> dict[str, torch.nn.Parameter]:
     """The parameters that the regexes under the config key `key` name. It is a mistake if they name none."""
     parameters = dict(model.named_parameters())
-    matching = {name: parameter for name, parameter in parameters.items() if matches_any(regexes, name)}
-    if regexes and not matching:
-        raise ConfigurationError(f"{key} matches no parameter.\n{suggest(regexes[0], parameters, 'parameters', 10)}")
-    return matching
+    if regexes:
+        check_regexes(regexes, parameters, key)
+    return {name: parameter for name, parameter in parameters.items() if matches_any(regexes, name)}
 
 
 def enter_training_mode(model: torch.nn.Module) -> None:

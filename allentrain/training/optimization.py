@@ -8,14 +8,17 @@ from typing import Annotated, Any
 import torch
 
 from allentrain.common import FromParams, Lazy, Supplies
-from allentrain.common.checks import AllentrainError, ConfigurationError, check_positive, suggest
+from allentrain.common.checks import AllentrainError, ConfigurationError, check_positive
 from allentrain.common.lazy import built
 from allentrain.common.util import matches_any
 from allentrain.training.engines import Engine
+from allentrain.training.freezing import check_regexes
 from allentrain.training.learning_rate_schedulers import LearningRateScheduler
 from allentrain.training.momentum_schedulers import MomentumScheduler
 from allentrain.training.optimizers import ModelParameters, Optimizer
+from allentrain.training.optimizers.parameter_groups import Selection
 from allentrain.training.scheduler import SUPPLIED, Lengths, Scheduler
+from allentrain.training.schedules import Schedules
 
 OptimizerArgument = Annotated[Lazy[Optimizer], Supplies("model_parameters")] | torch.optim.Optimizer
 LearningRateArgument = Annotated[Lazy[LearningRateScheduler], Supplies(*SUPPLIED)] | Scheduler | None
@@ -48,15 +51,6 @@ class Counts:
     applied_in_epoch: int = 0
     skipped_in_epoch: int = 0
     last_fault: str = ""
-    epochs: int = 0
-
-
-@dataclass
-class Origin:
-    """The counts at which the schedules started: 0, unless they were reset."""
-
-    epochs: int = 0
-    applied: int = 0
 
 
 @dataclass
@@ -104,41 +98,39 @@ class Optimization(FromParams):
     ) -> None:
         # In AllenNLP's configs, a grad_norm of true asks only that the norm be reported, as it always is here.
         self._max_norm = None if isinstance(grad_norm, bool) else grad_norm
-        self._norm_type = float(grad_norm_type)
+        self._norm_type = _as_norm_type(grad_norm_type)
         self._max_value = grad_clipping
         self._noise = gradient_noise
         self._engine = engine
         check_positive(grad_norm=self._max_norm, grad_norm_type=self._norm_type, grad_clipping=grad_clipping)
 
+        in_model = dict(engine.model.named_parameters())
+        if parameters is not None:
+            check_regexes(parameters, in_model, "parameters")
         chosen = [each for each in model_parameters if parameters is None or matches_any(parameters, each[0])]
         if not chosen:
-            hint = suggest(parameters[0], dict(model_parameters), "trainable parameters", 10) if parameters else ""
-            raise ConfigurationError(f"There is no trainable parameter to optimize. {hint}".strip())
-        self.optimizer: torch.optim.Optimizer = built(optimizer or Lazy(Optimizer), model_parameters=chosen)
-        owned = {id(parameter) for group in self.optimizer.param_groups for parameter in group["params"]}
-        self.parameters = {name: parameter for name, parameter in chosen if id(parameter) in owned}
-        self._configured = [_settings(group) for group in self.optimizer.param_groups]
-        schedules: dict[str, Any] = {"learning_rate": learning_rate_scheduler, "momentum": momentum_scheduler}
-        self._schedules = {name: each for name, each in schedules.items() if each}
-        self._lengths = Lengths(**lengths()) if self._schedules else Lengths()
+            raise ConfigurationError("There is nothing to optimize: every parameter is frozen, or there are none.")
+        self.optimizer: torch.optim.Optimizer = built(
+            optimizer or Lazy(Optimizer), model_parameters=Selection(chosen, among=in_model)
+        )
+        owned = {parameter for group in self.optimizer.param_groups for parameter in group["params"]}
+        self.parameters = {name: parameter for name, parameter in in_model.items() if parameter in owned}
+        if len(self.parameters) < len(owned):
+            raise ConfigurationError(
+                "The optimizer has a parameter that is not the model's, and so would not be saved. Add it to the model."
+            )
+        given: dict[str, Any] = {
+            "learning_rate_scheduler": learning_rate_scheduler,
+            "momentum_scheduler": momentum_scheduler,
+        }
+        wanted = {name: each for name, each in given.items() if each is not None}
+        self.schedules = Schedules(self.optimizer, self.parameters, wanted, Lengths(**(lengths() if wanted else {})))
         self.loss_scale = LossScale() if engine.needs_loss_scale else None
         self.counts = Counts()
-        self._build_schedulers(Origin())
-
-    def _build_schedulers(self, origin: Origin) -> None:
-        """Fits them to what is left of the run at `origin`."""
-        self._origin = origin
-        lengths = self._lengths.after(origin.epochs, origin.applied).as_arguments()
-        self.schedulers: dict[str, Scheduler] = {
-            name: built(each, optimizer=self.optimizer, **lengths) for name, each in self._schedules.items()
-        }
-        for scheduler in self.schedulers.values():
-            scheduler.step_batch(1)
 
     def start(self) -> None:
         """Called when training starts or resumes, and so after the model is wrapped and any checkpoint is loaded."""
-        for scheduler in self.schedulers.values():
-            scheduler.start()
+        self.schedules.freeze()
 
     @property
     def learning_rates(self) -> list[float]:
@@ -151,8 +143,8 @@ class Optimization(FromParams):
     def gradient_norm(self) -> float:
         return self._engine.gradient_norm(self, self._norm_type)
 
-    def apply(self, norm: float, seed: int) -> None:
-        """Clips, adds noise, steps the optimizer, and has the schedules set the next update's values."""
+    def apply(self, norm: float, seed: int) -> list[float]:
+        """Clips, adds noise, moves the schedules on, and steps the optimizer. Gives the learning rates that it used."""
         self._check_layouts()
         if self._max_norm is not None and norm > self._max_norm:
             self.rescale(self._max_norm / (norm + 1e-6))
@@ -160,13 +152,13 @@ class Optimization(FromParams):
             for gradient in self._engine.gradients(self):
                 gradient.clamp_(-self._max_value, self._max_value)
         if self._noise is not None:
-            self._engine.add_noise(self, self._noise.deviation(self.counts.applied - self._origin.applied), seed)
+            self._engine.add_noise(self, self._noise.deviation(self.counts.applied), seed)
+        self.schedules.before_update()
         self._engine.step(self)
         self.counts.applied += 1
         self.counts.applied_in_epoch += 1
         self.counts.skipped_in_a_row = 0
-        for scheduler in self.schedulers.values():
-            scheduler.step_batch(self.counts.applied - self._origin.applied + 1)
+        return self.learning_rates
 
     def _check_layouts(self) -> None:
         if not isinstance(self.optimizer, Optimizer):
@@ -196,26 +188,21 @@ class Optimization(FromParams):
 
     def next_epoch(self) -> None:
         """Called after each whole epoch."""
-        self.counts.epochs += 1
-        for scheduler in self.schedulers.values():
-            scheduler.step_epoch()
+        self.schedules.after_epoch()
 
     def _diverged(self, which: str) -> TrainingDiverged:
         return TrainingDiverged(
             f"{which} skipped, the last because {self.counts.last_fault}.\n"
-            "Try a lower learning rate or grad_norm, and look for a division by zero or a log of zero."
+            "Try a lower learning rate or clipping by grad_norm, and look for a division by zero or a log of zero."
         )
 
     def after_validation(self, score: float | None, has_trained: bool) -> None:
-        for scheduler in self.schedulers.values():
-            if has_trained or scheduler.watches_metric:
-                scheduler.step(score)
+        self.schedules.after_validation(score, has_trained)
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "optimizer": self._engine.optimizer_state(self),
-            "schedulers": {name: scheduler.state_dict() for name, scheduler in self.schedulers.items()},
-            "origin": asdict(self._origin),
+            "schedules": self.schedules.state_dict(),
             "counts": asdict(self.counts),
             "loss_scale": self.loss_scale and asdict(self.loss_scale),
         }
@@ -223,29 +210,14 @@ class Optimization(FromParams):
     def load_state_dict(self, state: dict[str, Any], reset: Collection[str] = ()) -> None:
         """A reset optimizer starts afresh at the schedules' position. Reset schedules span what is left of the run."""
         self.counts = Counts(**state["counts"])
-        if self.loss_scale and state["loss_scale"]:
+        if self.loss_scale and state["loss_scale"] and "loss_scale" not in reset:
             self.loss_scale = LossScale(**state["loss_scale"])
-        if "schedules" in reset:
-            if "optimizer" not in reset:
-                self._engine.load_optimizer_state(self, state["optimizer"])
-            self._restart_schedulers(Origin(self.counts.epochs, self.counts.applied))
-            return
-        if (origin := Origin(**state["origin"])) != self._origin:
-            self._restart_schedulers(origin)
         if "optimizer" not in reset:
             self._engine.load_optimizer_state(self, state["optimizer"])
-        if self.schedulers.keys() != state["schedulers"].keys():
-            raise ConfigurationError("A schedule was added or removed since the checkpoint. Add --reset schedules.")
-        for name, scheduler in self.schedulers.items():
-            scheduler.load_state_dict(state["schedulers"][name])
-
-    def _restart_schedulers(self, origin: Origin) -> None:
-        for group, configured in zip(self.optimizer.param_groups, self._configured, strict=True):
-            for key in _settings(group):
-                del group[key]
-            group.update(configured)
-        self._build_schedulers(origin)
+        self.schedules.load_state_dict(state["schedules"], reset="schedules" in reset)
 
 
-def _settings(group: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in group.items() if key != "params"}
+def _as_norm_type(value: float | str) -> float:
+    if isinstance(value, str) and value != "inf":
+        raise ConfigurationError(f'grad_norm_type must be a number or "inf", not {value!r}.')
+    return float(value)

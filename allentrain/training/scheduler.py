@@ -51,6 +51,13 @@ def known(name: str, length: int | None) -> int:
     return length
 
 
+def in_proportion(values: Sequence[float], old_bases: Sequence[float], bases: Sequence[float]) -> list[float]:
+    """Saved values, for an optimizer that may since have been reset to other rates."""
+    if len(bases) != len(old_bases):
+        raise ConfigurationError("The optimizer's parameter groups have changed. Add --reset optimizer schedules.")
+    return [value * (new / old) if old else value for value, old, new in zip(values, old_bases, bases, strict=True)]
+
+
 class Scheduler:
     """Sets one field of each parameter group. A subclass gives `get_values`, which is asked after each validation.
 
@@ -81,8 +88,9 @@ class Scheduler:
         for group, value in zip(self.optimizer.param_groups, values, strict=True):
             group[self.param_group_field] = float(value)
 
-    def start(self) -> None:
-        """Called when training starts or resumes. Only from now on may parameters be frozen."""
+    def frozen_groups(self) -> Sequence[int]:
+        """The indices of the parameter groups that are not to train in this epoch."""
+        return ()
 
     def step(self, metric: float | None = None) -> None:
         """Called after each validation with its score, of which higher is better; with no data for it, with none."""
@@ -91,7 +99,7 @@ class Scheduler:
         self.set_values(self.get_values())
 
     def step_batch(self, batch_num_total: int | None = None) -> None:
-        """Called once ahead of each applied update with its number, from 1."""
+        """Called just before each applied update with its number, from 1."""
 
     def step_epoch(self) -> None:
         """Called after each whole epoch."""
@@ -105,9 +113,7 @@ class Scheduler:
         attributes = dict(state_dict)
         values, bases = attributes.pop("current_values"), attributes.pop("base_values")
         vars(self).update(attributes)
-        if len(values) == len(self.base_values):  # In proportion, as the optimizer may have been reset to a new rate.
-            groups = zip(values, bases, self.base_values, strict=True)
-            self.set_values([value * (new / old) if old else value for value, old, new in groups])
+        self.set_values(in_proportion(values, bases, self.base_values))
 
 
 class Curve(Scheduler):

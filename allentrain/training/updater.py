@@ -73,7 +73,10 @@ class Updater:
         modules = engine.model.modules()
         self._statistics = [each for module in modules if isinstance(module, _NormBase) for each in module.buffers()]
         owners = [id(each) for optimization in optimizations.values() for each in optimization.parameters.values()]
-        self._sets_overlap = len(set(owners)) < len(owners)
+        owned = set(owners)
+        self._sets_overlap = len(owned) < len(owners)
+        frozen = {name: each for name, each in engine.model.named_parameters() if not each.requires_grad}
+        self._left_out = {name: each for name, each in frozen.items() if id(each) not in owned}
 
     def update(
         self,
@@ -96,6 +99,7 @@ class Updater:
             self._stopwatch.lap("backward")
         if not group:
             self._engine.differentiate(lambda: None, sync=True)
+        self._check_none_thawed()
         is_sum = self._add_up(update, using)
         if update.weight:
             chosen = {name: self._optimizations[name] for name in update.optimizers}
@@ -111,6 +115,14 @@ class Updater:
 
     def clear_gradients(self) -> None:
         self._engine.clear_gradients()
+
+    def _check_none_thawed(self) -> None:
+        for name, parameter in self._left_out.items():
+            if parameter.requires_grad and parameter.grad is not None:
+                raise ConfigurationError(
+                    f"{name} has been unfrozen, but it was frozen when the optimizers were built, so none has it.\n"
+                    "Leave it trainable in the model, and freeze it in a callback's on_start."
+                )
 
     def _share(
         self, objective: Objective, batch: TensorDict, instances: int, using: str | None, losses: list[Loss]
@@ -183,7 +195,7 @@ class Updater:
         update.applied = all(map(math.isfinite, [update.loss, *update.grad_norms.values()]))
         if update.applied:
             for name, optimization in chosen.items():
-                optimization.apply(update.grad_norms[name], derive_seed(seed, name))
+                update.learning_rates[name] = optimization.apply(update.grad_norms[name], derive_seed(seed, name))
             if loss_scale:
                 loss_scale.record_success()
         elif math.isfinite(update.loss) and loss_scale and loss_scale.back_off():

@@ -1,5 +1,6 @@
 """Several schedules, one after another."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from torch.optim import Optimizer
@@ -7,12 +8,16 @@ from torch.optim import Optimizer
 from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import ConfigurationError
 from allentrain.training.learning_rate_schedulers.learning_rate_scheduler import LearningRateScheduler
-from allentrain.training.scheduler import SUPPLIED, Lengths
+from allentrain.training.learning_rate_schedulers.per_update import ConstantLearningRateScheduler
+from allentrain.training.scheduler import SUPPLIED, Lengths, in_proportion
 
 
 @LearningRateScheduler.register("combined")
 class CombinedLearningRateScheduler(LearningRateScheduler):
-    """`schedulers` lists `[epochs, schedule]`. Each is fitted to its own epochs; after the last, the rate stays."""
+    """`schedulers` lists `[epochs, schedule]`. Each is fitted to its own epochs; after the last, the rate stays.
+
+    A phase starts from the rate of the update before it or, if that was 0, from the optimizer's own.
+    """
 
     def __init__(
         self,
@@ -25,62 +30,63 @@ class CombinedLearningRateScheduler(LearningRateScheduler):
             raise ConfigurationError("schedulers must be a list of [epochs, schedule], each of at least one epoch.")
         super().__init__(optimizer, last_epoch)
         self._phases, self._steps_per_epoch = schedulers, num_steps_per_epoch
-        # Building them all now finds a mistake in a late one before training starts.
-        self.watches_metric = any([self._build(index).watches_metric for index in range(len(schedulers))])  # noqa: C419
-        self._restart()
+        self._last_used = self.base_values
+        for phase in reversed(range(len(schedulers))):  # So that a mistake in a late one is found before training.
+            self._begin(phase, self.base_values)
+            self.watches_metric |= self.current_scheduler.watches_metric
         for _ in range(last_epoch + 1):
             self.step_epoch()
 
-    def _build(self, index: int) -> LearningRateScheduler:
-        epochs, schedule = self._phases[index]
-        lengths = Lengths(epochs, self._steps_per_epoch, self._steps_per_epoch and epochs * self._steps_per_epoch)
-        return schedule.construct(optimizer=self.optimizer, **lengths.as_arguments())
-
-    def _restart(self) -> None:
-        self.set_values(self.base_values)
-        self._begun = [self._build(0)]
-        self._epochs = self._updates = 0  # Both within the current phase.
-
-    @property
-    def current_scheduler(self) -> LearningRateScheduler | None:
-        return self._begun[-1] if self._epochs < self._phases[len(self._begun) - 1][0] else None
+    def _begin(self, phase: int, rates: list[float]) -> None:
+        self._phase, self._first_rates = phase, rates
+        self._epochs = self._updates = 0  # Both within the phase.
+        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
+            group["lr"] = group["initial_lr"] = rate
+        self.current_scheduler: LearningRateScheduler = ConstantLearningRateScheduler(self.optimizer)
+        if phase < len(self._phases):
+            epochs, schedule = self._phases[phase]
+            lengths = Lengths(epochs, self._steps_per_epoch, self._steps_per_epoch and epochs * self._steps_per_epoch)
+            self.current_scheduler = schedule.construct(optimizer=self.optimizer, **lengths.as_arguments())
 
     def get_values(self) -> list[float]:
         return self.current_values()
 
-    def start(self) -> None:
-        if current := self.current_scheduler:
-            current.start()
+    def frozen_groups(self) -> Sequence[int]:
+        return self.current_scheduler.frozen_groups()
 
     def step(self, metric: float | None = None) -> None:
-        current = self.current_scheduler
         # A validation before the phase's first update is only a baseline.
-        if current and (current.watches_metric or self._updates != 1):
-            current.step(metric)
+        if self._updates or self.current_scheduler.watches_metric:
+            self.current_scheduler.step(metric)
 
     def step_batch(self, batch_num_total: int | None = None) -> None:
-        if current := self.current_scheduler:
-            self._updates += 1
-            current.step_batch(self._updates)
+        self._updates += 1
+        self.current_scheduler.step_batch(self._updates)
+        self._last_used = self.current_values()
 
     def step_epoch(self) -> None:
-        if current := self.current_scheduler:
-            current.step_epoch()
-            self._epochs += 1
-        if not self.current_scheduler and len(self._begun) < len(self._phases):
-            self._begun.append(self._build(len(self._begun)))
-            self._epochs = self._updates = 0
-            self.step_batch()
-            self.start()
+        self._epochs += 1
+        self.current_scheduler.step_epoch()
+        if self._phase < len(self._phases) and self._epochs == self._phases[self._phase][0]:
+            rates = self._last_used
+            if self._phase + 1 < len(self._phases):
+                rates = [rate or base for rate, base in zip(rates, self.base_values, strict=True)]
+            self._begin(self._phase + 1, rates)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"epochs": self._epochs, "updates": self._updates, "phases": [each.state_dict() for each in self._begun]}
+        return {
+            "position": (self._phase, self._epochs, self._updates),
+            "base_values": self.base_values,
+            "first_rates": self._first_rates,
+            "last_used": self._last_used,
+            "current": self.current_scheduler.state_dict(),
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        # A phase may carry on from the rate that the one before it left, so all are gone through again.
-        self._restart()
-        for index, state in enumerate(state_dict["phases"]):
-            if index:
-                self._begun.append(self._build(index))
-            self._begun[-1].load_state_dict(state)
-        self._epochs, self._updates = state_dict["epochs"], state_dict["updates"]
+        first_rates, self._last_used = (
+            in_proportion(state_dict[name], state_dict["base_values"], self.base_values)
+            for name in ("first_rates", "last_used")
+        )
+        self._begin(state_dict["position"][0], first_rates)
+        _, self._epochs, self._updates = state_dict["position"]
+        self.current_scheduler.load_state_dict(state_dict["current"])

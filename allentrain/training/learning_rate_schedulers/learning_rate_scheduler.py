@@ -25,7 +25,7 @@ class PerUpdateScheduler(Curve, LearningRateScheduler):
 
     @property
     def update(self) -> int:
-        """The number of the coming update, from 1."""
+        """The number of the update that the rate is for, from 1."""
         return max(1, self.updates) + self.last_epoch + 1
 
     def step(self, metric: float | None = None) -> None:

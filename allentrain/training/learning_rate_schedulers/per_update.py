@@ -44,7 +44,7 @@ class PolynomialDecay(PerUpdateScheduler):
         num_epochs: int | None = None,
         num_steps_per_epoch: int | None = None,
         power: float = 1.0,
-        warmup_steps: int = 0,
+        warmup_steps: float = 0,
         end_learning_rate: float = 0.0,
         last_epoch: int = -1,
         lengths: Lengths | None = None,
@@ -52,7 +52,8 @@ class PolynomialDecay(PerUpdateScheduler):
         _check_not_negative(power=power, warmup_steps=warmup_steps, end_learning_rate=end_learning_rate)
         super().__init__(optimizer, last_epoch)
         self.total_steps = (lengths or Lengths()).total(num_epochs, num_steps_per_epoch)
-        self.power, self.warmup_steps, self.end_learning_rate = power, warmup_steps, end_learning_rate
+        self.warmup_steps = _in_updates(warmup_steps, self.total_steps)
+        self.power, self.end_learning_rate = power, end_learning_rate
 
     def value(self, base: float) -> float:
         if self.update < self.warmup_steps:
@@ -72,7 +73,7 @@ class LinearWithWarmup(PolynomialDecay):
         optimizer: Optimizer,
         num_epochs: int | None = None,
         num_steps_per_epoch: int | None = None,
-        warmup_steps: int = 100,
+        warmup_steps: float = 100,
         last_epoch: int = -1,
         lengths: Lengths | None = None,
     ) -> None:
@@ -105,14 +106,15 @@ class CosineWithWarmupLearningRateScheduler(ConstantWithWarmupLearningRateSchedu
     def __init__(
         self,
         optimizer: Optimizer,
-        num_warmup_steps: int,
+        num_warmup_steps: float,
         num_training_steps: int | None = None,
         num_cycles: float = 0.5,
         last_epoch: int = -1,
     ) -> None:
         check_positive(num_cycles=num_cycles)
-        super().__init__(optimizer, num_warmup_steps, last_epoch)
-        self.decay_steps = max(1, known("num_training_steps", num_training_steps) - num_warmup_steps)
+        total = known("num_training_steps", num_training_steps)
+        super().__init__(optimizer, _in_updates(num_warmup_steps, total), last_epoch)
+        self.decay_steps = max(1, total - self.num_warmup_steps)
         self.num_cycles = num_cycles
 
     def _after_warmup(self, steps: int) -> float:
@@ -126,7 +128,7 @@ class CosineHardRestartsWithWarmupLearningRateScheduler(CosineWithWarmupLearning
     def __init__(
         self,
         optimizer: Optimizer,
-        num_warmup_steps: int,
+        num_warmup_steps: float,
         num_training_steps: int | None = None,
         num_cycles: int = 1,
         last_epoch: int = -1,
@@ -140,6 +142,11 @@ class CosineHardRestartsWithWarmupLearningRateScheduler(CosineWithWarmupLearning
 def cosine_descent(fraction: float) -> float:
     """From 1 at the fraction 0, to 0 at the fraction 1."""
     return (1 + math.cos(math.pi * fraction)) / 2
+
+
+def _in_updates(warmup: float, total: int) -> int:
+    """A warm-up below 1 is a fraction of all the updates."""
+    return round(warmup * total if 0 < warmup < 1 else warmup)
 
 
 def _check_not_negative(**values: float) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal
 
-import torch
 from torch.optim import Optimizer, lr_scheduler
 
 from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.training import optimizers
 from allentrain.training.learning_rate_schedulers.learning_rate_scheduler import LearningRateScheduler
 from allentrain.training.learning_rate_schedulers.per_update import cosine_descent
 from allentrain.training.scheduler import Curve
@@ -45,6 +45,11 @@ class CosineWithRestarts(Curve, LearningRateScheduler):
         return self.eta_min + (base * self.eta_mul**cycle - self.eta_min) * cosine_descent(done / length)
 
 
+class _StandIn(optimizers.Optimizer):
+    def step(self, closure: Any = None) -> Any:
+        pass
+
+
 class _TorchScheduler(LearningRateScheduler):
     """Runs one of torch's schedules on a stand-in optimizer.
 
@@ -58,7 +63,7 @@ class _TorchScheduler(LearningRateScheduler):
         self._replay([None] * (last_epoch + 1))
 
     def _replay(self, scores: Sequence[float | None]) -> None:
-        stand_in = torch.optim.SGD([{"params": [], "lr": rate} for rate in self._first_values])
+        stand_in = _StandIn([{"params": [], "lr": rate} for rate in self._first_values], {"lr": 0.0})
         self._schedule, self._scores = self._build(stand_in), list(scores)
         stand_in.step()  # Or torch warns that the first value is passed over.
         for score in scores:

@@ -17,9 +17,11 @@ class SlantedTriangular(PerUpdateScheduler):
     The optimizer's parameter groups are the layers, from the bottom up. With `discriminative_fine_tuning` each has
     `decay_factor` times the rate of the one above. With `gradual_unfreezing` the first epoch trains the top one alone
     and each epoch adds one; an epoch with frozen layers has a triangle to itself.
+
+    A `num_steps_per_epoch` from the config is taken as a guess, which the real count replaces after the first epoch.
     """
 
-    position = ("updates", "epochs", "triangle_start")
+    position = ("updates", "epochs", "epoch_start", "triangle_start")
 
     def __init__(
         self,
@@ -39,9 +41,11 @@ class SlantedTriangular(PerUpdateScheduler):
             raise ConfigurationError(f"cut_frac must be at least 0 and below 1, not {cut_frac}.")
         super().__init__(optimizer, last_epoch)
         self.cut_frac, self.ratio = cut_frac, ratio
-        self.total_steps = (lengths or Lengths()).total(num_epochs, num_steps_per_epoch)
+        lengths = lengths or Lengths()
+        self.total_steps = lengths.total(num_epochs, num_steps_per_epoch)
+        self._guessed_epochs = num_epochs if num_steps_per_epoch != lengths.num_steps_per_epoch else None
         self.steps_per_epoch = known("num_steps_per_epoch", num_steps_per_epoch) if gradual_unfreezing else 0
-        self.epochs = self.triangle_start = 0
+        self.epochs = self.epoch_start = self.triangle_start = 0
         layers = [index for index, group in enumerate(optimizer.param_groups) if group["params"]]
         if (gradual_unfreezing or discriminative_fine_tuning) and len(layers) < 2:
             raise ConfigurationError(
@@ -50,27 +54,23 @@ class SlantedTriangular(PerUpdateScheduler):
             )
         for depth, index in enumerate(reversed(layers) if discriminative_fine_tuning else ()):
             self.base_values[index] *= decay_factor**depth
-        # From the top down. What is frozen already, by the option requires_grad, stays so.
-        self._lower_layers = [
-            [parameter for parameter in optimizer.param_groups[index]["params"] if parameter.requires_grad]
-            for index in (reversed(layers[:-1]) if gradual_unfreezing else ())
-        ]
+        self._lower_layers = layers[:-1] if gradual_unfreezing else []
 
     def value(self, base: float) -> float:
-        has_frozen_layers = self.epochs < len(self._lower_layers)
-        length = max(1, self.steps_per_epoch if has_frozen_layers else self.total_steps - self.triangle_start)
+        per_epoch, total = self.steps_per_epoch, self.total_steps
+        if self._guessed_epochs and self.epochs:
+            per_epoch = self.epoch_start // self.epochs
+            total = per_epoch * self._guessed_epochs
+        length = max(1, per_epoch if self.frozen_groups() else total - self.triangle_start)
         done, cut = min(self.update - self.triangle_start, length), int(length * self.cut_frac)
         height = done / cut if done < cut else (length - done) / (length - cut)
         return base * (1 + height * (self.ratio - 1)) / self.ratio
 
-    def start(self) -> None:
-        for depth, layer in enumerate(self._lower_layers):
-            for parameter in layer:
-                parameter.requires_grad_(depth < self.epochs)
+    def frozen_groups(self) -> list[int]:
+        return self._lower_layers[: max(0, len(self._lower_layers) - self.epochs)]
 
     def step_epoch(self) -> None:
+        self.epoch_start = self.updates
+        if self.frozen_groups():
+            self.triangle_start = self.updates
         self.epochs += 1
-        if self.epochs <= len(self._lower_layers):
-            self.triangle_start = self.update - 1
-            self.set_values(self.get_values())
-            self.start()

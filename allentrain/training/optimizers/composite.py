@@ -14,9 +14,12 @@ from allentrain.training.optimizers.optimizer import Optimizer, can_fuse
 from allentrain.training.optimizers.parameter_groups import (
     ModelParameters,
     ParameterGroups,
+    Selection,
     check_options,
+    known_names,
     make_parameter_groups,
 )
+from allentrain.training.optimizers.standard import AdamOptimizer, SparseAdamOptimizer
 
 Group = dict[str, Any]
 
@@ -50,8 +53,8 @@ class DenseSparseAdam(_Composite):
     ) -> None:
         defaults = {"lr": lr, "betas": betas, "eps": eps, "fused": can_fuse(model_parameters)}
         super().__init__(make_parameter_groups(model_parameters, parameter_groups), defaults)
-        self._dense = torch.optim.Adam([{"params": []}], lr, betas, eps)
-        self._sparse = torch.optim.SparseAdam([{"params": []}], betas=betas)
+        self._dense = AdamOptimizer([], lr=lr, betas=betas, eps=eps)
+        self._sparse = SparseAdamOptimizer([])
 
     def _shares(self) -> Iterator[tuple[torch.optim.Optimizer, list[Group]]]:
         for optimizer, is_sparse in ((self._dense, False), (self._sparse, True)):
@@ -71,8 +74,9 @@ class MultiOptimizer(_Composite):
         optimizers: dict[str, Annotated[Lazy[Optimizer], Supplies("model_parameters")]],
         parameter_groups: ParameterGroups,
     ) -> None:
-        wanted = [group for group in make_parameter_groups(model_parameters, parameter_groups) if group["params"]]
-        owners = {id(p): group.setdefault("optimizer_name", "default") for group in wanted for p in group["params"]}
+        wanted = make_parameter_groups(model_parameters, parameter_groups)
+        used = [group.setdefault("optimizer_name", "default") for group in wanted]
+        owners = {id(parameter): group["optimizer_name"] for group in wanted for parameter in group["params"]}
         for name, parameter in model_parameters:
             if (owner := owners[id(parameter)]) not in optimizers:
                 hint = suggest(owner, optimizers, "optimizers")
@@ -80,10 +84,12 @@ class MultiOptimizer(_Composite):
         self.optimizers: dict[str, Optimizer] = {}
         for name, optimizer in optimizers.items():
             if chosen := [each for each in model_parameters if owners[id(each[1])] == name]:
-                self.optimizers[name] = optimizer.construct(model_parameters=chosen)
-            elif name != "default":
+                self.optimizers[name] = optimizer.construct(
+                    model_parameters=Selection(chosen, known_names(model_parameters))
+                )
+            elif name not in used:
                 raise ConfigurationError(f"No parameter group has the optimizer_name {name!r}.")
-        super().__init__([part for group in wanted for part in self._complete(group)], {})
+        super().__init__([part for group in wanted if group["params"] for part in self._complete(group)], {})
         for inner in self.optimizers.values():
             self.state.update(inner.state)
 
@@ -96,7 +102,7 @@ class MultiOptimizer(_Composite):
                 yield inner | group | {"params": parameters}
 
     def add_param_group(self, param_group: Group) -> None:
-        torch.optim.Optimizer.add_param_group(self, param_group)
+        self.param_groups.append(param_group)  # Its own optimizer has checked it.
 
     def accepts(self, group: Group, is_sparse: bool) -> bool:
         return self.optimizers[group["optimizer_name"]].accepts(group, is_sparse)

@@ -77,7 +77,7 @@ class HuggingfaceAdafactor(DenseOptimizer):
             if group["warmup_init"] and not group["relative_step"]:
                 raise ConfigurationError("warmup_init needs relative_step.")
             if group["lr"] is None:
-                group["lr"] = _rate(group, 1) or 0.0
+                group["lr"] = 0.0
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -104,14 +104,13 @@ class HuggingfaceAdafactor(DenseOptimizer):
             change = gradient * (rows / rows.mean(-2, keepdim=True)).rsqrt() * columns.rsqrt()
         else:
             change = gradient * average("squares", squares, weight).rsqrt()
-        rate = _rate(group, step)
+        rate = group["lr"] = _rate(group, step)
         if group["scale_parameter"]:
             rate = rate * _root_mean_square(parameter).clamp(min=group["eps"][1])
         change *= rate / (_root_mean_square(change) / group["clip_threshold"]).clamp(min=1)
         if group["beta1"] is not None:
             change = average("momentum", change, 1 - group["beta1"])
         parameter.mul_(1 - group["weight_decay"] * rate).sub_(change)
-        group["lr"] = _rate(group, step + 1)  # For the logs.
 
 
 def _rate(group: dict[str, Any], step: int) -> Any:

@@ -1,6 +1,6 @@
 """Sorts named parameters into torch's parameter groups, by regular expressions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -8,11 +8,24 @@ import torch
 
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.util import matches_any
+from allentrain.training.freezing import check_regexes
 
 ModelParameters = list[tuple[str, torch.nn.Parameter]]
 ParameterGroups = Sequence[tuple[list[str], dict[str, Any]]]
 
 _BOOKKEEPING = {"params", "param_names", "initial_lr"}
+
+
+class Selection(ModelParameters):
+    """Some of a model's parameters. A regex that matches only the others, such as frozen ones, is not a mistake."""
+
+    def __init__(self, parameters: ModelParameters, among: Collection[str]) -> None:
+        super().__init__(parameters)
+        self.among = among
+
+
+def known_names(parameters: ModelParameters) -> Collection[str]:
+    return parameters.among if isinstance(parameters, Selection) else [name for name, _ in parameters]
 
 
 def make_parameter_groups(
@@ -27,13 +40,13 @@ def make_parameter_groups(
     for name, parameter in model_parameters:
         matching = [index for index, (regexes, _) in enumerate(groups) if matches_any(regexes, name)]
         if len(matching) > 1:
-            raise ConfigurationError(f"{name} matches parameter_groups {matching[0]} and {matching[1]}.")
+            first, second = (groups[index][0] for index in matching[:2])
+            raise ConfigurationError(f"{name} matches both {first} and {second}, but can be in one group only.")
         result[matching[0] if matching else -1]["params"].append(parameter)
     for (regexes, _), group in zip(groups, result, strict=False):
-        if not group["params"]:
-            hint = suggest(regexes[0] if regexes else "", dict(model_parameters), "trainable parameters", most=10)
-            raise ConfigurationError(f"The parameter group {regexes} matches no parameter.\n{hint}")
-        if not group.pop("requires_grad", True):
+        check_regexes(regexes, known_names(model_parameters), "parameter_groups")
+        check_options({"requires_grad": group.setdefault("requires_grad", True)}, {"requires_grad": True})
+        if not group.pop("requires_grad"):
             for parameter in group["params"]:
                 parameter.requires_grad_(False)
     return result

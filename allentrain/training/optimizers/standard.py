@@ -4,13 +4,29 @@ from typing import Any
 
 import torch
 
-from allentrain.training.optimizers.optimizer import DenseOptimizer, Optimizer, can_fuse
+from allentrain.training.optimizers.optimizer import DenseOptimizer, Optimizer, can_fuse, is_fusable
 from allentrain.training.optimizers.parameter_groups import ModelParameters, ParameterGroups, make_parameter_groups
 
 
-class _SparseUnlessDecaying(Optimizer):
+class _SparseOrFused(Optimizer):
+    """Takes sparse gradients, which a fused kernel does not. So each step decides whether to use that kernel."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.register_step_pre_hook(_choose_kernels)
+
     def accepts(self, group: dict[str, Any], is_sparse: bool) -> bool:
         return not (is_sparse and group["weight_decay"])
+
+    def fuses(self, parameter: torch.Tensor) -> bool:
+        return parameter.is_cpu
+
+
+def _choose_kernels(optimizer: Any, *_: Any) -> None:
+    for group in optimizer.param_groups:
+        moving = [each for each in group["params"] if each.grad is not None]
+        is_plain = all(type(each.grad) is torch.Tensor and not each.grad.is_sparse for each in moving)
+        group["fused"] = (is_plain and all(optimizer.fuses(each) and is_fusable(each) for each in moving)) or None
 
 
 @Optimizer.register("adam")
@@ -80,7 +96,7 @@ class AdamaxOptimizer(DenseOptimizer, torch.optim.Adamax):
 
 
 @Optimizer.register("adagrad")
-class AdagradOptimizer(_SparseUnlessDecaying, torch.optim.Adagrad):
+class AdagradOptimizer(_SparseOrFused, torch.optim.Adagrad):
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -92,7 +108,7 @@ class AdagradOptimizer(_SparseUnlessDecaying, torch.optim.Adagrad):
         eps: float = 1e-10,
     ) -> None:
         groups = make_parameter_groups(model_parameters, parameter_groups)
-        torch.optim.Adagrad.__init__(self, groups, lr, lr_decay, weight_decay, initial_accumulator_value, eps)
+        super().__init__(groups, lr, lr_decay, weight_decay, initial_accumulator_value, eps)
 
 
 @Optimizer.register("adadelta")
@@ -128,7 +144,7 @@ class RmsPropOptimizer(DenseOptimizer, torch.optim.RMSprop):
 
 
 @Optimizer.register("sgd")
-class SgdOptimizer(_SparseUnlessDecaying, torch.optim.SGD):
+class SgdOptimizer(_SparseOrFused, torch.optim.SGD):
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -140,8 +156,11 @@ class SgdOptimizer(_SparseUnlessDecaying, torch.optim.SGD):
         nesterov: bool = False,
     ) -> None:
         groups = make_parameter_groups(model_parameters, parameter_groups)
-        # Not fused: that kernel takes no sparse gradient, nor a parameter that has its first one after the others.
-        torch.optim.SGD.__init__(self, groups, lr, momentum, dampening, weight_decay, nesterov)
+        super().__init__(groups, lr, momentum, dampening, weight_decay, nesterov)
+
+    def fuses(self, parameter: torch.Tensor) -> bool:
+        # The kernel gains only with momentum, and fails if some parameters have had no update yet.
+        return self.state.get(parameter, {}).get("momentum_buffer") is not None
 
 
 @Optimizer.register("averaged_sgd")
