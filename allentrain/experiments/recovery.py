@@ -1,7 +1,6 @@
 """Decides whether a config and its data may continue a saved run."""
 
 import glob
-import hashlib
 import json
 import os
 from collections.abc import Collection, Iterator, Mapping
@@ -12,12 +11,14 @@ from typing import Any
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.file_utils import cached_path, file_digest, split_zip_member
-from allentrain.common.util import sanitize
+from allentrain.common.overrides import flatten
 
-# Keys that cannot change what has already been learnt. Paths are among them, as the data is compared by content.
+# The top-level keys of data paths, whose files are compared by content instead.
+_DATA_KEYS = ["*_data_path", "validation_sets", "test_sets"]
+# Keys that cannot change the meaning of what has been saved.
 _FREE_KEYS = [
-    *("*_data_path", "validation_sets", "test_sets", "evaluate_on_test", "batch_weight_key", "write_predictions"),
-    *("include_in_archive", "distributed"),
+    *("evaluate_on_test", "batch_weight_key", "write_predictions", "include_in_archive", "distributed"),
+    *("validation_data_loader", "trainer.validation_schedule"),
     *(f"trainer.{key}" for key in ("num_epochs", "max_steps", "max_seconds", "min_epochs", "min_steps", "patience")),
     *(f"trainer.{key}" for key in ("callbacks", "enable_default_callbacks", "checkpointer", "max_skipped_updates")),
     *(f"trainer.{key}" for key in ("cuda_device", "compile", "activation_checkpointing", "write_predictions")),
@@ -30,22 +31,28 @@ _FREED_BY_RESET = {
 
 
 def check_config_continues(saved: Params, given: Params, reset: Collection[str]) -> None:
-    old, new = (
-        Params(json.loads(json.dumps(each.params, default=os.fspath))).as_flat_dict() for each in (saved, given)
-    )
+    """Refuses a config that differs in a key that is neither free nor among those being reset."""
+    old, new = _settings(saved), _settings(given)
     free = _FREE_KEYS + [pattern for name in reset for pattern in _FREED_BY_RESET[name]]
     changed = [key for key in sorted(old | new) if old.get(key) != new.get(key) and not _is_among(key, free)]
     if changed:
         lines = [f"{key} was {_show(old, key)}, and is now {_show(new, key)}." for key in changed[:10]]
-        resets = [
-            name for name, patterns in _FREED_BY_RESET.items() if any(_is_among(key, patterns) for key in changed)
-        ]
-        remedy = (
-            f"To take the new settings from here on, add --reset {' '.join(resets)}."
-            if resets
-            else "Undo that, or start a new run."
-        )
+        resets = {_reset_that_frees(key) for key in changed}
+        if "" in resets:
+            remedy = "Undo that, or start a new run."
+        else:
+            remedy = f"To take the new settings from here on, add --reset {' '.join(sorted({*resets, *reset}))}."
         raise ConfigurationError("\n".join(["This config cannot continue the saved run:", *lines, remedy]))
+
+
+def _settings(config: Params) -> JsonDict:
+    """By dotted key, and as they read back from `config.json`."""
+    settings = {key: value for key, value in config.params.items() if not _is_among(key, _DATA_KEYS)}
+    return dict(flatten(json.loads(json.dumps(settings, default=os.fspath))))
+
+
+def _reset_that_frees(key: str) -> str:
+    return next((name for name, patterns in _FREED_BY_RESET.items() if _is_among(key, patterns)), "")
 
 
 def _is_among(key: str, patterns: list[str]) -> bool:
@@ -53,27 +60,43 @@ def _is_among(key: str, patterns: list[str]) -> bool:
 
 
 def _show(config: JsonDict, key: str) -> str:
-    return json.dumps(sanitize(config[key]))[:80] if key in config else "not set"
+    return json.dumps(config[key])[:200] if key in config else "not set"
 
 
-def check_data_continues(saved: Mapping[str, str], given: Mapping[str, str], paths: Mapping[str, Any]) -> None:
+def check_data_continues(saved: Mapping[str, Any], given: Mapping[str, Any], paths: Mapping[str, Any]) -> None:
+    """Compares two sets of `data_digest`s by name. Test data may change, as training never sees it."""
     for name in sorted({*saved, *given}):
         if saved.get(name) != given.get(name) and not name.startswith("test"):
-            if name not in saved or name not in given:
-                change = "was added" if name in given else "was removed"
+            if name in saved and name in given:
+                change = _describe_change(saved[name], paths[name])
             else:
-                change = (
-                    f"({paths[name]}) has changed: its checksum was {saved[name][:12]}, and is now {given[name][:12]}"
-                )
+                change = "was added" if name in given else "was removed"
             raise ConfigurationError(
-                f"The saved run cannot continue, as the {name} data {change}. Restore it, or start a new run."
+                f"The saved run cannot continue, as the {name} data {change}.\nUndo that, or start a new run."
             )
 
 
-def data_digest(data_path: Any) -> str:
-    """A checksum of the content of the files that a data path names, or of the path itself if it names none."""
-    digests = [file_digest(file) for file in _local_files(data_path)]
-    return digests[0] if len(digests) == 1 else hashlib.sha256(json.dumps(digests or data_path).encode()).hexdigest()
+def _describe_change(saved: Any, data_path: Any) -> str:
+    files = sorted(set(_local_files(data_path)))
+    if not files:
+        return f"is not found at {data_path}"
+    changed = [str(file) for file in files if file_digest(file) not in json.dumps(saved)]
+    if not changed:
+        return f"({data_path}) has lost a file, or is arranged differently"
+    return f"has changed: the run started with other content than is now in {', '.join(changed[:5])}"
+
+
+def data_digest(data_path: Any) -> Any:
+    """The data path with each string that names files replaced by their checksums, so that the files may move."""
+    if isinstance(data_path, dict):
+        return {key: data_digest(value) for key, value in data_path.items()}
+    if isinstance(data_path, list):
+        return [data_digest(value) for value in data_path]
+    if not isinstance(data_path, str | os.PathLike):
+        return data_path
+    member = split_zip_member(data_path)[1]
+    digests = " ".join(map(file_digest, _local_files(data_path))) or os.fspath(data_path)
+    return digests if member is None else f"{digests}#{member}"
 
 
 def _local_files(value: Any) -> Iterator[Path]:
@@ -87,4 +110,5 @@ def _local_files(value: Any) -> Iterator[Path]:
             location = cached_path(location)
         location = os.path.expanduser(location)
         for path in map(Path, [location] if os.path.exists(location) else sorted(glob.glob(location))):
-            yield from filter(Path.is_file, sorted(path.rglob("*")) if path.is_dir() else [path])
+            # Editors and file browsers leave hidden files in a folder.
+            yield from filter(Path.is_file, sorted(path.rglob("[!.]*")) if path.is_dir() else [path])

@@ -9,8 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from allentrain.common import JsonDict, Params
-from allentrain.common.checks import ConfigurationError
-from allentrain.common.file_utils import write_atomically
+from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.file_utils import sync, write_atomically
 from allentrain.common.logging import log_to_file
 from allentrain.models.archival import CONFIG_NAME, VOCABULARY_NAME
 
@@ -19,7 +19,12 @@ LOG_NAME = "out.log"
 METRICS_NAME = "metrics.json"
 RECORD_NAME = "run.json"
 _LOCK_NAME = ".lock"
+# Under --force the old run is moved into the first folder, which takes the second name once it holds all of it.
+_REPLACING_NAME = ".replacing"
 _REPLACED_NAME = ".replaced"
+_OUR_SCRATCH = (_LOCK_NAME, _REPLACING_NAME, _REPLACED_NAME, f".{RECORD_NAME}.partial")
+# What disks, file browsers and git put in a folder that its owner thinks of as empty.
+_NOT_OURS = ("lost+found", ".DS_Store", ".gitkeep", ".gitignore")
 
 
 class RunDirectory:
@@ -35,18 +40,25 @@ class RunDirectory:
         if recover and force:
             raise ConfigurationError("Give --recover to continue a run or --force to replace it, not both.")
         # Asked before the lock file is made, so that a folder that is not ours is left untouched.
-        if self.path.is_file() or (self._contents() and not self._holds_a_run()):
+        if self.path.is_file():
+            raise ConfigurationError(f"{self.path} is a file. Give a folder as the run directory.")
+        if self._contents() and not self._holds_a_run():
             raise ConfigurationError(f"{self.path} is not empty, and is not a run directory. Choose another folder.")
         with ExitStack() as stack:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(FileLock(self.path / _LOCK_NAME, timeout=0))
             except Timeout:
-                raise ConfigurationError(f"Another process is training in {self.path}.") from None
+                raise ConfigurationError(
+                    f"Another process is training in {self.path}. Stop it first, or choose another folder."
+                ) from None
             except OSError as error:
                 raise ConfigurationError(f"{self.path} cannot be written: {error.strerror}.") from None
+            if (self.path / _REPLACING_NAME).exists():  # A kill left half a run here, which must not be recovered.
+                self._set_aside()
             if self._contents() and not recover:
-                self._set_old_run_aside(force, inputs)
+                self._check_replaceable(force, inputs)
+                self._set_aside()
             if not self._contents():
                 stack.callback(self._roll_back_unless_committed)
                 self._write_record({})
@@ -54,21 +66,21 @@ class RunDirectory:
             yield
 
     def _contents(self) -> list[Path]:
-        return [
-            path
-            for path in self.path.glob("*")
-            if path.name not in (_LOCK_NAME, _REPLACED_NAME, f".{RECORD_NAME}.partial")
-        ]
+        return [path for path in self.path.glob("*") if path.name not in (*_OUR_SCRATCH, *_NOT_OURS)]
+
+    def _record_last(self) -> list[Path]:
+        """The contents, in an order to take them away in: while the record is there, the folder is known as a run."""
+        return sorted(self._contents(), key=lambda path: path.name == RECORD_NAME)
 
     def _holds_a_run(self) -> bool:
         if all((self.path / name).exists() for name in (CONFIG_NAME, VOCABULARY_NAME, LOG_NAME)):
             return True
         try:
             return "data_sha256" in self.record()
-        except (OSError, ValueError, TypeError):
+        except DataError:
             return False
 
-    def _set_old_run_aside(self, force: bool, inputs: Iterable[Path]) -> None:
+    def _check_replaceable(self, force: bool, inputs: Iterable[Path]) -> None:
         if not force:
             raise ConfigurationError(
                 f"{self.path} already holds a run. Continue it with --recover, or replace it with --force."
@@ -78,42 +90,60 @@ class RunDirectory:
                 raise ConfigurationError(
                     f"--force would delete {path}, which the config reads. Move it out of {self.path}."
                 )
-        aside = self.path / _REPLACED_NAME
-        shutil.rmtree(aside, ignore_errors=True)
-        aside.mkdir()
-        # The record goes last: while it is there, the folder is still known as a run.
-        for path in sorted(self._contents(), key=lambda path: path.name == RECORD_NAME):
+
+    def _set_aside(self) -> None:
+        shutil.rmtree(self.path / _REPLACED_NAME, ignore_errors=True)
+        aside = self.path / _REPLACING_NAME
+        aside.mkdir(exist_ok=True)
+        for path in self._record_last():
             path.rename(aside / path.name)
+        aside.rename(self.path / _REPLACED_NAME)
 
     def _roll_back_unless_committed(self) -> None:
         if self._is_committed:
             return
-        for path in self._contents():
+        for path in self._record_last():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
-        aside = self.path / _REPLACED_NAME
-        if aside.exists():
-            for path in aside.iterdir():
+        if (self.path / _REPLACED_NAME).exists():
+            aside = (self.path / _REPLACED_NAME).rename(self.path / _REPLACING_NAME)
+            for path in sorted(aside.iterdir(), key=lambda path: path.name != RECORD_NAME):
                 path.rename(self.path / path.name)
             aside.rmdir()
 
     def commit(self, config: Params, data_digests: JsonDict) -> None:
         """Training is about to start. `config.json` is written last: once it is there, the vocabulary is whole."""
-        self._is_committed = True
+        for path in (*(self.path / VOCABULARY_NAME).rglob("*"), self.path / VOCABULARY_NAME):
+            sync(path)
         self._write_record(data_digests)
         config.to_file(self.path / CONFIG_NAME)
+        sync(self.path)
+        self._is_committed = True
         shutil.rmtree(self.path / _REPLACED_NAME, ignore_errors=True)
         for leftover in self.path.glob(".archive-*"):
             shutil.rmtree(leftover)
 
     def saved_config(self) -> Params | None:
-        path = self.path / CONFIG_NAME
-        return Params(json.loads(path.read_text())) if path.exists() else None
+        """The config of the run that is here to be continued, if there is one."""
+        if not (self.path / CONFIG_NAME).exists():
+            return None
+        if not (self.path / RECORD_NAME).exists():
+            raise DataError(f"this run has no {RECORD_NAME}, so it is not one that allentrain can continue.", self.path)
+        if self.record()["format_version"] > FORMAT_VERSION:
+            raise DataError("this run was written by a newer allentrain. Upgrade to continue it.", self.path)
+        return Params(_read_object(self.path / CONFIG_NAME))
 
     def record(self) -> JsonDict:
-        return json.loads((self.path / RECORD_NAME).read_text())
+        return _read_object(self.path / RECORD_NAME)
 
     def _write_record(self, data_digests: JsonDict) -> None:
         with write_atomically(self.path / RECORD_NAME) as temporary:
             temporary.write_text(
                 json.dumps({"format_version": FORMAT_VERSION, "data_sha256": data_digests}, indent=2) + "\n"
             )
+
+
+def _read_object(path: Path) -> JsonDict:
+    try:
+        return {**json.loads(path.read_bytes())}
+    except (OSError, ValueError, TypeError) as error:
+        raise DataError(f"this file is damaged, and the run cannot continue without it: {error}", path) from None

@@ -15,14 +15,14 @@ from allentrain import distributed
 from allentrain.common import Registrable
 from allentrain.common.checks import AllentrainError, DataError, check_positive
 from allentrain.common.file_utils import file_digest, sync
-from allentrain.training.progress import Progress
+from allentrain.training.progress import Progress, check_not_negative
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 CHECKPOINTS_NAME = "checkpoints"
 MANIFEST_NAME = "manifest.json"
-_NAME = re.compile(r"step_(\d+)(\.replaced)?")
+_NAME = re.compile(r"step_(\d+)")
 
 
 class CheckpointError(AllentrainError):
@@ -48,6 +48,9 @@ class Checkpointer(Registrable):
         keep_most_recent_by_age: float | None = None,
     ) -> None:
         check_positive(save_every_num_seconds=save_every_num_seconds, save_every_num_batches=save_every_num_batches)
+        check_not_negative(
+            keep_most_recent_by_count=keep_most_recent_by_count, keep_most_recent_by_age=keep_most_recent_by_age
+        )
         self.folder = Path(serialization_dir) / CHECKPOINTS_NAME
         self.save_completed_epochs = save_completed_epochs
         self.save_every_num_seconds = save_every_num_seconds
@@ -56,6 +59,7 @@ class Checkpointer(Registrable):
         self.keep_most_recent_by_age = keep_most_recent_by_age
 
     def is_due(self, progress: Progress) -> bool:
+        """Whether a save by step or by time is due. The loop itself saves at the end of an epoch."""
         steps, seconds = self.save_every_num_batches, self.save_every_num_seconds
         by_step = steps is not None and progress.step % steps == 0
         by_time = seconds is not None and progress.seconds - progress.saved_seconds >= seconds
@@ -70,7 +74,7 @@ class Checkpointer(Registrable):
             distributed.all_sum([0])  # Waits until every process has written.
             distributed.on_primary(lambda: self._commit(partial, step, best_step))
         except (OSError, RuntimeError, SafetensorError) as error:
-            shutil.rmtree(partial, ignore_errors=True)
+            shutil.rmtree(partial, ignore_errors=True)  # On a full disk, this makes room for the log.
             # torch reports a failed write as its own confusion, with the real cause behind it.
             cause = error.__context__ if isinstance(error.__context__, OSError) else error
             raise CheckpointError(
@@ -83,6 +87,7 @@ class Checkpointer(Registrable):
         return distributed.on_primary(self._find_latest)
 
     def _find_latest(self) -> Path | None:
+        self._tidy()
         for _, path in self._newest_first():
             damage = _find_damage(path)
             if damage is None:
@@ -91,16 +96,26 @@ class Checkpointer(Registrable):
             logger.warning("Passing over the damaged checkpoint %s: %s. It is now %s.", path, damage, aside.name)
             shutil.rmtree(aside, ignore_errors=True)
             path.rename(aside)
+        if any(self.folder.glob("*.damaged")):
+            logger.warning("No checkpoint is whole, so training starts from the beginning.")
         return None
 
     def _newest_first(self) -> list[tuple[int, Path]]:
         matches = [(_NAME.fullmatch(path.name), path) for path in self.folder.glob("step_*")]
-        ranked = sorted(((int(match[1]), not match[2], path) for match, path in matches if match), reverse=True)
-        return [(step, path) for step, _, path in ranked]
+        return sorted(((int(match[1]), path) for match, path in matches if match), reverse=True)
+
+    def _tidy(self) -> None:
+        """Clears up after a save that was cut short."""
+        for leftover in list(self.folder.glob("*.partial")):
+            shutil.rmtree(leftover)
+        for old in list(self.folder.glob("step_*.replaced")):
+            if old.with_suffix("").exists():
+                self._remove(old)
+            else:
+                old.rename(old.with_suffix(""))
 
     def _make_empty(self, partial: Path) -> None:
-        for leftover in self.folder.glob("*.partial"):
-            shutil.rmtree(leftover)
+        self._tidy()
         partial.mkdir(parents=True)
 
     def _commit(self, partial: Path, step: int, best_step: int | None) -> None:
@@ -114,17 +129,15 @@ class Checkpointer(Registrable):
         for path in (*partial.rglob("*"), partial):
             sync(path)
         target = partial.with_suffix("")
-        if target.exists():  # A folder cannot replace another in one step, so the old one stays valid meanwhile.
-            self._remove(target.with_suffix(".replaced"))
+        if target.exists():  # A folder cannot replace another in one step, so the old one is kept meanwhile.
             target.rename(target.with_suffix(".replaced"))
         partial.rename(target)
         sync(self.folder)
+        self._tidy()
         self._prune(step, best_step)
 
     def _prune(self, latest_step: int, best_step: int | None) -> None:
         count, age = self.keep_most_recent_by_count, self.keep_most_recent_by_age
-        for path in self.folder.glob("*.replaced"):
-            self._remove(path)
         for position, (step, path) in enumerate(self._newest_first()):
             is_recent = count is not None and position < count
             is_young = age is not None and time.time() - path.stat().st_mtime < age
@@ -132,8 +145,8 @@ class Checkpointer(Registrable):
                 self._remove(path)
 
     def _remove(self, path: Path) -> None:
-        if path.exists():  # Renamed first, so that a kill cannot leave half a checkpoint under a valid name.
-            shutil.rmtree(path.rename(self.folder / "removed.partial"))
+        # Renamed first, so that a kill cannot leave half a checkpoint under a valid name.
+        shutil.rmtree(path.rename(self.folder / "removed.partial"))
 
 
 Checkpointer.register("default")(Checkpointer)
@@ -144,7 +157,9 @@ def _find_damage(path: Path) -> str | None:
         manifest = json.loads((path / MANIFEST_NAME).read_text())
         if manifest["format_version"] > FORMAT_VERSION:
             raise DataError("this checkpoint was written by a newer allentrain. Upgrade to continue from it.", path)
-        for name, digest in manifest["sha256"].items():
+        if not manifest["sha256"]:
+            return f"{MANIFEST_NAME} lists no files"
+        for name, digest in dict(manifest["sha256"]).items():
             if file_digest(path / name) != digest:
                 return f"{name} is cut short or changed, as its checksum is wrong"
     except FileNotFoundError as error:

@@ -1,10 +1,11 @@
 """Decisions that all processes must take together: who has data, and whether to validate, save or stop."""
 
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -18,6 +19,8 @@ Request = Literal["skip_batch", "end_epoch", "validate", "save", "stop"]
 
 _REQUESTS: tuple[Request, ...] = get_args(Request)
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+# `timeout` and other wrappers pass on a signal that the whole process group has had, so it arrives twice.
+ECHO_SECONDS = 0.5
 
 
 class TrainingInterrupted(AllentrainError):
@@ -44,7 +47,7 @@ class Control:
         self._limits = limits
         self._asked: set[Request] = set()
         self._received: signal.Signals | None = None
-        self._clock = time.monotonic()
+        self._clock = self._received_at = time.monotonic()
         self.granted: set[Request] = set()
         self.interruption: signal.Signals | None = None
 
@@ -91,21 +94,26 @@ class Control:
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Holds signals back until the next vote. A second Ctrl-C does not wait."""
-
-        def receive(number: int, frame: Any) -> None:
-            if number == signal.SIGINT and self._received is signal.SIGINT and not distributed.is_distributed():
-                raise KeyboardInterrupt
-            self._received = self._received or signal.Signals(number)
-
         self._clock, self._received, self.interruption = time.monotonic(), None, None
         # Python lets only the main thread handle signals.
         numbers = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
-        previous = {number: signal.signal(number, receive) for number in numbers}
+        previous = {number: signal.signal(number, self._receive) for number in numbers}
         try:
             yield
         finally:
             for number, handler in previous.items():
-                signal.signal(number, handler)
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _receive(self, number: int, frame: Any) -> None:
+        may_insist = number == signal.SIGINT and not distributed.is_distributed()
+        if self._received is None:
+            self._received, self._received_at = signal.Signals(number), time.monotonic()
+            if may_insist:
+                # Not through the log, whose stream this handler may have interrupted.
+                with suppress(OSError):
+                    os.write(2, b"\nStopping after this step. Press Ctrl-C again to stop without saving it.\n")
+        elif may_insist and time.monotonic() - self._received_at >= ECHO_SECONDS:
+            raise KeyboardInterrupt
 
     def state_dict(self) -> dict[str, Any]:
         return {"granted": sorted(self.granted), "limits": asdict(self._limits)}

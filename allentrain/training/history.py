@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from allentrain.evaluation import Metrics
+from allentrain.evaluation import Metrics, plain_numbers
 from allentrain.models.weights import Weights
 from allentrain.training.progress import Progress
 
@@ -40,7 +40,9 @@ class History:
         return self.report
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(vars(self))
+        # Callbacks add to the report, and a user's `validate` returns what it likes: NumPy's numbers, often.
+        scores = {name: plain_numbers(getattr(self, name)) for name in ("training", "validation", "best", "report")}
+        return vars(self) | scores
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

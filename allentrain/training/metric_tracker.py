@@ -37,7 +37,7 @@ class MetricTracker:
                     + suggest(name, metrics, "metrics"),
                     path="trainer.validation_metric",
                 )
-        return sum(sign * float(metrics[name]) for sign, name in self.tracked_metrics)
+        return sum(sign * _number(name, metrics[name]) for sign, name in self.tracked_metrics)
 
     def add_metrics(self, metrics: Mapping[str, Any]) -> None:
         score = self.combined_score(metrics)
@@ -57,3 +57,13 @@ class MetricTracker:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._best_score, self._since_best = state["best_score"], state["since_best"]
+
+
+def _number(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise ConfigurationError(
+            f"trainer.validation_metric names {name!r}, which is {value!r:.60} and not a number.",
+            path="trainer.validation_metric",
+        ) from None

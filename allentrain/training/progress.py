@@ -13,6 +13,12 @@ T = TypeVar("T")
 DEFAULT_NUM_EPOCHS = 20
 
 
+def check_not_negative(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and value < 0:
+            raise ConfigurationError(f"{name} cannot be negative, as {value} is.")
+
+
 @dataclass
 class Progress:
     """Only the loop writes this. It is the same on every process, and counts what all of them have done."""
@@ -75,8 +81,7 @@ class Limits:
 
     def __post_init__(self) -> None:
         check_positive(max_steps=self.max_steps, max_seconds=self.max_seconds)
-        if self.num_epochs is not None and self.num_epochs < 0:
-            raise ConfigurationError(f"num_epochs cannot be {self.num_epochs}.")
+        check_not_negative(num_epochs=self.num_epochs, min_epochs=self.min_epochs, min_steps=self.min_steps)
         if self.num_epochs is None and self.max_steps is None and self.max_seconds is None:
             self.num_epochs = DEFAULT_NUM_EPOCHS
 

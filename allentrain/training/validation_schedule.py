@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from allentrain.common import FromParams
 from allentrain.common.checks import ConfigurationError, check_positive
-from allentrain.training.progress import Progress
+from allentrain.training.progress import Progress, check_not_negative
 
 
 @dataclass
@@ -24,6 +24,7 @@ class ValidationSchedule(FromParams):
 
     def __post_init__(self) -> None:
         check_positive(every_steps=self.every_steps, every_epochs=self.every_epochs)
+        check_not_negative(after_steps=self.after_steps, after_epochs=self.after_epochs)
         if self.every_epochs is None and self.every_steps is None:
             self.every_epochs = 1
         if self.every_epochs and self.every_epochs > 1 and self.every_epochs % 1:

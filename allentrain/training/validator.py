@@ -51,7 +51,9 @@ class Validator:
         """The objective's mean loss and the model's metrics on every set."""
         metrics: Metrics = {}
         for name, loader in self.loaders.items():
-            metrics |= with_prefix(name, self.score_one(objective, loader, name or "validation"))
+            metrics |= with_prefix(
+                name, self.score_one(objective, loader, f"validation_{name}" if name else "validation")
+            )
         return metrics
 
     def score_one(self, objective: Objective, loader: DataLoader, name: str | None = None) -> Metrics:
