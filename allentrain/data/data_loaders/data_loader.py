@@ -28,6 +28,9 @@ class DataLoader(Registrable):
     is_sharded = False
     """Whether each process reads only its own share of the data, so that there is no one order of batches."""
 
+    num_tasks = 1
+    """How many of the first evaluation batches it takes to show a model every kind of data that there is."""
+
     def __iter__(self) -> Iterator[TensorDict]:
         raise NotImplementedError
 
