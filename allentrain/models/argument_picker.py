@@ -41,5 +41,3 @@ class ArgumentPicker:
                 f'Map one to it, as in arg_name_mapping: {{"{self._name}": {{"FIELD": "{missing[0]}"}}}}.'
             )
         return {key: fields[field] for key, field in sources.items()}
-
-

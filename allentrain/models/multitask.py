@@ -73,7 +73,9 @@ class MultiTaskModel(Model):
         self._check_namespaces()
         self._discriminator = task_discriminator and self._build_discriminator(task_discriminator)
         self._pickers = {
-            name: ArgumentPicker(name, module, (arg_name_mapping or {}).get(name, {}), (allowed_arguments or {}).get(name))
+            name: ArgumentPicker(
+                name, module, (arg_name_mapping or {}).get(name, {}), (allowed_arguments or {}).get(name)
+            )
             for name, module in {BACKBONE: backbone, **self.heads}.items()
         }
         self._losses = WeightedMeans()

@@ -30,7 +30,9 @@ def two_tasks(data, overrides=None):
 
 def write_snips(data, folder):
     """The training corpora as one folder of parallel files."""
-    sentences = [[row.split("\t") for row in each.splitlines()] for each in (data / "train.conll").read_text().split("\n\n")]
+    sentences = [
+        [row.split("\t") for row in each.splitlines()] for each in (data / "train.conll").read_text().split("\n\n")
+    ]
     sentences = list(filter(None, sentences))
     folder.mkdir()
     (folder / "seq.in").write_text("".join(" ".join(word for word, _ in rows) + "\n" for rows in sentences))

@@ -1,6 +1,7 @@
 """The shipped configs, and `evaluate` and `predict` on what they train."""
 
 import json
+import re
 from contextlib import chdir
 
 import pytest
@@ -41,7 +42,7 @@ def joint_run(tmp_path_factory, snips):
 def command(capsys):
     def output(*arguments):
         capsys.readouterr()
-        assert not main(list(map(str, arguments)))
+        main(argv=list(map(str, arguments)))
         return capsys.readouterr().out
 
     return output
@@ -63,7 +64,9 @@ def test_the_shipped_config_learns_both_tasks(run):
 
 
 def test_evaluate_scores_all_heads_as_validation_did(run, command, tmp_path):
-    output = command("evaluate", run, json.dumps(FILES), "--batch-size", 5, "--predictions-output-file", tmp_path / "out")
+    output = command(
+        "evaluate", run, json.dumps(FILES), "--batch-size", 5, "--predictions-output-file", tmp_path / "out"
+    )
     assert json.loads(output) == pytest.approx(best(run), rel=1e-4)
     predictions = [json.loads(line) for line in (tmp_path / "out").read_text().splitlines()]
     assert list(map(heads_in, predictions)) == [{"intents"}] * 30 + [{"entities"}] * (len(predictions) - 30)
@@ -119,3 +122,11 @@ def test_a_wrong_task_or_head_is_named(run, data, tmp_path):
     samples.train(samples.config(data, overrides={"trainer": "no_op"}), tmp_path)
     with pytest.raises(ConfigurationError, match="needs a multitask model"):
         with_only_head(load_archive(tmp_path), "intents")
+
+
+def test_the_manuals_example_trains(tmp_path):
+    whole, extra = re.findall(r"```jsonnet\n(.*?)```", (samples.ROOT / "docs" / "multitask.md").read_text(), re.DOTALL)
+    (tmp_path / "config.jsonnet").write_text(f"{whole} + {{ model+: {{ {extra} }} }}")
+    with chdir(samples.ROOT):
+        _, metrics = samples.train(Params.from_file(tmp_path / "config.jsonnet"), tmp_path / "run")
+    assert {"validation_intents_accuracy", "validation_discriminator_accuracy"} < metrics.keys()

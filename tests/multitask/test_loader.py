@@ -141,4 +141,6 @@ def test_mistakes_are_named(settings, message):
 
 def test_the_loader_needs_a_multitask_reader():
     with pytest.raises(ConfigurationError, match="of the type multitask"):
-        DataLoader.from_params({"type": "multitask", "scheduler": {"batch_size": 1}}, reader=Numbers(), data_path={"a": 1})
+        DataLoader.from_params(
+            {"type": "multitask", "scheduler": {"batch_size": 1}}, reader=Numbers(), data_path={"a": 1}
+        )

@@ -38,10 +38,16 @@ def test_one_head_on_a_backbone_is_the_model_of_its_kind(data, head, whole, name
     params = samples.config(data, whole, {"dataset_reader.token_indexers": {"tokens": "single_id"}})
     params["model"] = {"type": "multitask", "backbone": BACKBONE, "heads": {"only": head}}
     model, (batch, *_) = model_and_batches(params)
-    settings = head | {"type": whole, "text_field_embedder": BACKBONE["text_field_embedder"], names[1].lstrip("_"): LSTM}
+    settings = head | {
+        "type": whole,
+        "text_field_embedder": BACKBONE["text_field_embedder"],
+        names[1].lstrip("_"): LSTM,
+    }
     single = Model.from_params(settings, vocab=model.vocab)
     parts = [model._backbone.text_field_embedder, model._backbone.encoder]
-    single.load_state_dict(torch.nn.ModuleDict(zip(names, parts, strict=True)).state_dict() | model.heads["only"].state_dict())
+    single.load_state_dict(
+        torch.nn.ModuleDict(zip(names, parts, strict=True)).state_dict() | model.heads["only"].state_dict()
+    )
 
     outputs, expected = model(**batch), single(**batch)
     torch.testing.assert_close(outputs["only_logits"], expected["logits"])
@@ -52,7 +58,9 @@ def test_one_head_on_a_backbone_is_the_model_of_its_kind(data, head, whole, name
 
 def test_parameters_have_allennlps_names(data):
     model, _ = model_and_batches(two_tasks(data))
-    assert {"_backbone.encoder._module.weight_ih_l0", "_heads.kind._classification_layer.weight"} < set(model.state_dict())
+    assert {"_backbone.encoder._module.weight_ih_l0", "_heads.kind._classification_layer.weight"} < set(
+        model.state_dict()
+    )
 
 
 def test_one_pass_feeds_both_heads_and_weights_scale_their_gradients(snips):
@@ -180,7 +188,9 @@ def test_a_task_with_no_head_trains_only_against_the_discriminator(data):
 def test_word_dropout_makes_real_words_unknown_in_training_only(data):
     model, _ = model_and_batches(two_tasks(data, {"model.backbone.word_dropout": 0.25}))
     seen = []
-    model._backbone.text_field_embedder.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]["tokens"]["tokens"]))
+    model._backbone.text_field_embedder.register_forward_pre_hook(
+        lambda _, inputs: seen.append(inputs[0]["tokens"]["tokens"])
+    )
     ids = torch.tensor([[5] * 1000 + [0] * 100])
     for backbone in (model._backbone.train, model._backbone.eval):
         backbone()({"tokens": {"tokens": ids}})
@@ -190,7 +200,10 @@ def test_word_dropout_makes_real_words_unknown_in_training_only(data):
 
 
 def test_backbone_dropout_and_a_heads_encoder_and_regularizer_take_effect(data):
-    head = CRF | {"encoder": LSTM | {"input_size": 8, "hidden_size": 3}, "regularizer": {"regexes": [["crf.trans", {"type": "l2", "alpha": 1}]]}}
+    head = CRF | {
+        "encoder": LSTM | {"input_size": 8, "hidden_size": 3},
+        "regularizer": {"regexes": [["crf.trans", {"type": "l2", "alpha": 1}]]},
+    }
     model, (batch, *_) = model_and_batches(two_tasks(data, {"model.backbone.dropout": 0.5, "model.heads.names": head}))
     assert not torch.equal(model(**batch)["kind_logits"], model(**batch)["kind_logits"])
     assert model.heads["names"].tag_projection_layer._module.in_features == 6
@@ -242,7 +255,10 @@ def test_a_backbone_and_a_head_of_ones_own_plug_in(data):
         ({"model.backbone": "test_lookup"}, "Give an input_dim"),
         ({"model.backbone": "test_lookup", "model.heads.names.input_dim": 8}, "backbone needs 'text'"),
         ({"model.heads.kind.label_namespace": "names_labels"}, "in the namespace 'kind_labels', but its head reads"),
-        ({"model.heads": {"all": CRF}, "model.task_heads": {"kind": ["all"], "names": ["all"]}}, "same label_namespace"),
+        (
+            {"model.heads": {"all": "tagger"}, "model.task_heads": {"kind": ["all"], "names": ["all"]}},
+            "same label_namespace",
+        ),
     ],
 )
 def test_mistakes_are_named(data, overrides, message):

@@ -82,7 +82,9 @@ def test_conll_columns_gives_each_head_a_field_and_a_namespace(tmp_path):
     (tmp_path / "file").write_text("1 Ada PROPN B-PER\n2 ran VERB O\n")
     settings = {"token_column": 1, "tag_columns": {"pos": 2, "ner": -1}, "convert_to_coding_scheme": {"ner": "BIOUL"}}
     instances = list(DatasetReader.from_params({"type": "conll_columns", **settings}).read(tmp_path / "file"))
-    assert contents(instances) == [{"tokens": ["Ada", "ran"], "pos_tags": ["PROPN", "VERB"], "ner_tags": ["U-PER", "O"]}]
+    assert contents(instances) == [
+        {"tokens": ["Ada", "ran"], "pos_tags": ["PROPN", "VERB"], "ner_tags": ["U-PER", "O"]}
+    ]
     assert labels(instances) == {"pos_labels": {"PROPN", "VERB"}, "ner_labels": {"U-PER", "O"}}
 
 

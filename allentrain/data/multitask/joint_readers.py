@@ -45,7 +45,7 @@ class SnipsReader(TaggingReader):
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        paths = [f"{file_path.rstrip('/')}/{name}" for name in (_SNIPS_FILES if labelled else _SNIPS_FILES[:1])]
+        paths = [f"{str(file_path).rstrip('/')}/{name}" for name in (_SNIPS_FILES if labelled else _SNIPS_FILES[:1])]
         files = [numbered_lines(path, self.encoding) for path in paths]
         for number, lines in enumerate(zip_longest(*files, fillvalue=(0, "")), 1):
             if any(text.strip() for _, text in lines):

@@ -36,12 +36,17 @@ class MultiTaskTrainer(GradientDescentTrainer):
         self.validator.tracker = TaskTracker.for_settings(validation_metric, patience)
         self._open_epochs_scale = self._scale(0)
         self.track("multitask", self)
-        loader, names = self.data_loader, self.optimizations.keys()
-        if isinstance(loader, MultiTaskDataLoader) and not names.isdisjoint(loader.counts):
-            if names != loader.counts.keys():
-                raise ConfigurationError(f"Name an optimizer after each task ({', '.join(loader.counts)}), or none.")
-            if not loader.scheduler.is_homogeneous:
-                raise ConfigurationError("An optimizer for each task needs a scheduler that mixes no tasks in a batch.")
+        if isinstance(self.data_loader, MultiTaskDataLoader):
+            self.engine.require(["idle_parameters"], "Training on one task at a time")
+            self._check_optimizers(self.data_loader)
+
+    def _check_optimizers(self, loader: MultiTaskDataLoader) -> None:
+        if self.optimizations.keys().isdisjoint(loader.counts):
+            return
+        if self.optimizations.keys() != loader.counts.keys():
+            raise ConfigurationError(f"Name an optimizer after each task ({', '.join(loader.counts)}), or none.")
+        if not loader.scheduler.is_homogeneous:
+            raise ConfigurationError("An optimizer for each task needs a scheduler that mixes no tasks in a batch.")
 
     @override
     def batch_groups(self) -> Iterator[BatchGroup]:

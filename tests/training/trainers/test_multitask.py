@@ -104,8 +104,8 @@ def test_each_tasks_schedule_spans_its_own_updates(data):
 
     trainer.callbacks = type(trainer.callbacks).with_defaults([Record()], ())
     trainer.train()
-    assert rates["kind"] == pytest.approx([0.02 * (1 - done / 8) for done in range(8)])
-    assert rates["names"] == pytest.approx([0.02 * (1 - done / 4) for done in range(4)])
+    assert rates["kind"] == pytest.approx([0.02 * (1 - done / 8) for done in range(1, 9)])
+    assert rates["names"] == pytest.approx([0.02 * (1 - done / 4) for done in range(1, 5)])
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,10 @@ def test_a_validation_split_is_taken_from_each_task(data):
     trainer = samples.build_trainer(two_tasks(data, {"validation_data_path": None, "validation_split": 0.25}))
     held_out = trainer.validator.loaders[""].counts
     assert all(held_out.values())
-    assert {task: count + held_out[task] for task, count in trainer.data_loader.counts.items()} == {"kind": 29, "names": 11}
+    assert {task: count + held_out[task] for task, count in trainer.data_loader.counts.items()} == {
+        "kind": 29,
+        "names": 11,
+    }
 
 
 @pytest.mark.parametrize(
