@@ -27,3 +27,12 @@ def shared():
 def data(tmp_path_factory):
     """A folder of small generated corpora, for `samples.config`."""
     return samples.write_corpora(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def archives(data, tmp_path_factory):
+    """The archive of each of `samples.MODELS`, trained until it knows the names."""
+    folder = tmp_path_factory.mktemp("archives")
+    for model in samples.MODELS:
+        samples.train(samples.config(data, model, {"trainer.num_epochs": 12}), folder / model)
+    return {model: folder / model / "model.tar.gz" for model in samples.MODELS}

@@ -30,13 +30,18 @@ class StoredVocabulary(NamedTuple):
 
 def write_vocabulary(stored: StoredVocabulary, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    files = {f"{quote(namespace, safe='')}.txt": tokens for namespace, tokens in stored.tokens.items()}
+    files = {_file_name(namespace): tokens for namespace, tokens in stored.tokens.items()}
     table = str.maketrans(_ESCAPES)
     for name, lines in {**files, _NON_PADDED_FILE: stored.non_padded_namespaces}.items():
         text = "".join(line.translate(table) + "\n" for line in lines)
         (folder / name).write_bytes(text.encode(errors="surrogatepass"))
     meta = {"format_version": FORMAT_VERSION, "files": sorted(files), "special_tokens": stored.special_tokens}
     (folder / _META_FILE).write_text(json.dumps(meta, indent=2) + "\n")
+
+
+def _file_name(namespace: str) -> str:
+    name = f"{quote(namespace, safe='')}.txt"
+    return name.replace("_", "%5F") if name == _NON_PADDED_FILE else name
 
 
 def read_vocabulary(path: PathOrUrl) -> StoredVocabulary:

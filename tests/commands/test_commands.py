@@ -1,0 +1,103 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from allentrain.commands import main
+from tests import samples
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command in this process, and gives its exit status, standard output and standard error."""
+
+    def command(*arguments):
+        status = 0
+        try:
+            main("allentrain", list(map(str, arguments)))
+        except SystemExit as exit:
+            status = exit.code
+        return status, *capsys.readouterr()
+
+    return command
+
+
+@pytest.fixture
+def config(data, tmp_path):
+    samples.config(data).to_file(tmp_path / "config.json")
+    return tmp_path / "config.json"
+
+
+def test_the_real_program_trains_evaluates_and_predicts_with_only_results_on_standard_output(config, data, tmp_path):
+    metrics = json.loads(samples.allentrain("train", config, "-s", tmp_path / "run").stdout)
+    archive = tmp_path / "run/model.tar.gz"
+    scores = json.loads(samples.allentrain("evaluate", archive, data / "dev.jsonl").stdout)
+    assert scores == {name: metrics[f"best_validation_{name}"] for name in ("loss", "accuracy")}
+    lines = (data / "dev.jsonl").read_text()
+    predictions = samples.allentrain("predict", archive, "-", input=lines).stdout
+    pairs = zip(predictions.splitlines(), lines.splitlines(), strict=True)
+    right = [json.loads(ours)["label"] == json.loads(gold)["label"] for ours, gold in pairs]
+    assert sum(right) / len(right) == scores["accuracy"]
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["--version"]])
+def test_help_imports_no_torch(arguments):
+    result = subprocess.run(
+        [sys.executable, "-Ximporttime", "-m", "allentrain", *arguments], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == 0
+    assert "allentrain.commands" in imported
+    assert not {"torch", "numpy"} & imported
+
+
+def test_a_mistake_is_a_few_lines_with_status_2(command, config, tmp_path):
+    status, out, error = command("train", config, "-s", tmp_path / "run", "-o", "{'trainer.num_epoch': 1}")
+    assert (status, out) == (2, "")
+    assert error.startswith(f"error: {config}: trainer.num_epoch is not a key of the gradient_descent Trainer.")
+    assert len(error.splitlines()) == 2
+
+
+def test_a_bad_input_line_gets_an_error_record_and_status_2(command, archives, tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"text": "we saw Oslo"}\nbroken\n{"sentence": "we saw Ada"}\n')
+    status, out, error = command(
+        "predict", archives["basic_classifier"], tmp_path / "in.jsonl", "--output-file", tmp_path / "out"
+    )
+    first, second, third = map(json.loads, out.splitlines())
+    assert (first["label"], second["line"], third["label"], status) == ("LOC", 2, "PER", 2)
+    assert "not valid JSON" in second["error"]
+    assert "1 of 3 inputs" in error
+    assert (tmp_path / "out").read_text() == out
+
+
+def test_plain_text_is_one_input_a_line(command, archives, tmp_path):
+    (tmp_path / "in.txt").write_text("\ufeffwe saw Oslo\r\n\r\n{curly} Ada")
+    _, out, _ = command("predict", archives["crf_tagger"], tmp_path / "in.txt")
+    assert [json.loads(line)["text"] for line in out.splitlines()] == ["we saw Oslo", "{curly} Ada"]
+
+
+def test_an_input_is_never_overwritten(command, archives, tmp_path):
+    path = tmp_path / "in.txt"
+    path.write_text("Oslo\n")
+    assert command("predict", archives["crf_tagger"], path, "--output-file", path)[0] == 2
+    assert path.read_text() == "Oslo\n"
+
+
+def test_evaluate_writes_a_prediction_for_each_instance_in_order(command, archives, data, tmp_path):
+    command("evaluate", archives["crf_tagger"], data / "dev.conll", "--predictions-output-file", tmp_path / "out")
+    words = [json.loads(line)["words"] for line in (tmp_path / "out").read_text().splitlines()]
+    assert words == [json.loads(line)["text"].split() for line in (data / "dev.jsonl").read_text().splitlines()]
+
+
+def test_a_built_vocabulary_is_the_one_that_training_would_make(command, config, archives, tmp_path):
+    from allentrain.data import Vocabulary
+
+    status, out, _ = command("build-vocab", config, tmp_path / "vocab.tar.gz")
+    assert (status, json.loads(out)["labels"]) == (0, 2)
+    assert Vocabulary.from_files(tmp_path / "vocab.tar.gz") == Vocabulary.from_files(archives["basic_classifier"])
+    assert command("build-vocab", config, tmp_path / "vocab.tar.gz")[0] == 2
+
+
+def test_count_instances(command, config):
+    assert json.loads(command("count-instances", config)[1]) == {"train": 29, "validation": 11, "batches_per_epoch": 8}
