@@ -147,6 +147,8 @@ class GradientDescentTrainer(TrainingLoop):
         )
         if patience is not None and not self.validator.loaders:
             logger.warning("patience has no effect, as there is no validation data.")
+        if not self.validator.loaders and any(each.schedules.watch_metric for each in self.optimizations.values()):
+            raise ConfigurationError("The schedule follows the validation metric, so it needs validation data.")
         if self.validator.schedule.needs_epoch_length and self.steps_in_epoch(0) is None:
             raise ConfigurationError(
                 "The data loader has no length, so validate by every_steps, not by a fraction of an epoch."

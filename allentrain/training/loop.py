@@ -115,7 +115,8 @@ class TrainingLoop(Trainer):
             yield
         finally:
             self._in_scratch = was_in_scratch
-            self._state.load(state)
+            # A loss scale that overflowed must stay lowered, or every such update would be skipped for good.
+            self._state.load(state, reset=["loss_scale"])
 
     @final
     def shared_rng(self, purpose: str) -> Random:

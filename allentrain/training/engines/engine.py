@@ -1,5 +1,6 @@
 """The engine for one process, which is also the base class of the others."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -116,7 +117,10 @@ class Engine(Registrable):
         gradients = [gradient for gradient in self.gradients(optimized) if gradient.numel()]
         if not gradients:
             return 0.0
-        return torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients, norm_type)), norm_type).item()
+        # Higher powers of ordinary gradients overflow or vanish in fp32, as even squares do in fp16.
+        is_safe = norm_type in (1, 2, math.inf) and all(gradient.itemsize >= 4 for gradient in gradients)
+        norms = torch._foreach_norm(gradients, norm_type, None if is_safe else torch.float64)
+        return torch.linalg.vector_norm(torch.stack(norms), norm_type).item()
 
     def non_finite_gradients(self, optimized: Optimized) -> list[str]:
         return [name for name, gradient in self._named_gradients(optimized).items() if not gradient.isfinite().all()]
