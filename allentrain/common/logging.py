@@ -1,8 +1,9 @@
 """Where the log goes. Standard output is kept for results."""
 
 import logging
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 FILE_FRIENDLY_VARIABLE = "FILE_FRIENDLY_LOGGING"
@@ -21,10 +22,22 @@ def log_to_stderr() -> None:
     logging.getLogger("allentrain").setLevel(logging.INFO)
 
 
+class _LogFile(logging.FileHandler):
+    """On a full disk, the log's own failures would bury the error that says what was lost."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
 @contextmanager
 def log_to_file(path: Path) -> Iterator[None]:
     """Appends the log to `path`, with the traceback of any exception that passes through."""
-    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler = _LogFile(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(_FORMAT)
     ours = logging.getLogger("allentrain")
     level = ours.level

@@ -55,14 +55,17 @@ class Splits(FromParams):
                 raise ConfigurationError(f"validation_split must be between 0 and 1, not {validation_split}.", path="")
             self._readers[TRAIN] = ShareReader(dataset_reader, validation_split, validation_split_seed, rest=True)
             self._readers[VALIDATION] = ShareReader(self._readers[VALIDATION], validation_split, validation_split_seed)
-        if data_fraction is not None:
+        if data_fraction is not None and not 0 < data_fraction <= 1:
+            raise ConfigurationError(f"data_fraction must be above 0 and at most 1, not {data_fraction}.", path="")
+        if data_fraction is not None and data_fraction < 1:
             self._readers = {name: ShareReader(reader, data_fraction, 0) for name, reader in self._readers.items()}
 
         self._data_loader = data_loader
         self._validation_data_loader = validation_data_loader
         self._vocabulary = vocabulary or Lazy(Vocabulary)
         self._counted = [TRAIN] if datasets_for_vocab_creation is None else datasets_for_vocab_creation
-        self._holds_out = validation_split is not None
+        # A rare label may fall wholly outside the share that is trained on, through no fault of the file.
+        self._labels_only = list(self.paths) if data_fraction else [VALIDATION] if validation_split else []
         for name in self._counted:
             if name not in self.paths:
                 hint = suggest(name, self.paths, "datasets")
@@ -88,8 +91,7 @@ class Splits(FromParams):
         return {name.partition("_")[2]: loader for name, loader in self.loaders.items() if name.startswith(kind)}
 
     def build_vocabulary(self) -> Vocabulary:
-        # A rare label may fall wholly into the held-out share, through no fault of the file.
-        labels_only = [self.loaders[VALIDATION]] if self._holds_out else []
+        labels_only = [self.loaders[name] for name in self._labels_only if name not in self._counted]
         return self._vocabulary.construct(
             instances=_Corpus([self.loaders[name] for name in self._counted], labels_only)
         )

@@ -116,6 +116,8 @@ def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer) -> Metri
             path = archive_model(run.path, weights, include_in_archive=experiment.include_in_archive)
             logger.info("Wrote %s.", path)
 
+    # The file says that the run is finished, which one that is being extended no longer is.
+    distributed.on_primary(lambda: (run.path / METRICS_NAME).unlink(missing_ok=True))
     try:
         metrics = trainer.train()
     except TrainingInterrupted:

@@ -1,6 +1,7 @@
 """Weights on disk, as safetensors."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
@@ -20,7 +21,14 @@ def save_weights(weights: Mapping[str, torch.Tensor], path: PathOrUrl) -> None:
         storage = tensor.untyped_storage().data_ptr()
         separate[name] = (tensor.clone() if storage in storages else tensor).detach().contiguous().cpu()
         storages.add(storage)
-    save_file(separate, path)
+    # safetensors replaces the file with one that only its owner can read, whatever the umask.
+    Path(path).touch()
+    mode = Path(path).stat().st_mode
+    try:
+        save_file(separate, path)
+    except SafetensorError as error:
+        raise OSError(f"{path} could not be written: {error}") from None
+    Path(path).chmod(mode)
 
 
 def read_weights(path: PathOrUrl) -> Weights:

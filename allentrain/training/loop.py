@@ -1,7 +1,7 @@
 """The one training loop. `GradientDescentTrainer` assembles its parts, and variants fill in its four open methods."""
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from itertools import chain, repeat
@@ -148,11 +148,11 @@ class TrainingLoop(Trainer):
         """Loads the latest checkpoint, if there is one, and tries the validation on two batches."""
         self._is_prepared = True
         if self.checkpointer and (folder := self.checkpointer.find_latest_checkpoint()):
-            new_seed = derive_seed(self.progress.seed, "reset")
+            configured_seed = self.progress.seed
             self._state.load(self.engine.read_checkpoint(folder), reset)
             logger.info("Resuming from step %d, in epoch %d.", self.progress.step, self.progress.epoch)
             if "random" in reset:
-                self.progress.reseed(new_seed)
+                self.progress.reseed(derive_seed(configured_seed, "reset", self.progress.step))
             if reset:  # At once, so that the next recovery needs no reset.
                 self._save()
         elif self.validator.loaders:
@@ -172,6 +172,8 @@ class TrainingLoop(Trainer):
                 self.callbacks.call("on_start", self, is_primary=is_primary)
                 while self.progress.epoch_is_open or not self._should_stop():
                     self._train_epoch(self.progress.epoch)
+                self._control.vote()  # A signal during the last save must not be swallowed.
+                self._give_way_to_signal()
                 self.engine.load_weights(self.best_weights() or {})
                 return dict(self.history.report)
             except BaseException as error:
@@ -238,16 +240,19 @@ class TrainingLoop(Trainer):
             and progress.validated_step != progress.step
             and not control.interruption
         ):
-            self._validate_and_track()
+            self._validate_and_track(control.was_signalled)
             is_over = is_out_of_data or "end_epoch" in control.granted
         if progress.validated_step == progress.step:
             control.take("validate")
-        if control.interruption:
-            self._save()
-            raise TrainingInterrupted(control.interruption, progress.step, saved=self.checkpointer is not None)
+        self._give_way_to_signal()
         if not is_over and not self._should_stop() and self._save_is_due():
             self._save()
         return is_over
+
+    def _give_way_to_signal(self) -> None:
+        if received := self._control.interruption:
+            self._save()
+            raise TrainingInterrupted(received, self.progress.step, saved=self.checkpointer is not None)
 
     def _should_stop(self, epoch_is_over: bool = False) -> bool:
         epochs_done = self.progress.epoch + epoch_is_over
@@ -256,7 +261,7 @@ class TrainingLoop(Trainer):
         )
         return out_of_patience or "stop" in self._control.granted or self.limits.reached(self.progress, epochs_done)
 
-    def _validate_and_track(self) -> None:
+    def _validate_and_track(self, should_abort: Callable[[], bool]) -> None:
         score, progress = None, self.progress
         self._record_training_metrics()
         if self.validator.loaders:
@@ -265,7 +270,7 @@ class TrainingLoop(Trainer):
             before = deepcopy(self.callbacks.state_dict())
             try:
                 self.callbacks.call("on_validation_start", self)
-                with self.averaged(), self.metrics.preserved(), self.validator.abortable(self._control.was_signalled):
+                with self.averaged(), self.metrics.preserved(), self.validator.abortable(should_abort):
                     self.history.validation = self.validate()
                     score = self.validator.add_metrics(self.history.validation)
                     if self.validator.tracker.is_best_so_far():
@@ -307,7 +312,8 @@ class TrainingLoop(Trainer):
         self._control.take("end_epoch")
         if self._should_stop(is_whole) and progress.validated_step != progress.step:
             # A callback has only now stopped the run, and its last step is always validated.
-            self._validate_and_track()
+            # A signal has to wait, as the epoch is reported and a resume would not come back here.
+            self._validate_and_track(lambda: False)
             report = self.history.summarize(progress, report)
         progress.epoch_is_open = False
         if is_whole:
