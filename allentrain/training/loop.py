@@ -147,6 +147,7 @@ class TrainingLoop(Trainer):
     def prepare(self, reset: Collection[Resettable] = ()) -> None:
         """Loads the latest checkpoint, if there is one, and tries the validation on two batches."""
         self._is_prepared = True
+        self.callbacks.call("on_prepare", self)
         if self.checkpointer and (folder := self.checkpointer.find_latest_checkpoint()):
             configured_seed = self.progress.seed
             self._state.load(self.engine.read_checkpoint(folder), reset)
@@ -164,12 +165,12 @@ class TrainingLoop(Trainer):
     def train(self) -> Metrics:
         if not self._is_prepared:
             self.prepare()
-        self.failure, is_primary = None, distributed.is_primary()
+        self.failure = None
         with self._control.listening(), seeded(self.progress.seed):
             try:
                 for optimization in self.optimizations.values():
                     optimization.start()
-                self.callbacks.call("on_start", self, is_primary=is_primary)
+                self.callbacks.start(self)
                 while self.progress.epoch_is_open or not self._should_stop():
                     self._train_epoch(self.progress.epoch)
                 self._control.vote()  # A signal during the last save must not be swallowed.
@@ -180,8 +181,7 @@ class TrainingLoop(Trainer):
                 self.failure = error
                 raise
             finally:
-                report = self.history.report
-                self.callbacks.call("on_end", self, metrics=report, epoch=report.get("epoch"), is_primary=is_primary)
+                self.callbacks.end(self)
 
     @override
     def best_weights(self) -> Weights | None:

@@ -94,7 +94,7 @@ class Callbacks(list[TrainerCallback]):
     ) -> None:
         self.call("on_validation_batch_end", trainer, batch, loss)
         if self.use("on_batch"):
-            metrics = running_metrics()
+            metrics = running_metrics() | ({} if loss.value is None else {"batch_loss": loss.means()["loss"]})
             self._on_batch(trainer, [batch], [loss.outputs], metrics, number, is_training=False, batch_grad_norm=None)
 
     def _on_batch(self, trainer: Any, inputs: Any, outputs: Any, metrics: Metrics, number: int, **flags: Any) -> None:

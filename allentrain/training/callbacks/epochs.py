@@ -12,7 +12,7 @@ from allentrain.training.validation_schedule import ValidationSchedule
 
 @TrainerCallback.register("track_epoch_callback")
 class TrackEpochCallback(TrainerCallback):
-    """Keeps the number of the epoch, from 0, in the model's attribute `epoch`."""
+    """Keeps the number of epochs that are done in the model's attribute `epoch`."""
 
     @override
     def on_prepare(self, trainer: Trainer) -> None:
@@ -24,19 +24,10 @@ class TrackEpochCallback(TrainerCallback):
         _tell(trainer.model, trainer.progress.epoch)
 
     @override
-    def on_epoch_start(self, trainer: Trainer) -> None:
-        _tell(trainer.model, trainer.progress.epoch)
-
-    @override
-    def on_end(
-        self,
-        trainer: Trainer,
-        metrics: dict[str, Any] | None = None,
-        epoch: int | None = None,
-        is_primary: bool = True,
-        **kwargs: Any,
+    def on_epoch(
+        self, trainer: Trainer, metrics: dict[str, Any], epoch: int, is_primary: bool = True, **kwargs: Any
     ) -> None:
-        _tell(trainer.model, trainer.progress.epoch)
+        _tell(trainer.model, epoch + 1)
 
 
 def _tell(model: Any, epoch: int) -> None:

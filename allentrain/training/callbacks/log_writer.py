@@ -106,7 +106,7 @@ class LogWriterCallback(TrainerCallback):
             update.report_to(self._recent_means)
         entries = self._summarize(trainer, updates) if _is_due(progress.step, self.summary_interval) else {}
         if _is_due(progress.step, self.batch_size_interval):
-            entries["current_batch_size"] = progress.instances - self._instances
+            entries["batch_size"] = progress.instances - self._instances
             entries["mean_batch_size"] = progress.instances / progress.step
         if any(due := self._statistics_due(progress.step)):
             entries |= self._describe("parameter", dict(trainer.model.named_parameters()), *due)
