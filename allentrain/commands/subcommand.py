@@ -66,14 +66,17 @@ def add_archive_arguments(parser: argparse.ArgumentParser, input_help: str) -> N
     parser.add_argument(
         "--held-out", action="store_true", help="INPUT is the training file: use only its validation_split"
     )
+    parser.add_argument("--multitask-head", help="use only this head of a multitask model, or this task's heads")
     add_overrides(parser)
     add_file_friendly_logging(parser)
 
 
 def archive_from(args: argparse.Namespace) -> "Archive":
+    from allentrain.experiments import with_only_head
     from allentrain.models import load_archive
 
-    return load_archive(args.archive_file, args.cuda_device, args.overrides, args.weights_file)
+    archive = load_archive(args.archive_file, args.cuda_device, args.overrides, args.weights_file)
+    return archive if args.multitask_head is None else with_only_head(archive, args.multitask_head)
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:

@@ -1,5 +1,6 @@
 """From files to batches: tokenizers, fields, the vocabulary, readers and loaders."""
 
+from allentrain.data import multitask
 from allentrain.data.batch import Batch, TensorDict, allennlp_collate
 from allentrain.data.data_loaders import DataLoader
 from allentrain.data.dataset_readers import DatasetReader
@@ -24,4 +25,5 @@ __all__ = [
     "Tokenizer",
     "Vocabulary",
     "allennlp_collate",
+    "multitask",
 ]

@@ -2,6 +2,7 @@
 
 from allentrain.experiments.archives import evaluate_archive, reader_for
 from allentrain.experiments.experiment import Experiment
+from allentrain.experiments.heads import with_only_head
 from allentrain.experiments.inspection import build_vocab, count_instances
 from allentrain.experiments.train import train_model, train_model_from_file
 
@@ -13,4 +14,5 @@ __all__ = [
     "reader_for",
     "train_model",
     "train_model_from_file",
+    "with_only_head",
 ]

@@ -97,7 +97,7 @@ class Experiment(Splits):
     def scored_sets(self, kind: str) -> dict[str, DataLoader]:
         sets = self.named_sets(kind)
         if self.debug.trial_run:
-            return {name: IterableLoader([next(each.evaluation_batches())[1]]) for name, each in sets.items()}
+            return {name: _first_batches(each) for name, each in sets.items()}
         return sets
 
     def build_trainer(self, model: Model) -> Trainer:
@@ -117,3 +117,10 @@ class Experiment(Splits):
         if self.debug.trial_run and isinstance(trainer, GradientDescentTrainer):
             trainer.limits.max_steps = 1
         return trainer
+
+
+def _first_batches(loader: DataLoader) -> DataLoader:
+    """One of each task, so that every metric is reported."""
+    few = IterableLoader([batch for _, batch in islice(loader.evaluation_batches(), loader.num_tasks)])
+    few.num_tasks = loader.num_tasks
+    return few

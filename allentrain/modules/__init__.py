@@ -1,5 +1,6 @@
 """The building blocks of models. Their parameters have AllenNLP's names, which configs' regexes refer to."""
 
+from allentrain.modules.backbones import Backbone
 from allentrain.modules.conditional_random_field import ConditionalRandomField
 from allentrain.modules.feedforward import FeedForward
 from allentrain.modules.seq2seq_encoders import Seq2SeqEncoder
@@ -9,6 +10,7 @@ from allentrain.modules.time_distributed import TimeDistributed
 from allentrain.modules.token_embedders import Embedding, TokenEmbedder
 
 __all__ = [
+    "Backbone",
     "ConditionalRandomField",
     "Embedding",
     "FeedForward",

@@ -65,7 +65,7 @@ class Validator:
             self._engine.model,
             loader,
             partial(self._engine.forward, objective),
-            max_batches=TRIAL_BATCHES if self.is_trial else None,
+            max_batches=TRIAL_BATCHES * loader.num_tasks if self.is_trial else None,
             predictions_file=file,
             on_batch=None if self.is_trial else self._on_batch,
             should_abort=self.should_abort,
