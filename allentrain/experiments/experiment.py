@@ -14,15 +14,16 @@ import torch
 from allentrain import distributed
 from allentrain.common import FromParams, Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.common.signatures import constructor_keys
 from allentrain.common.util import derive_seed
 from allentrain.data import DataLoader, Vocabulary
 from allentrain.data.data_loaders import IterableLoader
-from allentrain.experiments.splits import TEST, TRAIN, VALIDATION, Splits
+from allentrain.experiments.splits import TEST, TRAIN, UNLABELLED, VALIDATION, Splits
 from allentrain.models import Model
 from allentrain.training import GradientDescentTrainer, Trainer
 from allentrain.training.validator import MAIN_SET
 
-_TRAINER_ARGUMENTS = ("model", "data_loader", "validation_data_loader", "validation_data_loaders", "seed")
+_LOADER_ARGUMENTS = ("data_loader", "unlabelled_data_loader", "validation_data_loader", "validation_data_loaders")
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Experiment(Splits):
     def __init__(
         self,
         model: Annotated[Lazy[Model], Supplies("vocab")],
-        trainer: Annotated[Lazy[Trainer], Supplies(*_TRAINER_ARGUMENTS)],
+        trainer: Annotated[Lazy[Trainer], Supplies("model", "seed", *_LOADER_ARGUMENTS)],
         serialization_dir: str | None = None,
         evaluate_on_test: bool = False,
         batch_weight_key: str = "",
@@ -109,11 +110,16 @@ class Experiment(Splits):
         trainer = self._trainer.construct(
             model=model,
             data_loader=training,
+            unlabelled_data_loader=self.loaders.get(UNLABELLED),
             validation_data_loader=validation.pop(MAIN_SET, None),
             validation_data_loaders=validation,
             write_predictions=self.write_predictions,
             seed=derive_seed(*self.seeds),
         )
+        if UNLABELLED in self.paths and "unlabelled_data_loader" not in constructor_keys(type(trainer)):
+            raise ConfigurationError(
+                'This trainer would not use unlabelled_data_path. Set trainer.type to "semi_supervised".', path=""
+            )
         if self.debug.trial_run and isinstance(trainer, GradientDescentTrainer):
             trainer.limits.max_steps = 1
         return trainer

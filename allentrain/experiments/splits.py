@@ -7,19 +7,21 @@ from typing import Annotated, Any
 
 from allentrain.common import FromParams, Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.common.lazy import built
 from allentrain.data import DataLoader, DatasetReader, Instance, Vocabulary
 from allentrain.data.dataset_readers import ShareReader
 from allentrain.data.vocabulary import DEFAULT_NON_PADDED_NAMESPACES, TokenCounts, namespace_matches, new_counter
+from allentrain.experiments.unlabelled import UnlabelledReader
 
 DataPath = str | dict[str, Any] | list[Any]
 LoaderArgument = Annotated[Lazy[DataLoader], Supplies("reader", "data_path")]
 
-TRAIN, VALIDATION, TEST = "train", "validation", "test"
+TRAIN, UNLABELLED, VALIDATION, TEST = "train", "unlabelled", "validation", "test"
 DEFAULT_SPLIT_SEED = 13370
 
 
 class Splits(FromParams):
-    """Loaders are named `train`, `validation` and `test`; further sets are `validation_NAME` and `test_NAME`.
+    """Loaders are named `train`, `unlabelled`, `validation` and `test`, or `validation_NAME` and `test_NAME`.
 
     Nothing is opened until a loader is used.
     """
@@ -39,6 +41,9 @@ class Splits(FromParams):
         validation_sets: dict[str, DataPath] | None = None,
         test_data_path: DataPath | None = None,
         test_sets: dict[str, DataPath] | None = None,
+        unlabelled_data_path: DataPath | None = None,
+        unlabelled_dataset_reader: Annotated[Lazy[DatasetReader], Supplies("reader")] | None = None,
+        unlabelled_data_loader: LoaderArgument | None = None,
         data_fraction: float | None = None,
     ) -> None:
         if validation_split is not None and validation_data_path is not None:
@@ -46,6 +51,7 @@ class Splits(FromParams):
         paths = {TRAIN: train_data_path, VALIDATION: train_data_path if validation_split else validation_data_path}
         paths |= {f"{VALIDATION}_{name}": path for name, path in (validation_sets or {}).items()}
         paths |= {TEST: test_data_path, **{f"{TEST}_{name}": path for name, path in (test_sets or {}).items()}}
+        paths |= {UNLABELLED: unlabelled_data_path}
         self.paths = {name: path for name, path in paths.items() if path is not None}
 
         self._readers = dict.fromkeys(self.paths, validation_dataset_reader or dataset_reader.uncapped())
@@ -55,15 +61,24 @@ class Splits(FromParams):
                 raise ConfigurationError(f"validation_split must be between 0 and 1, not {validation_split}.", path="")
             self._readers[TRAIN] = ShareReader(dataset_reader, validation_split, validation_split_seed, rest=True)
             self._readers[VALIDATION] = ShareReader(self._readers[VALIDATION], validation_split, validation_split_seed)
+        if unlabelled_data_path is not None:
+            reader = dataset_reader.uncapped()
+            reader = UnlabelledReader(built(unlabelled_dataset_reader or reader, reader=reader))
+            if validation_split is not None and unlabelled_data_path == train_data_path:
+                reader = ShareReader(reader, validation_split, validation_split_seed, rest=True)
+            self._readers[UNLABELLED] = reader
+        elif unlabelled_dataset_reader or unlabelled_data_loader:
+            raise ConfigurationError("A reader or loader of unlabelled data needs an unlabelled_data_path.", path="")
         if data_fraction is not None and not 0 < data_fraction <= 1:
             raise ConfigurationError(f"data_fraction must be above 0 and at most 1, not {data_fraction}.", path="")
         if data_fraction is not None and data_fraction < 1:
             self._readers = {name: ShareReader(reader, data_fraction, 0) for name, reader in self._readers.items()}
 
-        self._data_loader = data_loader
+        self._training_loaders = {TRAIN: data_loader, UNLABELLED: unlabelled_data_loader or data_loader}
         self._validation_data_loader = validation_data_loader
         self._vocabulary = vocabulary or Lazy(Vocabulary)
-        self._counted = [TRAIN] if datasets_for_vocab_creation is None else datasets_for_vocab_creation
+        trained_on = [name for name in self._training_loaders if name in self.paths]
+        self._counted = trained_on if datasets_for_vocab_creation is None else datasets_for_vocab_creation
         # A rare label may fall wholly outside the share that is trained on, through no fault of the file.
         self._labels_only = list(self.paths) if data_fraction else [VALIDATION] if validation_split else []
         for name in self._counted:
@@ -76,8 +91,9 @@ class Splits(FromParams):
         return {name: self._loader(name) for name in self.paths}
 
     def _loader(self, name: str) -> DataLoader:
-        own = None if name == TRAIN else self._validation_data_loader
-        loader = (own or self._data_loader).construct(reader=self._readers[name], data_path=self.paths[name])
+        own = None if name in self._training_loaders else self._validation_data_loader
+        settings = own or self._training_loaders.get(name, self._training_loaders[TRAIN])
+        loader = settings.construct(reader=self._readers[name], data_path=self.paths[name])
         if own and loader.caps():
             raise ConfigurationError(
                 f"validation_data_loader has {' and '.join(loader.caps())}, but validation covers every instance.\n"

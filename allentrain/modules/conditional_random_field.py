@@ -73,12 +73,17 @@ class ConditionalRandomField(nn.Module):
             + start.index_select(0, tags[:, 0])
             + end.index_select(0, tags.gather(1, last).squeeze(1))
         )
-        first, *rest = logits.unbind(1)
-        prefixes = [start + first]
-        for emission in rest:
-            prefixes.append((prefixes[-1].unsqueeze(2) + transitions).logsumexp(1) + emission)
-        whole = torch.stack(prefixes, 1).take_along_dim(last.unsqueeze(2), 1).squeeze(1)
+        whole = _prefix_scores(logits, start, transitions).take_along_dim(last.unsqueeze(2), 1).squeeze(1)
         return (gold - (whole + end).logsumexp(1)).where(mask[:, 0], 0).sum()
+
+    def log_marginals(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The log probability of each tag at each token, over all the sequences that have it there."""
+        mask = mask_or_ones(mask, inputs)
+        logits, start, transitions, end = self._scores(inputs)
+        suffixes = [end.expand(len(logits), -1)]
+        for emission, real in zip(logits.unbind(1)[:0:-1], mask.unsqueeze(2).unbind(1)[:0:-1], strict=True):
+            suffixes.append((transitions + (emission + suffixes[-1]).unsqueeze(1)).logsumexp(2).where(real, end))
+        return (_prefix_scores(logits, start, transitions) + torch.stack(suffixes[::-1], 1)).log_softmax(2)
 
     @torch.no_grad()
     def decode(self, logits: Tensor, mask: Tensor | None = None, top_k: int = 1) -> tuple[Tensor, Tensor]:
@@ -118,6 +123,15 @@ def ranked_paths(paths: Tensor, scores: Tensor, mask: Tensor) -> list[list[tuple
         ]
         for own_paths, own_scores, length in zip(paths.tolist(), scores.tolist(), mask.sum(1).tolist(), strict=True)
     ]
+
+
+def _prefix_scores(logits: Tensor, start: Tensor, transitions: Tensor) -> Tensor:
+    """For each token and tag, the log of the total score of the paths that end there."""
+    first, *rest = logits.unbind(1)
+    prefixes = [start + first]
+    for emission in rest:
+        prefixes.append((prefixes[-1].unsqueeze(2) + transitions).logsumexp(1) + emission)
+    return torch.stack(prefixes, 1)
 
 
 def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -26,10 +26,14 @@ class TextFieldEmbedder(nn.Module, Registrable):
 
 @TextFieldEmbedder.register("basic")
 class BasicTextFieldEmbedder(TextFieldEmbedder):
-    """Has an embedder under the name of each indexer, and joins their outputs in the order of those names."""
+    """Has an embedder under the name of each indexer, and joins their outputs in the order of those names.
 
-    def __init__(self, token_embedders: Mapping[str, TokenEmbedder]) -> None:
+    In training, `token_dropout` is the chance that a token's whole vector is dropped.
+    """
+
+    def __init__(self, token_embedders: Mapping[str, TokenEmbedder], token_dropout: float = 0.0) -> None:
         super().__init__()
+        self._token_dropout = nn.Dropout(token_dropout) if token_dropout else None
         self._arguments = {}
         for name in sorted(token_embedders):
             self.add_module(f"token_embedder_{name}", token_embedders[name])
@@ -58,4 +62,7 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
             # A lone tensor goes by position, so that an indexer and an embedder need not agree on its name.
             output = embedder(*tensors.values(), **extras) if len(tensors) == 1 else embedder(**tensors, **extras)
             outputs.append(output.unflatten(0, wrapping_shape) if num_wrapping_dims else output)
-        return outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=-1)
+        vectors = outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=-1)
+        if self._token_dropout is None:
+            return vectors
+        return vectors * self._token_dropout(vectors.new_ones(*vectors.shape[:-1], 1))

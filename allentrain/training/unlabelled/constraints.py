@@ -57,7 +57,7 @@ class Constraints(UnlabelledObjective):
         self,
         rules: Sequence[Rule],
         *,
-        optimizer: OptimizerArgument = Lazy(Optimizer, Params({"type": "sgd", "lr": 1.0})),
+        optimizer: OptimizerArgument | None = None,
         interval: int = 10,
         interval_growth: int = 0,
         rate_decay: float = 0.0,
@@ -72,6 +72,7 @@ class Constraints(UnlabelledObjective):
         if repeated := [name for name, times in Counter(rule.name for rule in rules).items() if times > 1]:
             raise ConfigurationError(f"The rule {repeated[0]} is given twice. List all of its allowed tags in one.")
         self.rules = [IndexedRule(rule, self.trainer.model) for rule in rules]
+        optimizer = optimizer or Lazy(Optimizer, Params({"type": "sgd", "lr": 1.0}))
         self.multipliers = Multipliers(len(rules), optimizer, rate_decay)
         self._interval, self._interval_growth = interval, interval_growth
         self.dual_steps = self._steps_waited = 0
