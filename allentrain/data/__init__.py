@@ -6,7 +6,9 @@ from allentrain.data.data_loaders import DataLoader
 from allentrain.data.dataset_readers import DatasetReader
 from allentrain.data.fields import Field, TextFieldTensors
 from allentrain.data.instance import Instance
+from allentrain.data.retrieval_loader import RetrievalLoader
 from allentrain.data.samplers import BatchSampler
+from allentrain.data.task_loaders import TaskLoader
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token, Tokenizer
 from allentrain.data.vocabulary import Vocabulary
@@ -18,6 +20,8 @@ __all__ = [
     "DatasetReader",
     "Field",
     "Instance",
+    "RetrievalLoader",
+    "TaskLoader",
     "TensorDict",
     "TextFieldTensors",
     "Token",

@@ -5,6 +5,8 @@ from allentrain.metrics.average import Average, WeightedMeans
 from allentrain.metrics.fbeta import F1Measure, FBetaMeasure
 from allentrain.metrics.metric import Metric
 from allentrain.metrics.metric_set import MetricSet
+from allentrain.metrics.moments import Moments
+from allentrain.metrics.ranking import Ranking
 from allentrain.metrics.span_f1 import SpanBasedF1Measure
 
 __all__ = [
@@ -14,6 +16,8 @@ __all__ = [
     "FBetaMeasure",
     "Metric",
     "MetricSet",
+    "Moments",
+    "Ranking",
     "SpanBasedF1Measure",
     "WeightedMeans",
 ]

@@ -1,8 +1,11 @@
 """The `Model` base class, the built-in models, and archives."""
 
+from allentrain.models.adversarial import DomainAdversarial, VectorGan
 from allentrain.models.archival import Archive, archive_model, load_archive
 from allentrain.models.basic_classifier import BasicClassifier
+from allentrain.models.bi_encoder import BiEncoder
 from allentrain.models.heads import Head
+from allentrain.models.meta_tagger import MetaTagger
 from allentrain.models.model import Model
 from allentrain.models.multitask import MultiTaskModel
 from allentrain.models.taggers import CrfTagger, SimpleTagger
@@ -10,11 +13,15 @@ from allentrain.models.taggers import CrfTagger, SimpleTagger
 __all__ = [
     "Archive",
     "BasicClassifier",
+    "BiEncoder",
     "CrfTagger",
+    "DomainAdversarial",
     "Head",
+    "MetaTagger",
     "Model",
     "MultiTaskModel",
     "SimpleTagger",
+    "VectorGan",
     "archive_model",
     "load_archive",
 ]

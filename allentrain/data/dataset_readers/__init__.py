@@ -3,9 +3,12 @@
 from allentrain.data.dataset_readers.classification import CsvReader, TextClassificationJsonReader
 from allentrain.data.dataset_readers.conll import Conll2003DatasetReader, ConllReader
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.domains import TwoDomainsReader
 from allentrain.data.dataset_readers.record_reader import RecordReader
+from allentrain.data.dataset_readers.retrieval import RetrievalCsvReader, RetrievalJsonReader
 from allentrain.data.dataset_readers.share import ShareReader
 from allentrain.data.dataset_readers.tagging import SequenceTaggingDatasetReader
+from allentrain.data.dataset_readers.vectors import VectorsReader
 
 __all__ = [
     "Conll2003DatasetReader",
@@ -13,7 +16,11 @@ __all__ = [
     "CsvReader",
     "DatasetReader",
     "RecordReader",
+    "RetrievalCsvReader",
+    "RetrievalJsonReader",
     "SequenceTaggingDatasetReader",
     "ShareReader",
     "TextClassificationJsonReader",
+    "TwoDomainsReader",
+    "VectorsReader",
 ]

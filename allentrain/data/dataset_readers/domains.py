@@ -1,0 +1,68 @@
+"""Labelled text of one domain, side by side with unlabelled text of another."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import cycle, islice
+from typing import Any
+
+from overrides import override
+
+from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.instance import Instance
+
+TARGET_PREFIX = "target_"
+_READ_BY_PREDICTORS = ("text_to_instance", "text_key", "second_text_key", "reads_pairs")
+
+
+@DatasetReader.register("two_domains")
+class TwoDomainsReader(DatasetReader):
+    """Given the paths `{"source": ..., "target": ...}`, adds a target text to each instance, as `target_tokens`.
+
+    The shorter file is repeated, and the target's labels are not read. Given one path, it is simply `reader`.
+    """
+
+    def __init__(self, reader: DatasetReader, target_reader: DatasetReader | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.reader = reader
+        self._target_reader = target_reader or reader
+        vars(self).update({name: getattr(reader, name) for name in _READ_BY_PREDICTORS if hasattr(reader, name)})
+
+    @override
+    def _read(self, file_path: Any) -> Iterable[Instance]:
+        if not isinstance(file_path, Mapping):
+            return self.reader.read(file_path)
+        if file_path.keys() != {"source", "target"}:
+            raise ConfigurationError(f"The data path must have the keys source and target, not {', '.join(file_path)}.")
+        sources = _all_of(self.reader.read(file_path["source"]), file_path["source"])
+        targets = _all_of(self._target_reader.read_for_prediction(file_path["target"]), file_path["target"])
+        pairs = zip(cycle(sources), cycle(targets))
+        return (_joined(*pair) for pair in islice(pairs, max(len(sources), len(targets))))
+
+    @override
+    def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
+        return self.reader.read_for_prediction(file_path)
+
+    @override
+    def apply_token_indexers(self, instance: Instance) -> None:
+        self.reader.apply_token_indexers(instance)
+
+    @override
+    def uncapped(self) -> "TwoDomainsReader":
+        return TwoDomainsReader(self.reader.uncapped(), self._target_reader)
+
+
+def _all_of(results: Iterable[Instance | DataError], path: Any) -> list[Instance]:
+    instances = []
+    for result in results:
+        if isinstance(result, DataError):
+            raise result
+        instances.append(result)
+    if not instances:
+        raise DataError("there are no instances in it.", path)
+    return instances
+
+
+def _joined(source: Instance, target: Instance) -> Instance:
+    joined = Instance(source.fields | {TARGET_PREFIX + name: field for name, field in target.fields.items()})
+    joined.line = source.line
+    return joined

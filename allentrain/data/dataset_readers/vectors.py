@@ -1,0 +1,64 @@
+"""Rows of numbers."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from overrides import override
+
+from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.util import derive_seed
+from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.record_reader import RecordReader
+from allentrain.data.dataset_readers.table import read_columns
+from allentrain.data.fields import Field, LabelField, TensorField
+from allentrain.data.instance import Instance
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def vector_field(numbers: Any, size: int, name: str) -> TensorField:
+    """The size is checked here, as a batch would pad a short vector with zeros."""
+    if not isinstance(numbers, list) or len(numbers) != size:
+        found = f"{len(numbers)}" if isinstance(numbers, list) else json.dumps(numbers, default=str)[:40]
+        raise DataError(f"{name} must be a list of {size} numbers, not {found}.")
+    for number in numbers:
+        if type(number) not in (int, float) or not abs(number) <= _LARGEST:
+            raise DataError(f"{name} must hold finite numbers, not {json.dumps(number, default=str)[:40]}.")
+    return TensorField(np.array(numbers, np.float32))
+
+
+@DatasetReader.register("vectors")
+class VectorsReader(RecordReader):
+    """Reads the `columns` of a CSV or TSV file as the field `vector`. Each row also has a `seed` of its own."""
+
+    def __init__(self, columns: Sequence[str], encoding: str = "utf-8", max_instances: int | None = None) -> None:
+        super().__init__(encoding=encoding, max_instances=max_instances)
+        if not columns:
+            raise ConfigurationError("columns must name at least one column.")
+        self._columns = columns
+
+    def text_to_instance(self, seed: Any, vector: list[float] | None = None) -> Instance:
+        """Any value will do as a seed."""
+        fields: dict[str, Field[Any]] = {"seed": LabelField(derive_seed(str(seed)), skip_indexing=True)}
+        if vector is not None:
+            fields["vector"] = vector_field(vector, len(self._columns), "the vector")
+        return Instance(fields)
+
+    @override
+    def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
+        for number, (line, row) in enumerate(read_columns(file_path, self._columns, self.encoding)):
+            yield line, row if isinstance(row, DataError) else (number, row)
+
+    @override
+    def _parse(self, record: Any, labelled: bool) -> Instance:
+        number, cells = record
+        return self.text_to_instance(number, list(map(_number, self._columns, cells)))
+
+
+def _number(column: str, cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        raise DataError(f"{column} must be a number such as 1234.5, not {cell[:40]!r}.") from None

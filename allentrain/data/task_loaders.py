@@ -1,0 +1,209 @@
+"""Loaders of small tasks, for training a model to adapt quickly."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import count, islice
+from typing import Any
+
+import numpy as np
+import torch
+from overrides import override
+
+from allentrain.common.checks import ConfigurationError, DataError, check_positive
+from allentrain.common.util import derive_seed
+from allentrain.data.batch import TensorDict
+from allentrain.data.data_loaders import DataLoader
+from allentrain.data.dataset import Dataset
+from allentrain.data.dataset_readers import DatasetReader
+from allentrain.data.fields import LabelField
+from allentrain.data.instance import Instance
+from allentrain.data.ragged import Ints
+from allentrain.data.samplers import Rows
+from allentrain.data.vocabulary import TokenCounts, Vocabulary
+
+
+@dataclass
+class Task(DataLoader):
+    """Rows to adapt on, and other rows to be scored on. As a loader, it gives the second kind."""
+
+    support: Ints
+    query: Ints
+    gather: Callable[[Ints], TensorDict]
+    batch_size: int
+    seed: int
+
+    def support_batches(self, start: int = 0, step: int = 1) -> Iterator[TensorDict]:
+        """Batches `[start::step]` of pass after shuffled pass, without end."""
+        random = np.random.default_rng(self.seed)
+        plan = (rows for _ in count() for rows in self._cut(random.permutation(self.support)))
+        return map(self.gather, islice(plan, start, None, step))
+
+    @override
+    def evaluation_batches(self, start: int = 0, step: int = 1) -> Iterator[tuple[Rows, TensorDict]]:
+        return ((rows, self.gather(rows)) for rows in self._cut(self.query)[start::step])
+
+    def _cut(self, rows: Ints) -> list[Ints]:
+        return [rows[start : start + self.batch_size] for start in range(0, len(rows), self.batch_size)]
+
+
+class TaskLoader(DataLoader):
+    """Draws each task from a seed and a position. A task has `train_shots` in training, by default all there are.
+
+    A task that is scored has `shots`, and is scored on the rest or on `queries` of those. These tasks never change.
+    """
+
+    def __init__(
+        self,
+        reader: DatasetReader,
+        data_path: Any,
+        *,
+        batch_size: int,
+        shots: int = 5,
+        train_shots: int | None = None,
+        queries: int | None = None,
+        tasks_per_epoch: int = 100,
+        validation_tasks: int = 20,
+    ) -> None:
+        check_positive(batch_size=batch_size, shots=shots, train_shots=train_shots, queries=queries)
+        check_positive(tasks_per_epoch=tasks_per_epoch, validation_tasks=validation_tasks)
+        self.reader, self.data_path, self.tasks_per_epoch = reader, data_path, tasks_per_epoch
+        self._batch_size, self._validation_tasks = batch_size, validation_tasks
+        self._shots, self._train_shots, self._queries = shots, train_shots, queries
+
+    @property
+    def _datasets(self) -> Mapping[str, Dataset]:
+        raise NotImplementedError
+
+    def _draw(self, random: np.random.Generator, turn: int) -> tuple[dict[str, Ints], Callable[[Ints], TensorDict]]:
+        """A task's rows, in named groups that each give their own shots, and the function that batches them."""
+        raise NotImplementedError
+
+    def training_task(self, seed: int, epoch: int, number: int) -> Task:
+        random = np.random.default_rng(derive_seed(seed, epoch, number))
+        groups, gather = self._draw(random, int(random.integers(2**32)))
+        support = np.concatenate([random.permutation(rows)[: self._train_shots] for rows in groups.values()])
+        return Task(support, support[:0], gather, self._batch_size, int(random.integers(2**32)))
+
+    def scored_tasks(self) -> Iterator[Task]:
+        for number in range(self._validation_tasks):
+            random = np.random.default_rng(number)
+            groups, gather = self._draw(random, number)
+            for name, rows in groups.items():
+                self._check_can_be_scored(name, len(rows))
+            parts = [np.split(random.permutation(rows), [self._shots]) for rows in groups.values()]
+            support = np.concatenate([shots for shots, _ in parts])
+            query = np.concatenate([rest[: self._queries] for _, rest in parts])
+            yield Task(support, query, gather, self._batch_size, number)
+
+    def _check_can_be_scored(self, name: str, size: int) -> None:
+        if size <= self._shots:
+            raise DataError(f"{name} has {size} instances, which leaves none to score after {self._shots} shots.")
+
+    @override
+    def batches(self, seed: int, epoch: int, start: int = 0, step: int = 1) -> Iterator[TensorDict]:
+        """One batch of each task, so that any other trainer does joint training."""
+        numbers = range(start, self.tasks_per_epoch, step)
+        return (next(self.training_task(seed, epoch, number).support_batches()) for number in numbers)
+
+    @override
+    def iter_instances(self) -> Iterator[Instance]:
+        return (instance for dataset in self._datasets.values() for instance in dataset)
+
+    @override
+    def count_vocab_items(self, counter: TokenCounts) -> None:
+        for dataset in self._datasets.values():
+            dataset.count_vocab_items(counter)
+
+    @override
+    def index_with(self, vocab: Vocabulary) -> None:
+        for dataset in self._datasets.values():
+            dataset.index_with(vocab)
+
+    def __iter__(self) -> Iterator[TensorDict]:
+        return (batch for task in self.scored_tasks() for _, batch in task.evaluation_batches())
+
+    def __len__(self) -> int:
+        return self.tasks_per_epoch
+
+
+@DataLoader.register("tasks")
+class FileTaskLoader(TaskLoader):
+    """Each file is a task, for any reader and model. The data path is a file, or an object of names and files."""
+
+    @cached_property
+    def _datasets(self) -> Mapping[str, Dataset]:
+        paths = self.data_path.values() if isinstance(self.data_path, Mapping) else [self.data_path]
+        datasets = {str(path): Dataset(partial(self.reader.read, path), path) for path in paths}
+        if not datasets:
+            raise ConfigurationError("The data path names no task.")
+        for path, dataset in datasets.items():
+            if not dataset:
+                raise DataError("there are no instances in it.", path)
+        return datasets
+
+    @override
+    def _draw(self, random: np.random.Generator, turn: int) -> tuple[dict[str, Ints], Callable[[Ints], TensorDict]]:
+        path, dataset = list(self._datasets.items())[turn % len(self._datasets)]
+        return {path: np.arange(len(dataset))}, dataset.gather
+
+    @override
+    def scored_tasks(self) -> Iterator[Task]:
+        """Whole rounds of the files, so that each counts the same."""
+        self._validation_tasks += -self._validation_tasks % len(self._datasets)
+        return super().scored_tasks()
+
+
+@DataLoader.register("episodes")
+class EpisodeLoader(TaskLoader):
+    """A task is to tell `ways` of a file's labels apart, and shots are counted for each label.
+
+    The model sees the labels as `way_0`, `way_1` and so on, in an order that is new for each task.
+    """
+
+    def __init__(self, reader: DatasetReader, data_path: Any, *, ways: int = 5, **kwargs: Any) -> None:
+        super().__init__(reader, data_path, **kwargs)
+        if ways < 2:
+            raise ConfigurationError(f"ways must be at least 2, not {ways}.")
+        self._ways = ways
+
+    @cached_property
+    def _read(self) -> tuple[Dataset, dict[str, Ints], str]:
+        """The instances without their labels, each label's rows, and the labels' namespace."""
+        instances, rows = list(self.reader.read(self.data_path)), defaultdict(list)
+        for row, instance in enumerate(instances):
+            label = instance.fields.pop("label", None)
+            if not isinstance(label, LabelField):
+                raise ConfigurationError("Episodes need a label for each instance. The tasks loader takes any data.")
+            rows[f"the label {label.label!r} of {self.data_path}"].append(row)
+            namespace = label._label_namespace
+        if len(rows) < self._ways:
+            raise DataError(f"it has {len(rows)} labels, which is too few for {self._ways} ways.", self.data_path)
+        return Dataset(lambda: instances, self.data_path), {name: np.array(rows[name]) for name in rows}, namespace
+
+    @property
+    def _datasets(self) -> Mapping[str, Dataset]:
+        return {self.data_path: self._read[0]}
+
+    @override
+    def count_vocab_items(self, counter: TokenCounts) -> None:
+        super().count_vocab_items(counter)
+        for way in range(self._ways):
+            counter[self._read[2]][f"way_{way}"] += 1
+
+    @override
+    def _draw(self, random: np.random.Generator, turn: int) -> tuple[dict[str, Ints], Callable[[Ints], TensorDict]]:
+        dataset, by_label, _ = self._read
+        labels = list(by_label)
+        groups = {labels[i]: by_label[labels[i]] for i in random.choice(len(labels), self._ways, replace=False)}
+        ways = np.zeros(len(dataset), np.int64)
+        for way, rows in enumerate(groups.values()):
+            ways[rows] = way
+        return groups, lambda rows: dataset.gather(rows) | {"label": torch.from_numpy(ways[rows])}
+
+    @override
+    def scored_tasks(self) -> Iterator[Task]:
+        for name, rows in self._read[1].items():  # Now, and not only once the label happens to be drawn.
+            self._check_can_be_scored(name, len(rows))
+        return super().scored_tasks()
