@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -22,7 +22,7 @@ from allentrain.evaluation import Loss, Metrics
 from allentrain.models import Model
 from allentrain.training.callbacks import Callbacks, TrainerCallback, default_callbacks
 from allentrain.training.checkpointer import Checkpointer
-from allentrain.training.engines import Engine, Precision
+from allentrain.training.engines import Engine, Need, Precision
 from allentrain.training.freezing import enter_training_mode, matching_parameters
 from allentrain.training.loop import TrainingLoop
 from allentrain.training.metric_tracker import MetricTracker
@@ -52,6 +52,9 @@ class GradientDescentTrainer(TrainingLoop):
 
     A variant overrides some of `batch_groups`, `compute_loss`, `train_step` and `validate`.
     """
+
+    needs: Collection[Need] = ()
+    """What a variant asks of the engine. One that cannot serve it is refused before training."""
 
     def __init__(
         self,
@@ -116,6 +119,7 @@ class GradientDescentTrainer(TrainingLoop):
             compile=compile,
             activation_checkpointing=activation_checkpointing,
         )
+        self.engine.require(self.needs, type(self).__name__)
         self.optimizations = self._build_optimizations(
             optimizers,
             optimizer=optimizer,

@@ -91,16 +91,11 @@ class Updater:
         self._stopwatch.lap("other")
         statistics = [each.clone() for each in self._statistics]
         update = Update()
-        for index, batch in enumerate(group):
-            # Seeded by its place among all processes' batches, so dropout too is the same on any number of them.
-            seed_generators(derive_seed(seed, index * distributed.world_size() + distributed.rank()))
-            share = partial(self._share, objective, batch, instances, using, update.losses)
-            self._engine.differentiate(share, sync=index == len(group) - 1)
-            self._stopwatch.lap("backward")
-        if not group:
-            self._engine.differentiate(lambda: None, sync=True)
-        self._check_none_thawed()
+        share = partial(self._share, instances, using, update.losses)
+        self._engine.backward(group, partial(self._run, objective, seed), share)
         is_sum = self._add_up(update, using)
+        self._stopwatch.lap("backward")
+        self._check_none_thawed()
         if update.weight:
             chosen = {name: self._optimizations[name] for name in update.optimizers}
             for optimization in chosen.values():
@@ -124,12 +119,18 @@ class Updater:
                     "Leave it trainable in the model, and freeze it in a callback's on_start."
                 )
 
-    def _share(
-        self, objective: Objective, batch: TensorDict, instances: int, using: str | None, losses: list[Loss]
-    ) -> torch.Tensor | None:
-        """Runs one batch, and gives the number to back-propagate for it."""
+    def _run(self, objective: Objective, seed: int, index: int, batch: TensorDict) -> Loss:
+        self._stopwatch.lap("backward")
+        # Seeded by its place among all processes' batches, so dropout too is the same on any number of them.
+        seed_generators(derive_seed(seed, index * distributed.world_size() + distributed.rank()))
         loss = self._engine.forward(objective, batch)
         self._stopwatch.lap("forward")
+        return loss
+
+    def _share(
+        self, instances: int, using: str | None, losses: list[Loss], batch: TensorDict, loss: Loss
+    ) -> torch.Tensor | None:
+        """Keeps a batch's loss, and gives the number to back-propagate for it."""
         if loss.value is None:
             raise ConfigurationError(
                 f"The model returned no loss for a batch with the fields {', '.join(batch)}. Does the data have labels?"
@@ -161,20 +162,21 @@ class Updater:
         return loss_scale.value if loss_scale else 1.0
 
     def _add_up(self, update: Update, using: str | None) -> bool:
-        """Fills in the group's loss, weight and optimizers, with one all-reduce. Tells whether the loss is a sum."""
+        """Adds up gradients, loss, weight and choices over the processes. Tells whether the loss is a sum."""
         weighed = [loss for loss in update.losses if loss.weight]
         options = [None, *self._optimizations]
         choices = [using or loss.outputs.get(OPTIMIZER_KEY) for loss in weighed]
         total = sum(
             loss.value.item() * (1 if loss.is_sum else loss.weight) for loss in weighed if loss.value is not None
         )
-        total, update.weight, sums, *votes = distributed.all_sum(
+        total, update.weight, sums, *votes = self._engine.combine(
             [
                 total,
                 sum(loss.weight for loss in weighed),
                 sum(loss.is_sum for loss in weighed),
                 *map(choices.count, options),
-            ]
+            ],
+            self._optimizations.get(using or ""),
         )
         chosen = [option for option, count in zip(options, votes, strict=True) if count]
         if len(chosen) > 1:

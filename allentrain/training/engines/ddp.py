@@ -1,6 +1,7 @@
 """The engine that keeps a whole copy of the model in each process."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -9,9 +10,11 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from allentrain import distributed
-from allentrain.training.engines.buckets import summed
+from allentrain.models import Model
+from allentrain.training.engines.buckets import copy_from, summed
 from allentrain.training.engines.engine import Engine, Optimized
 from allentrain.training.engines.parallel import ParallelEngine
+from allentrain.training.engines.pieces import Piece
 
 
 @Engine.register("ddp")
@@ -20,7 +23,24 @@ class DdpEngine(ParallelEngine):
 
     It does without `DistributedDataParallel`, which must know beforehand which parameters will have gradients, and of
     which kind. Here the processes agree on that afterwards, and send those gradients only.
+
+    With `shard_optimizer`, each parameter has one owner, which keeps its state, updates it and sends it to the others.
     """
+
+    def __init__(self, model: Model, shard_optimizer: bool = False, **kwargs: Any) -> None:
+        super().__init__(model, **kwargs)
+        self._shards_optimizer = shard_optimizer and not self._is_alone
+        self._owners: dict[Tensor, int] = {}
+
+    @override
+    def start(self, optimizations: Mapping[str, Optimized]) -> None:
+        for optimized in optimizations.values() if self._shards_optimizer else ():
+            loads = [0] * distributed.world_size()
+            for parameter in sorted(_members(optimized), key=torch.numel, reverse=True):
+                owner = self._owners.setdefault(parameter, loads.index(min(loads)))
+                loads[owner] += parameter.numel()
+                if owner != distributed.rank():
+                    optimized.optimizer.state.pop(parameter, None)
 
     @override
     def differentiate(self, share: Callable[[], Tensor | None], sync: bool) -> None:
@@ -30,7 +50,7 @@ class DdpEngine(ParallelEngine):
 
     @override
     def combine(self, numbers: Sequence[float], using: Optimized | None) -> list[float]:
-        if not distributed.is_distributed():
+        if self._is_alone:
             return list(numbers)
         parameters = self._parameters if using is None else list(using.parameters.values())
         has_rows = [
@@ -42,6 +62,45 @@ class DdpEngine(ParallelEngine):
         sparse = [each for each, whole, rows in zip(parameters, any_whole, any_rows, strict=True) if rows and not whole]
         _add_up_gradients(dense, sparse)
         return totals
+
+    @override
+    def step(self, optimized: Optimized) -> None:
+        if not self._shards_optimizer:
+            super().step(optimized)
+            return
+        gradients = {each: each.grad for each in _members(optimized) if each.grad is not None}
+        for parameter in gradients:
+            if self._owners[parameter] != distributed.rank():
+                parameter.grad = None
+        super().step(optimized)
+        for parameter, gradient in gradients.items():
+            parameter.grad = gradient
+        for rank in range(distributed.world_size()):
+            copy_from(rank, [parameter for parameter in gradients if self._owners[parameter] == rank])
+
+    @override
+    def optimizer_state(self, optimized: Optimized) -> dict[str, Any]:
+        state = super().optimizer_state(optimized)
+        for index, values in state["state"].items() if self._shards_optimizer else ():
+            state["state"][index] = {key: Piece(value) for key, value in values.items()}
+        return state
+
+    @override
+    def load_optimizer_state(self, optimized: Optimized, state: dict[str, Any]) -> None:
+        if self._shards_optimizer:
+            members = _members(optimized)
+            owned = {
+                index: {key: value.value if isinstance(value, Piece) else value for key, value in values.items()}
+                for index, values in state["state"].items()
+                if self._owners[members[index]] == distributed.rank()
+            }
+            state = state | {"state": owned}
+        super().load_optimizer_state(optimized, state)
+
+
+def _members(optimized: Optimized) -> list[Parameter]:
+    """In the order by which the optimizer numbers them in its state."""
+    return [parameter for group in optimized.optimizer.param_groups for parameter in group["params"]]
 
 
 def _add_up_gradients(dense: list[Parameter], sparse: list[Parameter]) -> None:

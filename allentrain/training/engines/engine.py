@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeVar
@@ -15,14 +16,21 @@ from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.util import matches_any
 from allentrain.data import TensorDict
+from allentrain.evaluation import Loss
 from allentrain.models import Model
 from allentrain.models.weights import Weights, load_weights
 from allentrain.nn.util import int_to_device, move_to_device
+from allentrain.training.engines.pieces import read_pieces, write_pieces
 from allentrain.training.state_files import read_state, write_state
 
 T = TypeVar("T")
 Precision = Literal["fp32", "bf16", "fp16", "auto"]
 Need = Literal["whole_weights", "idle_parameters", "several_optimizers"]
+
+Run = Callable[[int, TensorDict], Loss]
+"""Runs the objective on a batch, given its place in the group."""
+Share = Callable[[TensorDict, Loss], Tensor | None]
+"""Takes a batch's loss into the update, and gives the number to back-propagate for it, if any."""
 
 _NEEDS: dict[Need, str] = {
     "whole_weights": "uses the weights outside its objective, or changes them inside it",
@@ -64,7 +72,9 @@ class Engine(Registrable):
         self.model = model.to(self.device)
         self.precision = _best_precision(self.device) if precision == "auto" else precision
         self.needs_loss_scale = self.precision == "fp16" and grad_scaling
-        _checkpoint_activations(model, activation_checkpointing)
+        for name in outermost_matches(model, activation_checkpointing, "activation_checkpointing"):
+            module = model.get_submodule(name)
+            module.forward = partial(checkpoint, module.forward, use_reentrant=False)
         if compile is not False:
             # In place, so that the weights keep their names.
             model.compile(**{"dynamic": True, **(compile if isinstance(compile, dict) else {})})
@@ -94,6 +104,12 @@ class Engine(Registrable):
         """Adds the gradient of `share()`, if any. After the call with `sync`, gradients are sums over all processes."""
         if (value := share()) is not None:
             value.backward()
+
+    def backward(self, group: Sequence[TensorDict], run: Run, share: Share) -> None:
+        """Adds up the gradients of this process's batches. Every process calls it, and then `combine`."""
+        for index, batch in enumerate(group):
+            if (value := share(batch, run(index, batch))) is not None:
+                value.backward()
 
     def combine(self, numbers: Sequence[float], using: Optimized | None) -> list[float]:
         """Makes the gradients, at least those of `using`, sums over the processes, and gives the sums of `numbers`."""
@@ -145,21 +161,41 @@ class Engine(Registrable):
         optimized.optimizer.load_state_dict(state)
 
     def weights(self) -> Weights:
-        """The whole model's weights, not copied."""
+        """The weights as this process keeps them, not copied. `load_weights` takes these as well as whole ones."""
         return self.model.state_dict()
 
+    def gathered(self) -> AbstractContextManager[None]:
+        """Inside this, the model is whole and needs no other process, but cannot be trained. Every process enters."""
+        return nullcontext()
+
+    def finish(self) -> None:
+        """Called when training ends. Leaves an ordinary model."""
+
     def copy_of_weights(self) -> Weights:
+        """Whole, and on the CPU. Every process calls it."""
         return {name: tensor.to("cpu", copy=True) for name, tensor in self.weights().items()}
 
     def load_weights(self, weights: Weights) -> None:
         load_weights(self.model, weights)
 
     def write_checkpoint(self, folder: Path, state: dict[str, Any]) -> None:
+        if distributed.is_distributed():
+            state = write_pieces(folder, state, self._as_piece)
         if distributed.is_primary():
             write_state(folder, state)
 
     def read_checkpoint(self, folder: Path) -> dict[str, Any]:
-        return read_state(folder)
+        state = read_state(folder)
+        read_pieces(folder, state, self._keep_of)
+        return state
+
+    def _as_piece(self, value: Any) -> Any:
+        """A `Piece`, if the value is a shard."""
+        return value
+
+    def _keep_of(self, whole: Tensor) -> Tensor:
+        """What this process needs of a tensor that was saved in shards."""
+        return whole
 
 
 Engine.register("single")(Engine)
@@ -171,13 +207,13 @@ def _best_precision(device: torch.device) -> Precision:
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
-def _checkpoint_activations(model: Model, regexes: Sequence[str]) -> None:
-    """Makes the outermost modules whose names match compute their activations again in the backward pass."""
+def outermost_matches(model: torch.nn.Module, regexes: Sequence[str], key: str) -> list[str]:
+    """The names of the modules that the regexes under the config key `key` match, but for those inside others."""
     chosen: list[str] = []
-    for name, module in model.named_modules():
+    for name, _ in model.named_modules():
         if name and matches_any(regexes, name) and not any(name.startswith(f"{outer}.") for outer in chosen):
             chosen.append(name)
-            module.forward = partial(checkpoint, module.forward, use_reentrant=False)
     if regexes and not chosen:
         children = ", ".join(name for name, _ in model.named_children())
-        raise ConfigurationError(f"activation_checkpointing matches no module. The model's own are: {children}.")
+        raise ConfigurationError(f"{key} matches no module. The model's own are: {children}.")
+    return chosen
