@@ -29,7 +29,9 @@ def buckets(batch_size, **keys):
 
 def semi_supervised(objective, **keys):
     """Overrides. The unlabelled loader is as long as the labelled one, so no labelled batch is repeated."""
-    return {f"trainer.{key}": value for key, value in {"type": "semi_supervised", "objective": objective, **keys}.items()}
+    return {
+        f"trainer.{key}": value for key, value in {"type": "semi_supervised", "objective": objective, **keys}.items()
+    }
 
 
 class Banking77:

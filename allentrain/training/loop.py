@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
+from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 from random import Random
@@ -54,7 +55,9 @@ class TrainingLoop(Trainer):
         self.metrics = MetricSet(self.model, means=self.means)
         self.failure: BaseException | None = None
         self._control = Control(self.progress, self.limits)
-        self._updater = Updater(self.engine, self.optimizations, self.stopwatch, max_skipped_updates)
+        self._updater = Updater(
+            self.engine, self.optimizations, self.stopwatch, max_skipped_updates, partial(self.callbacks.backward, self)
+        )
         self._state = SavedState(self.engine, self.optimizations)
         self._is_prepared = self._in_scratch = False
         self._current: tuple[BatchGroup | None, int] = (None, 0)
@@ -175,7 +178,9 @@ class TrainingLoop(Trainer):
                     self._train_epoch(self.progress.epoch)
                 self._control.vote()  # A signal during the last save must not be swallowed.
                 self._give_way_to_signal()
-                self.engine.load_weights(self.best_weights() or {})
+                weights = self.best_weights()
+                self.engine.finish()
+                self.engine.load_weights(weights or {})
                 return dict(self.history.report)
             except BaseException as error:
                 self.failure = error

@@ -64,8 +64,14 @@ class Updater:
     """
 
     def __init__(
-        self, engine: Engine, optimizations: Mapping[str, Optimization], stopwatch: Stopwatch, max_skipped_updates: int
+        self,
+        engine: Engine,
+        optimizations: Mapping[str, Optimization],
+        stopwatch: Stopwatch,
+        max_skipped_updates: int,
+        offer_backward: Callable[[Loss, torch.Tensor], bool],
     ) -> None:
+        self._offer_backward = offer_backward
         self._engine = engine
         self._optimizations = optimizations
         self._stopwatch = stopwatch
@@ -144,7 +150,7 @@ class Updater:
         share = loss.value if factor == 1 else loss.value * factor
         if loss.penalty is not None:
             share = share + loss.penalty * (scale * portion)
-        return share if share.requires_grad else None
+        return share if share.requires_grad and not self._offer_backward(loss, share) else None
 
     def _names(self, choice: str | None) -> tuple[str, ...]:
         if choice is None and self._sets_overlap:

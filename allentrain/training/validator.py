@@ -61,15 +61,21 @@ class Validator:
         file = None
         if self._predictions_folder is not None and name and not self.is_trial:
             file = self._predictions_folder / f"{name}_epoch_{self._progress.epoch}_step_{self._progress.step}.jsonl"
-        return run_evaluation(
-            self._engine.model,
-            loader,
-            partial(self._engine.forward, objective),
-            max_batches=TRIAL_BATCHES * loader.num_tasks if self.is_trial else None,
-            predictions_file=file,
-            on_batch=None if self.is_trial else self._on_batch,
-            should_abort=self.should_abort,
+        return self.measure(
+            objective, loader, predictions_file=file, on_batch=None if self.is_trial else self._on_batch
         )
+
+    def measure(self, objective: Objective, loader: DataLoader, **options: Any) -> Metrics:
+        """The scores alone: no callback is told. `options` are those of `run_evaluation`."""
+        with self._engine.gathered():
+            return run_evaluation(
+                self._engine.model,
+                loader,
+                partial(self._engine.forward, objective),
+                max_batches=TRIAL_BATCHES * loader.num_tasks if self.is_trial else None,
+                should_abort=self.should_abort,
+                **options,
+            )
 
     def trial(self) -> AbstractContextManager[None]:
         """Inside this, only the first batches of each set are scored, and nobody is told."""

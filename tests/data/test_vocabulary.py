@@ -94,7 +94,8 @@ def test_extending_keeps_the_old_ids():
 def test_ids_do_not_depend_on_the_hash_seed(data):
     program = (
         "import sys; from allentrain.data import *;"
-        "reader = DatasetReader.from_params({'type': 'conll', 'token_indexers': {'a': 'single_id', 'b': 'characters'}});"
+        "indexers = {'a': 'single_id', 'b': 'characters'};"
+        "reader = DatasetReader.from_params({'type': 'conll', 'token_indexers': indexers});"
         "print(Vocabulary.from_instances(reader.read(sys.argv[1]))._index_to_token)"
     )
     first, second = (

@@ -71,6 +71,7 @@ class Callbacks(list[TrainerCallback]):
         """Offers a batch's backward pass to the callbacks, and tells whether one has made it."""
         is_done = False
         for callback in self if self.use("on_backward") else ():
+            trainer.engine.require(["own_backward"], type(callback).__name__)
             if callback.on_backward(trainer, {**loss.outputs, "loss": share}, is_done):
                 if is_done:
                     raise ConfigurationError(

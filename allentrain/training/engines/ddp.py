@@ -1,6 +1,6 @@
 """The engine that keeps a whole copy of the model in each process."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -41,12 +41,6 @@ class DdpEngine(ParallelEngine):
                 loads[owner] += parameter.numel()
                 if owner != distributed.rank():
                     optimized.optimizer.state.pop(parameter, None)
-
-    @override
-    def differentiate(self, share: Callable[[], Tensor | None], sync: bool) -> None:
-        super().differentiate(share, sync)
-        if sync:
-            self.combine([], None)
 
     @override
     def combine(self, numbers: Sequence[float], using: Optimized | None) -> list[float]:

@@ -35,6 +35,7 @@ class DeepSpeedEngine(ShardingEngine):
     cannot_serve: ClassVar[Mapping[Need, str]] = {
         "idle_parameters": _MOVES_ALL,
         "several_optimizers": "deepspeed takes only one",
+        "own_backward": "deepspeed exchanges gradients inside its own",
     }
 
     def __init__(self, model: Model, stage: Literal[1, 2] = 2, bucket_size: int = 50_000_000, **kwargs: Any) -> None:

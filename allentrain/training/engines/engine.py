@@ -25,7 +25,7 @@ from allentrain.training.state_files import read_state, write_state
 
 T = TypeVar("T")
 Precision = Literal["fp32", "bf16", "fp16", "auto"]
-Need = Literal["whole_weights", "idle_parameters", "several_optimizers"]
+Need = Literal["whole_weights", "idle_parameters", "several_optimizers", "own_backward"]
 
 Run = Callable[[int, TensorDict], Loss]
 """Runs the objective on a batch, given its place in the group."""
@@ -36,6 +36,7 @@ _NEEDS: dict[Need, str] = {
     "whole_weights": "uses the weights outside its objective, or changes them inside it",
     "idle_parameters": "leaves some parameters without a gradient in some updates",
     "several_optimizers": "has several optimizers",
+    "own_backward": "makes backward passes itself",
 }
 
 
@@ -99,11 +100,6 @@ class Engine(Registrable):
         # Entered anew each time, as autocast's cache of weights would outlive an optimizer step.
         with torch.autocast(self.device.type, torch.bfloat16 if self.precision == "bf16" else torch.float16):
             return function(batch)
-
-    def differentiate(self, share: Callable[[], Tensor | None], sync: bool) -> None:
-        """Adds the gradient of `share()`, if any. After the call with `sync`, gradients are sums over all processes."""
-        if (value := share()) is not None:
-            value.backward()
 
     def backward(self, group: Sequence[TensorDict], run: Run, share: Share) -> None:
         """Adds up the gradients of this process's batches. Every process calls it, and then `combine`."""

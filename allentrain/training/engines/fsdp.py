@@ -25,7 +25,8 @@ class FsdpEngine(ShardingEngine):
     """
 
     cannot_serve: ClassVar[Mapping[Need, str]] = {
-        "whole_weights": "fsdp has whole weights only while an objective runs"
+        "whole_weights": "fsdp has whole weights only while an objective runs",
+        "own_backward": "fsdp exchanges gradients inside its own",
     }
 
     def __init__(
@@ -96,7 +97,6 @@ class FsdpEngine(ShardingEngine):
     def _own_part(self, parameter: torch.nn.Parameter, whole: Tensor) -> Tensor:
         return self._sharded.cut(whole).to_local()
 
-    @override
     @contextmanager
     def gathered(self) -> Iterator[None]:
         if self._has_plain_weights:

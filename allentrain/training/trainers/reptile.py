@@ -36,7 +36,7 @@ class ReptileTrainer(GradientDescentTrainer):
         super().__init__(**kwargs)
         if self.optimizations.keys() != {"inner", "outer"}:
             raise ConfigurationError("optimizers must have exactly the two entries inner and outer.")
-        if self.optimizations["inner"].schedulers:
+        if self.optimizations["inner"].schedules.schedulers:
             raise ConfigurationError("The inner optimizer starts afresh for each task. Schedule only optimizers.outer.")
         if not all(isinstance(each, TaskLoader) for each in (self.data_loader, *self.validator.loaders.values())):
             raise ConfigurationError("Reptile needs tasks. Set each data loader's type to episodes or to tasks.")

@@ -1,17 +1,15 @@
 """The base class of the losses that need no labels."""
 
-from functools import partial
 from typing import Any
 
 from allentrain.common import Registrable
 from allentrain.data import DataLoader, TensorDict
 from allentrain.data.data_loaders import IterableLoader
-from allentrain.evaluation import Loss, Metrics, run_evaluation
+from allentrain.evaluation import Loss, Metrics
 from allentrain.training.gradient_descent import GradientDescentTrainer
 from allentrain.training.unlabelled.distributions import Distribution, read_distributions
 from allentrain.training.unlabelled.streams import Stream
 from allentrain.training.updater import BatchGroup, Objective
-from allentrain.training.validator import TRIAL_BATCHES
 
 LABEL_FIELDS = ("label", "labels", "tags")
 
@@ -55,14 +53,7 @@ class UnlabelledObjective(Registrable):
         if not isinstance(data, DataLoader):
             data = IterableLoader(data)
             data.is_sharded = True  # A group is this process's share already.
-        validator = self.trainer.validator
-        return run_evaluation(
-            self.trainer.model,
-            data,
-            partial(self.trainer.engine.forward, objective),
-            max_batches=TRIAL_BATCHES if validator.is_trial else None,
-            should_abort=validator.should_abort,
-        )
+        return self.trainer.validator.measure(objective, data)
 
     def check(self) -> None:
         """Tries one step's batches, so that a model that does not fit is found before the warm-up, not after it."""

@@ -43,7 +43,7 @@ class TeacherObjective(UnlabelledObjective):
     def with_targets(self, group: BatchGroup) -> BatchGroup:
         trainer = self.trainer
         weights = trainer.averaged() if self.teacher == "moving_average" else nullcontext()
-        with weights, evaluation_mode(trainer.model), torch.no_grad():
+        with weights, trainer.engine.gathered(), evaluation_mode(trainer.model), torch.no_grad():
             return [{"inputs": batch, "targets": trainer.engine.forward(self._teach, batch)} for batch in group]
 
     def _teach(self, batch: TensorDict) -> dict[str, Tensor]:
