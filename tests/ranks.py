@@ -6,14 +6,14 @@ from functools import partial
 import pytest
 import torch
 
-from allentrain.distributed import run_on_processes
+from allentrain.distributed import Processes, run_on_processes
 from allentrain.experiments import train_model
 from allentrain.testing.resume import repeatable_metrics
 
 
 def on_ranks(size, function, *arguments, **named):
     """Each rank's result of a module-level function, in rank order. The first error of any is raised here."""
-    return run_on_processes(partial(function, *arguments, **named), size, timeout_seconds=120)
+    return run_on_processes(partial(function, *arguments, **named), size, Processes([-1] * size, timeout_seconds=120))
 
 
 def trained(params, run, **options):

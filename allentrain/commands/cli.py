@@ -8,11 +8,11 @@ import textwrap
 from collections.abc import Sequence
 
 from allentrain import __version__
-from allentrain.commands.process import tune_process
 from allentrain.commands.subcommand import Subcommand
 from allentrain.common.checks import AllentrainError
 from allentrain.common.logging import FILE_FRIENDLY_VARIABLE, log_to_stderr
 from allentrain.common.plugins import import_plugins
+from allentrain.common.process import tune_process
 
 
 def main(prog: str | None = None, argv: Sequence[str] | None = None) -> None:

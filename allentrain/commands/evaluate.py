@@ -3,10 +3,18 @@
 import argparse
 import json
 import os
+from functools import partial
 
 from overrides import override
 
-from allentrain.commands.subcommand import Subcommand, add_archive_arguments, archive_from, check_outputs, print_json
+from allentrain.commands.subcommand import (
+    Subcommand,
+    add_archive_arguments,
+    archive_from,
+    check_outputs,
+    print_json,
+    run_on_each_process,
+)
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.util import dump_metrics
 
@@ -26,6 +34,10 @@ class Evaluate(Subcommand):
 
     @override
     def run(self, args: argparse.Namespace) -> None:
+        run_on_each_process(partial(self._evaluate, args), args)
+
+    def _evaluate(self, args: argparse.Namespace) -> None:
+        from allentrain import distributed
         from allentrain.experiments import evaluate_archive
 
         is_one = args.input_file.startswith("{") or os.path.exists(args.input_file)
@@ -44,9 +56,10 @@ class Evaluate(Subcommand):
                 batch_weight_key=args.batch_weight_key,
                 predictions_output_file=predictions_file,
             )
-            if metrics_file:
+            if metrics_file and distributed.is_primary():
                 dump_metrics(metrics_file, results[path])
-        print_json(results[inputs[0]] if len(inputs) == 1 else results)
+        if distributed.is_primary():
+            print_json(results[inputs[0]] if len(inputs) == 1 else results)
 
 
 def _one_each(files: str | None, count: int) -> list[str | None]:

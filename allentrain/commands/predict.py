@@ -4,11 +4,18 @@ import argparse
 import json
 import sys
 from contextlib import ExitStack
+from functools import partial
 from typing import IO
 
 from overrides import override
 
-from allentrain.commands.subcommand import Subcommand, add_archive_arguments, archive_from, check_outputs
+from allentrain.commands.subcommand import (
+    Subcommand,
+    add_archive_arguments,
+    archive_from,
+    check_outputs,
+    run_on_each_process,
+)
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import write_atomically
@@ -36,12 +43,18 @@ class Predict(Subcommand):
 
     @override
     def run(self, args: argparse.Namespace) -> None:
-        from allentrain.experiments import reader_for
-        from allentrain.predictors import Predictor, predict_file
-
         if args.silent and not args.output_file:
             raise ConfigurationError("--silent needs an --output-file, or the predictions would go nowhere.")
         check_outputs([args.output_file], [args.input_file, args.archive_file])
+        run_on_each_process(partial(self._predict, args), args)
+
+    def _predict(self, args: argparse.Namespace) -> None:
+        from allentrain import distributed
+        from allentrain.experiments import reader_for
+        from allentrain.predictors import Predictor, predict_file
+
+        if args.input_file == "-" and distributed.is_distributed():
+            raise ConfigurationError("Several processes cannot share standard input. Give a file.")
         archive = archive_from(args)
         settings = Params({}).with_overrides(args.predictor_args).params
         predictor = Predictor.from_archive(archive, args.predictor, args.dataset_reader_choice, extra_args=settings)
@@ -55,7 +68,7 @@ class Predict(Subcommand):
         first_error, errors, total = None, 0, 0
         with ExitStack() as stack:
             outputs: list[IO[bytes]] = [] if args.silent else [sys.stdout.buffer]
-            if args.output_file:
+            if args.output_file and distributed.is_primary():
                 outputs.append(stack.enter_context(stack.enter_context(write_atomically(args.output_file)).open("wb")))
             for result in predict_file(
                 predictor, args.input_file, reader=reader, input_format=args.input_format, encoding=args.encoding

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,10 @@ def add_file_friendly_logging(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--file-friendly-logging", action="store_true", help="plain progress lines, even on a terminal")
 
 
+def add_nproc(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--nproc", type=positive_int, metavar="N", help="share the work among N processes here")
+
+
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("param_path", metavar="CONFIG", help="a Jsonnet or JSON file")
     add_overrides(parser)
@@ -67,16 +72,30 @@ def add_archive_arguments(parser: argparse.ArgumentParser, input_help: str) -> N
         "--held-out", action="store_true", help="INPUT is the training file: use only its validation_split"
     )
     parser.add_argument("--multitask-head", help="use only this head of a multitask model, or this task's heads")
+    add_nproc(parser)
     add_overrides(parser)
     add_file_friendly_logging(parser)
 
 
 def archive_from(args: argparse.Namespace) -> "Archive":
+    from allentrain import distributed
     from allentrain.experiments import with_only_head
     from allentrain.models import load_archive
 
-    archive = load_archive(args.archive_file, args.cuda_device, args.overrides, args.weights_file)
+    device = distributed.own_device() if distributed.is_distributed() else args.cuda_device
+    archive = load_archive(args.archive_file, device, args.overrides, args.weights_file)
     return archive if args.multitask_head is None else with_only_head(archive, args.multitask_head)
+
+
+def run_on_each_process(function: Callable[[], None], args: argparse.Namespace) -> None:
+    """With a --cuda-device, each process takes a GPU of its own."""
+    from allentrain import distributed
+    from allentrain.distributed.placement import from_launcher
+
+    placement = from_launcher()
+    count = placement.local_size if placement else args.nproc or 1
+    processes = distributed.Processes([-1] * count if args.cuda_device < 0 else None)
+    distributed.run_as_job(function, args.nproc, processes)
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from overrides import override
 
-from allentrain.commands.subcommand import Subcommand, add_config_arguments, add_file_friendly_logging
+from allentrain.commands.subcommand import Subcommand, add_config_arguments, add_file_friendly_logging, add_nproc
 
 
 @Subcommand.register("train")
@@ -28,15 +28,18 @@ class Train(Subcommand):
         parser.add_argument(
             "--dry-run", action="store_true", help="build everything and list the parameters, but do not train"
         )
+        add_nproc(parser)
+        parser.add_argument("--node-rank", type=int, default=0, help="which of distributed.num_nodes this is, from 0")
         add_file_friendly_logging(parser)
 
     @override
     def run(self, args: argparse.Namespace) -> None:
-        from allentrain import distributed
+        from allentrain.distributed.placement import from_launcher
         from allentrain.experiments import train_model_from_file
         from allentrain.experiments.run_directory import METRICS_NAME
 
-        options = {name: getattr(args, name) for name in ("recover", "force", "reset", "dry_run")}
-        train_model_from_file(args.param_path, args.serialization_dir, args.overrides, **options)
-        if not args.dry_run and distributed.is_primary():
+        options = {name: getattr(args, name) for name in ("recover", "force", "reset", "dry_run", "nproc", "node_rank")}
+        train_model_from_file(args.param_path, args.serialization_dir, args.overrides, return_model=False, **options)
+        placement = from_launcher()
+        if not args.dry_run and (placement.rank if placement else args.node_rank) == 0:
             print((Path(args.serialization_dir) / METRICS_NAME).read_text(), end="")

@@ -11,6 +11,10 @@ class AllentrainError(Exception):
 
     exit_status = 1
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # So that it can reach another process, whatever a subclass's constructor takes.
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
 
 class ConfigurationError(AllentrainError):
     """A mistake in a config or a command line. `path` is the config key at fault, if the message names it."""

@@ -12,14 +12,14 @@ FILE_FRIENDLY_VARIABLE = "FILE_FRIENDLY_LOGGING"
 _FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
 
 
-def log_to_stderr() -> None:
+def log_to_stderr(level: int = logging.INFO) -> None:
     """For the command line: a library leaves this choice to the program that imports it."""
     handler = logging.StreamHandler()
     handler.setFormatter(_FORMAT)
     # A traceback that is logged is meant for the file; the terminal gets the short message.
     handler.addFilter(lambda record: not getattr(record, "file_only", False))
     logging.basicConfig(handlers=[handler])
-    logging.getLogger("allentrain").setLevel(logging.INFO)
+    logging.getLogger("allentrain").setLevel(level)
 
 
 class _LogFile(logging.FileHandler):

@@ -27,6 +27,12 @@ def imports_forbidden() -> Iterator[None]:
         _may_import.reset(token)
 
 
+def modules_with_components() -> list[str]:
+    """What a new process must import to know the components that this one does. Python itself imports the script."""
+    modules = {cls.__module__ for registry in _registries.values() for cls, _ in registry.values()}
+    return [name for name in list(sys.modules) if name in modules and name not in ("__main__", "__mp_main__")]
+
+
 class Registrable(FromParams):
     """A base class whose subclasses are registered under names, which the config's `type` key chooses among."""
 

@@ -15,6 +15,7 @@ from allentrain.common.util import derive_seed
 from allentrain.data.batch import TensorDict
 from allentrain.data.data_loaders import DataLoader
 from allentrain.data.data_loaders.dataset_loaders import DatasetLoader
+from allentrain.data.dataset import Dataset
 from allentrain.data.dataset_readers import DatasetReader
 from allentrain.data.instance import Instance
 from allentrain.data.ragged import Ints
@@ -82,7 +83,7 @@ class RetrievalLoader(DatasetLoader):
         return pairs
 
     @override
-    def _collate(self, rows: Rows) -> TensorDict:
+    def _collate(self, dataset: Dataset, rows: Rows) -> TensorDict:
         own = np.unique(self._pairs.candidate_of[rows])
         size = len(self._pairs.row_of)
         # Seeded by the rows, so that the draw is the same on any process and after any resume.

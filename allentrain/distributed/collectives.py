@@ -42,6 +42,14 @@ def all_gather(value: T) -> list[T]:
     return values
 
 
+def gather(value: T) -> list[T]:
+    """On the primary, every rank's value in rank order. On the others, nothing."""
+    values = [value] * world_size() if is_primary() else []
+    if is_distributed():
+        dist.gather_object(value, values or None)
+    return values
+
+
 def broadcast(value: T) -> T:
     """The primary's value."""
     holder = [value]

@@ -64,8 +64,9 @@ def run_evaluation(
     """
     means = WeightedMeans()
     metrics = MetricSet(model, means=means)
-    predictions: dict[int, str] = {}
+    predictions: dict[tuple[int, int], str] = {}
     share = (0, 1) if loader.is_sharded else (distributed.rank(), distributed.world_size())
+    shard = distributed.rank() if loader.is_sharded else 0
     with evaluation_mode(model), metrics.preserved():
         metrics.reset()
         batches = _in_step(islice(loader.evaluation_batches(*share), max_batches), should_abort)
@@ -76,7 +77,7 @@ def run_evaluation(
                 on_batch(batch, loss, number, lambda: means.get_metric() | model.get_metrics(reset=False))
             if predictions_file is not None:
                 for row, prediction in zip(rows, model.split_outputs(loss.outputs, len(rows)), strict=True):
-                    predictions[int(row)] = json.dumps(sanitize(prediction)) + "\n"
+                    predictions[shard, int(row)] = json.dumps(sanitize(prediction)) + "\n"
         metrics.merge_over_ranks()
         result = means.get_metric() | model.get_metrics(reset=True)
     if predictions_file is not None:
@@ -101,8 +102,8 @@ def _in_step(items: Iterable[T], should_abort: Callable[[], bool]) -> Iterator[T
             yield item
 
 
-def _write_in_order(predictions: dict[int, str], path: Path) -> None:
-    shares = distributed.all_gather(predictions)
+def _write_in_order(predictions: dict[tuple[int, int], str], path: Path) -> None:
+    shares = distributed.gather(predictions)
     if distributed.is_primary():
         path.parent.mkdir(parents=True, exist_ok=True)
         with write_atomically(path) as temporary, temporary.open("w") as file:

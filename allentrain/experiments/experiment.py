@@ -11,13 +11,13 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 
-from allentrain import distributed
 from allentrain.common import FromParams, Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.common.signatures import constructor_keys
 from allentrain.common.util import derive_seed
 from allentrain.data import DataLoader, Vocabulary
 from allentrain.data.data_loaders import IterableLoader
+from allentrain.distributed import Processes, broadcast
 from allentrain.experiments.splits import TEST, TRAIN, UNLABELLED, VALIDATION, Splits
 from allentrain.models import Model
 from allentrain.training import GradientDescentTrainer, Trainer
@@ -59,6 +59,7 @@ class Experiment(Splits):
         numpy_seed: int | None = None,
         pytorch_seed: int | None = None,
         debug: Debug | None = None,
+        distributed: Processes | None = None,
         **kwargs: Any,
     ) -> None:
         self.debug = debug or Debug()
@@ -77,7 +78,7 @@ class Experiment(Splits):
         self.batch_weight_key = batch_weight_key
         self.write_predictions = write_predictions
         self.include_in_archive = include_in_archive
-        first = distributed.broadcast(secrets.randbits(32)) if random_seed is None else random_seed
+        first = broadcast(secrets.randbits(32)) if random_seed is None else random_seed
         self.seeds = [first if seed is None else seed for seed in (first, numpy_seed, pytorch_seed)]
 
     def seed_generators(self) -> None:

@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Annotated, Any
 
+from allentrain import distributed
 from allentrain.common import FromParams, Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.lazy import built
@@ -125,10 +126,22 @@ class _Corpus:
 
     def count_vocab_items(self, counter: TokenCounts) -> None:
         for loader in self._loaders:
-            loader.count_vocab_items(counter)
+            _count_all(loader, counter)
         held_out = new_counter()
         for loader in self._labels_only:
             loader.count_vocab_items(held_out)
         for namespace, labels in held_out.items():
             for label in labels if namespace_matches(DEFAULT_NON_PADDED_NAMESPACES, namespace) else ():
                 counter[namespace][label] += 0
+
+
+def _count_all(loader: DataLoader, counter: TokenCounts) -> None:
+    """The shards of other processes too."""
+    if not loader.is_sharded:
+        loader.count_vocab_items(counter)
+        return
+    loader.count_vocab_items(own := new_counter())
+    for share in distributed.all_gather(own):
+        for namespace, counts in share.items():
+            for token, count in counts.items():
+                counter[namespace][token] += count

@@ -2,27 +2,33 @@
 
 import logging
 import os
+import signal
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from allentrain import distributed
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.construction import Place, plan_component
 from allentrain.common.file_utils import PathOrUrl, split_zip_member
 from allentrain.common.params import Overrides
 from allentrain.common.plugins import import_plugins
 from allentrain.common.util import dump_metrics
 from allentrain.data import Vocabulary
+from allentrain.distributed import Processes, slurm
+from allentrain.distributed.placement import restart_count
 from allentrain.evaluation import Metrics, evaluate
 from allentrain.experiments.experiment import Experiment
 from allentrain.experiments.recovery import check_config_continues, check_data_continues, data_digest
 from allentrain.experiments.run_directory import METRICS_NAME, RunDirectory
 from allentrain.experiments.splits import TEST, TRAIN
-from allentrain.models import Model, archive_model
-from allentrain.models.archival import VOCABULARY_NAME
+from allentrain.models import Model, archive_model, load_archive
+from allentrain.models.archival import ARCHIVE_NAME, VOCABULARY_NAME
+from allentrain.models.weights import Weights
 from allentrain.nn.util import get_batch_size
 from allentrain.training import Trainer, TrainingInterrupted
 from allentrain.training.checkpointer import CHECKPOINTS_NAME
@@ -46,7 +52,7 @@ def naming_the_config(file: PathOrUrl) -> Iterator[None]:
 
 def train_model_from_file(
     parameter_filename: PathOrUrl, serialization_dir: PathOrUrl, overrides: Overrides = "", **options: Any
-) -> Model:
+) -> Model | None:
     """`options` are those of `train_model`."""
     with naming_the_config(parameter_filename):
         return train_model(Params.from_file(parameter_filename, overrides), serialization_dir, **options)
@@ -61,14 +67,38 @@ def train_model(
     reset: Collection[Resettable] = (),
     include_package: Iterable[str] | None = None,
     dry_run: bool = False,
-) -> Model:
+    nproc: int | None = None,
+    node_rank: int = 0,
+    return_model: bool = True,
+) -> Model | None:
     """Returns the model with its best weights. The scores are in the run directory's `metrics.json`.
 
-    `dry_run` stops after the vocabulary, the model and the trainer are built and tried.
+    `dry_run` stops after the vocabulary, the model and the trainer are built and tried. If new processes did the
+    work, the model is loaded from their archive, and is `None` where there is none or without `return_model`.
     """
     if reset and not recover:
         raise ConfigurationError("--reset applies only with --recover.")
+    if restart_count():  # The launcher repeats the first command line, whose --force would now delete this very run.
+        recover, force, reset = True, False, ()
     import_plugins(include_package or ())
+    plan_component(Experiment, params.params, Place("", frozenset(["serialization_dir"])))
+    processes = Processes.from_params(Params(params.params.get("distributed") or {}, "distributed.").duplicate())
+    work = partial(_run, params, serialization_dir, recover, force, reset, dry_run)
+    model = distributed.run_as_job(work, nproc, processes, node_rank)
+    archive = Path(serialization_dir) / ARCHIVE_NAME
+    if model is None and return_model and not dry_run and archive.exists():
+        return load_archive(archive).model
+    return model
+
+
+def _run(
+    params: Params,
+    serialization_dir: PathOrUrl,
+    recover: bool,
+    force: bool,
+    reset: Collection[Resettable],
+    dry_run: bool,
+) -> Model:
     run = RunDirectory(Path(serialization_dir))
     experiment = Experiment.from_params(params.duplicate(), serialization_dir=os.fspath(serialization_dir))
     with run.claimed(recover, force, _local_paths(params.params)) if distributed.is_primary() else nullcontext():
@@ -95,7 +125,7 @@ def _set_up(experiment: Experiment, run: RunDirectory, params: Params, reset: Co
         vocab = experiment.build_vocabulary()
         distributed.on_primary(lambda: vocab.save_to_files(run.path / VOCABULARY_NAME))
     else:
-        check_data_continues(run.record()["data_sha256"], digests, experiment.paths)
+        distributed.on_primary(lambda: check_data_continues(run.record()["data_sha256"], digests, experiment.paths))
         vocab = Vocabulary.from_files(run.path / VOCABULARY_NAME)
         if (run.path / METRICS_NAME).exists() and not any((run.path / CHECKPOINTS_NAME).glob("step_*")):
             raise ConfigurationError(f"The run in {run.path} is finished, and has no checkpoint to continue from.")
@@ -110,9 +140,8 @@ def _set_up(experiment: Experiment, run: RunDirectory, params: Params, reset: Co
 
 
 def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer) -> Metrics:
-    def archive() -> None:
-        weights = trainer.best_weights()
-        if weights is not None and distributed.is_primary():
+    def archive(weights: Weights | None) -> None:
+        if weights is not None:
             path = archive_model(run.path, weights, include_in_archive=experiment.include_in_archive)
             logger.info("Wrote %s.", path)
 
@@ -120,10 +149,12 @@ def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer) -> Metri
     distributed.on_primary(lambda: (run.path / METRICS_NAME).unlink(missing_ok=True))
     try:
         metrics = trainer.train()
-    except TrainingInterrupted:
-        archive()
+    except TrainingInterrupted as interruption:
+        distributed.on_primary(partial(archive, trainer.best_weights()))
+        if interruption.signal is signal.SIGUSR1:
+            distributed.on_primary(slurm.requeue)
         raise
-    archive()
+    distributed.on_primary(partial(archive, trainer.best_weights()))
     return metrics
 
 

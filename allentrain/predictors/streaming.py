@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import PurePath
 from typing import Any, Literal
 
+from allentrain import distributed
 from allentrain.common import JsonDict
 from allentrain.common.checks import AllentrainError, ConfigurationError, DataError
 from allentrain.common.file_utils import PathOrUrl, check_decoded, numbered_lines
@@ -34,7 +35,8 @@ def predict_file(
 ) -> Iterator[JsonDict | DataError]:
     """Yields a prediction or an error for each JSON line, line of plain text, or record of `reader`.
 
-    Blank lines are not inputs. The path `-` is standard input.
+    Blank lines are not inputs. The path `-` is standard input. Several processes share the work, and the primary
+    yields all the results.
     """
     if reader is None:
         inputs = _parse_lines(predictor, path, input_format, encoding)
@@ -47,11 +49,19 @@ def predict_file(
         return list(map(getattr(predictor, one), items))
 
     predict = predict_singly if _customizes_only_single(predictor) else getattr(predictor, many)
-    for window in lazy_groups_of(_until_unreadable(inputs), predictor.batch_size * BATCHES_SORTED_TOGETHER):
-        results = iter(_isolating_failures(predict, [item for _, item in window if not isinstance(item, DataError)]))
-        for line, item in window:
-            result = item if isinstance(item, DataError) else next(results)
-            yield result.at(path, line) if isinstance(result, DataError) else result
+    windows = lazy_groups_of(_until_unreadable(inputs), predictor.batch_size * BATCHES_SORTED_TOGETHER)
+    for one_each in lazy_groups_of(windows, distributed.world_size()):
+        own = one_each[distributed.rank()] if distributed.rank() < len(one_each) else []
+        yield from chain.from_iterable(distributed.gather(list(_predict_window(predict, own, path))))
+
+
+def _predict_window(
+    predict: Callable[[list[Any]], list[JsonDict]], window: list[Input], path: PathOrUrl
+) -> Iterator[JsonDict | DataError]:
+    results = iter(_isolating_failures(predict, [item for _, item in window if not isinstance(item, DataError)]))
+    for line, item in window:
+        result = item if isinstance(item, DataError) else next(results)
+        yield result.at(path, line) if isinstance(result, DataError) else result
 
 
 def _customizes_only_single(predictor: Predictor) -> bool:

@@ -74,7 +74,7 @@ def assert_same(actual: Any, expected: Any, name: str = "result") -> None:
 
 
 def _train_config(params: Params, run: Path) -> dict[str, Any]:
-    model = train_model(params.with_overrides({"trainer.checkpointer": _SAVE_EVERY_STEP}), run, recover=True)
+    model: Any = train_model(params.with_overrides({"trainer.checkpointer": _SAVE_EVERY_STEP}), run, recover=True)
     return _result(model, json.loads((run / METRICS_NAME).read_text()), run)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,16 +10,15 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from allentrain import distributed
 from allentrain.common.checks import AllentrainError
+from allentrain.common.process import ECHO_SECONDS, STOP_SIGNALS, handling
 from allentrain.data import TensorDict
+from allentrain.distributed.slurm import save_deadline
 from allentrain.nn.util import get_batch_size
 from allentrain.training.progress import Limits, Progress
 
 Request = Literal["skip_batch", "end_epoch", "validate", "save", "stop"]
 
 _REQUESTS: tuple[Request, ...] = get_args(Request)
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
-# `timeout` and other wrappers pass on a signal that the whole process group has had, so it arrives twice.
-ECHO_SECONDS = 0.5
 
 
 class TrainingInterrupted(AllentrainError):
@@ -48,6 +46,7 @@ class Control:
         self._asked: set[Request] = set()
         self._received: signal.Signals | None = None
         self._clock = self._received_at = time.monotonic()
+        self._deadline, self._first_step = save_deadline(), 0
         self.granted: set[Request] = set()
         self.interruption: signal.Signals | None = None
 
@@ -71,6 +70,9 @@ class Control:
 
     def vote(self, group: Sequence[TensorDict] = ()) -> Census:
         """One all-reduce, which carries the size of the next group, the time, the requests and the signals."""
+        # Not before a step is made, or a job that is short of time would be requeued for ever.
+        if self._progress.step > self._first_step and time.time() >= self._deadline:
+            self._received = self._received or signal.SIGUSR1
         now = time.monotonic()
         elapsed, self._clock = now - self._clock, now
         batches, instances, idle_ranks, seconds, *votes = distributed.all_sum(
@@ -80,29 +82,26 @@ class Control:
                 not group,
                 elapsed * distributed.is_primary(),
                 *(request in self._asked for request in _REQUESTS),
-                *(number is self._received for number in _SIGNALS),
+                *(number is self._received for number in STOP_SIGNALS),
             ]
         )
         self._progress.seconds += seconds
         self._asked.clear()
         if any(votes):
-            chosen: list[Any] = [option for option, count in zip((*_REQUESTS, *_SIGNALS), votes, strict=True) if count]
+            chosen: list[Any] = [
+                option for option, count in zip((*_REQUESTS, *STOP_SIGNALS), votes, strict=True) if count
+            ]
             self.granted.update(option for option in chosen if option in _REQUESTS)
-            self.interruption = next((option for option in chosen if option in _SIGNALS), None)
+            self.interruption = next((option for option in chosen if option in STOP_SIGNALS), None)
         return Census(int(batches), int(instances), int(idle_ranks))
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Holds signals back until the next vote. A second Ctrl-C does not wait."""
         self._clock, self._received, self.interruption = time.monotonic(), None, None
-        # Python lets only the main thread handle signals.
-        numbers = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
-        previous = {number: signal.signal(number, self._receive) for number in numbers}
-        try:
+        self._first_step = self._progress.step
+        with handling(STOP_SIGNALS, self._receive):
             yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
 
     def _receive(self, number: int, frame: Any) -> None:
         may_insist = number == signal.SIGINT and not distributed.is_distributed()

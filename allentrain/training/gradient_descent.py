@@ -35,6 +35,7 @@ from allentrain.training.optimization import (
     OptimizerArgument,
 )
 from allentrain.training.progress import Limits, Progress
+from allentrain.training.shards import Shards
 from allentrain.training.trainer import Trainer
 from allentrain.training.updater import DEFAULT_OPTIMIZER, BatchGroup
 from allentrain.training.validation_schedule import ValidationSchedule
@@ -86,6 +87,8 @@ class GradientDescentTrainer(TrainingLoop):
         optimizers: Mapping[str, OptimizationArgument] | None = None,
         no_grad: Sequence[str] | None = None,
         max_skipped_updates: int = 10,
+        scale_lr_by_world_size: bool | None = None,
+        end_epoch_with_first_rank: bool = False,
         moving_average: Annotated[Lazy[MovingAverage], Supplies("parameters")] | MovingAverage | None = None,
         engine: Annotated[Lazy[Engine], Supplies("model")] | None = None,
         precision: Precision | None = None,
@@ -108,6 +111,7 @@ class GradientDescentTrainer(TrainingLoop):
             distributed.broadcast(derive_seed(torch.initial_seed() if seed is None else seed))
         )
 
+        self._shards = Shards(self.data_loader, self.progress)
         for parameter in matching_parameters(model, no_grad or (), "no_grad").values():
             parameter.requires_grad_(False)
         enter_training_mode(model)
@@ -129,6 +133,7 @@ class GradientDescentTrainer(TrainingLoop):
             grad_norm_type=grad_norm_type,
             grad_clipping=grad_clipping,
             gradient_noise=gradient_noise,
+            scale_lr_by_world_size=scale_lr_by_world_size,
         )
         self.engine.start(self.optimizations)
         self.moving_average = built(moving_average, parameters=self._trainable_parameters())
@@ -157,7 +162,8 @@ class GradientDescentTrainer(TrainingLoop):
             raise ConfigurationError(
                 "The data loader has no length, so validate by every_steps, not by a fraction of an epoch."
             )
-        self._connect_parts(max_skipped_updates)
+        self._connect_parts(max_skipped_updates, end_epoch_with_first_rank)
+        self.track("shards", self._shards)
 
     @override
     def batch_groups(self) -> Iterator[BatchGroup]:
@@ -183,8 +189,10 @@ class GradientDescentTrainer(TrainingLoop):
 
     @override
     def steps_in_epoch(self, epoch: int) -> int | None:
-        batches = self.data_loader.num_batches(self.progress.data_seed, epoch)
-        sharers = 1 if self.data_loader.is_sharded else distributed.world_size()
+        if self.data_loader.is_sharded:
+            batches, sharers = self._shards.most_batches, 1
+        else:
+            batches, sharers = self.data_loader.num_batches(self.progress.data_seed, epoch), distributed.world_size()
         return None if batches is None else math.ceil(batches / (self.accumulation * sharers))
 
     def updates_per_step(self, optimizer: str) -> float:

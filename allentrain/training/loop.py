@@ -1,7 +1,7 @@
 """The one training loop. `GradientDescentTrainer` assembles its parts, and variants fill in its four open methods."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from functools import partial
@@ -48,7 +48,8 @@ class TrainingLoop(Trainer):
     checkpointer: Checkpointer | None
     callbacks: Callbacks
 
-    def _connect_parts(self, max_skipped_updates: int) -> None:
+    def _connect_parts(self, max_skipped_updates: int, end_epoch_with_first_rank: bool) -> None:
+        self._ends_with_first_rank = end_epoch_with_first_rank
         self.history = History()
         self.stopwatch = Stopwatch()
         self.means = WeightedMeans()
@@ -203,16 +204,27 @@ class TrainingLoop(Trainer):
             self.callbacks.call("on_epoch_start", self)
         progress.epoch_is_open = True
         length = self.steps_in_epoch(epoch) if self.validator.schedule.needs_epoch_length else None
+        groups, left = self.stopwatch.timing("data", self.batch_groups()), 0
         # A process that has run out of data goes on with empty groups until all have.
-        for group in chain(self.stopwatch.timing("data", self.batch_groups()), repeat([])):
+        for group in chain(groups, repeat([])):
             census = self._control.vote(group)
+            if self._ends_with_first_rank and census.idle_ranks:
+                left, census = self._count_what_is_left(chain([group], groups)), census._replace(batches=0)
             if not census.batches and not progress.epoch_steps:
                 raise ConfigurationError("The epoch has no batches. With drop_last, the data must fill at least one.")
             is_over = self._between_steps(not census.batches, length)
             if is_over or self._should_stop():
                 break
             self._step(group, census)
-        return self._finish_epoch(is_over)
+        return self._finish_epoch(is_over, {"instances_left": left} if self._ends_with_first_rank else {})
+
+    def _count_what_is_left(self, groups: Iterable[BatchGroup]) -> int:
+        left = int(distributed.all_sum([sum(map(get_batch_size, chain.from_iterable(groups)))])[0])
+        if left and not self.progress.epoch_steps:
+            raise ConfigurationError("A process has no data, so end_epoch_with_first_rank leaves nothing to train on.")
+        if left:
+            logger.info("The epoch ends with the first process that is done, and leaves out %d instances.", left)
+        return left
 
     def _step(self, group: BatchGroup, census: Census) -> None:
         self._reseed("step")
@@ -302,12 +314,12 @@ class TrainingLoop(Trainer):
                 self.history.training = plain_numbers(self.means.get_metric() | self.model.get_metrics(reset=True))
             self.history.training_step = self.progress.step
 
-    def _finish_epoch(self, is_whole: bool) -> Metrics:
+    def _finish_epoch(self, is_whole: bool, additions: Metrics) -> Metrics:
         progress = self.progress
         for optimization in self.optimizations.values() if is_whole or progress.epoch == 0 else ():
             optimization.end_epoch()
         self._record_training_metrics()
-        report = self.history.summarize(progress)
+        report = self.history.summarize(progress, additions)
         report["skipped_updates"] = sum(optimization.counts.skipped for optimization in self.optimizations.values())
         self._reseed("epoch end")
         self.callbacks.call("on_epoch", self, report, progress.epoch, is_primary=distributed.is_primary())

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import torch
 
+from allentrain import distributed
 from allentrain.common import FromParams, Lazy, Supplies
 from allentrain.common.checks import AllentrainError, ConfigurationError, check_positive
 from allentrain.common.lazy import built
@@ -95,6 +96,7 @@ class Optimization(FromParams):
         grad_norm_type: float | str = 2.0,
         grad_clipping: float | None = None,
         gradient_noise: GradientNoise | None = None,
+        scale_lr_by_world_size: bool = False,
     ) -> None:
         # In AllenNLP's configs, a grad_norm of true asks only that the norm be reported, as it always is here.
         self._max_norm = None if isinstance(grad_norm, bool) else grad_norm
@@ -119,6 +121,8 @@ class Optimization(FromParams):
             raise ConfigurationError(
                 "The optimizer has a parameter that is not the model's, and so would not be saved. Add it to the model."
             )
+        self._rate_scale = distributed.world_size() if scale_lr_by_world_size else 1
+        self._scale_rates(self._rate_scale)
         given: dict[str, Any] = {
             "learning_rate_scheduler": learning_rate_scheduler,
             "momentum_scheduler": momentum_scheduler,
@@ -127,6 +131,10 @@ class Optimization(FromParams):
         self.schedules = Schedules(self.optimizer, self.parameters, wanted, Lengths(**(lengths() if wanted else {})))
         self.loss_scale = LossScale() if engine.needs_loss_scale else None
         self.counts = Counts()
+
+    def _scale_rates(self, factor: float) -> None:
+        for group in self.optimizer.param_groups if factor != 1 else ():
+            group["lr"] *= factor
 
     def start(self) -> None:
         """Called when training starts or resumes, and so after the model is wrapped and any checkpoint is loaded."""
@@ -204,6 +212,7 @@ class Optimization(FromParams):
             "optimizer": self._engine.optimizer_state(self),
             "schedules": self.schedules.state_dict(),
             "counts": asdict(self.counts),
+            "rate_scale": self._rate_scale,
             "loss_scale": self.loss_scale and asdict(self.loss_scale),
         }
 
@@ -214,6 +223,7 @@ class Optimization(FromParams):
             self.loss_scale = LossScale(**state["loss_scale"])
         if "optimizer" not in reset:
             self._engine.load_optimizer_state(self, state["optimizer"])
+            self._scale_rates(self._rate_scale / state["rate_scale"])
         self.schedules.load_state_dict(state["schedules"], reset="schedules" in reset)
 
 

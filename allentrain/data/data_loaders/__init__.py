@@ -1,6 +1,7 @@
 """Turns a reader's instances into epochs of batches."""
 
 from allentrain.data.data_loaders.data_loader import DataLoader, IterableLoader
-from allentrain.data.data_loaders.dataset_loaders import MultiProcessDataLoader, SimpleDataLoader
+from allentrain.data.data_loaders.dataset_loaders import SimpleDataLoader
+from allentrain.data.data_loaders.default_loader import MultiProcessDataLoader
 
 __all__ = ["DataLoader", "IterableLoader", "MultiProcessDataLoader", "SimpleDataLoader"]

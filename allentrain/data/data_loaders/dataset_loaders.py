@@ -9,7 +9,7 @@ from typing import Any, Self
 import torch
 from overrides import override
 
-from allentrain.common.checks import ConfigurationError, DataError, check_positive
+from allentrain.common.checks import DataError, check_positive
 from allentrain.common.util import derive_seed
 from allentrain.data.batch import TensorDict
 from allentrain.data.data_loaders.data_loader import DataLoader
@@ -19,7 +19,7 @@ from allentrain.data.instance import Instance
 from allentrain.data.samplers import BatchSampler, PlainBatchSampler, Rows
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 from allentrain.nn.randomness import seeded
-from allentrain.nn.util import int_to_device, move_to_device
+from allentrain.nn.util import move_to_device
 
 
 class DatasetLoader(DataLoader):
@@ -78,7 +78,7 @@ class DatasetLoader(DataLoader):
         return [name for name, value in settings.items() if value]
 
     @override
-    def num_batches(self, seed: int, epoch: int) -> int:
+    def num_batches(self, seed: int, epoch: int) -> int | None:
         return self.batches_per_epoch or self._pass_length(seed, epoch)
 
     @override
@@ -87,16 +87,16 @@ class DatasetLoader(DataLoader):
             plan: Iterable[Rows] = self._plan(seed, epoch)
         else:
             plan = islice(self._endless_plan(seed, epoch * self.batches_per_epoch), self.batches_per_epoch)
-        return map(self._collate, islice(plan, start, None, step))
+        return (self._collate(self.dataset, rows) for rows in islice(plan, start, None, step))
 
     @override
     def evaluation_batches(self, start: int = 0, step: int = 1) -> Iterator[tuple[Rows, TensorDict]]:
         with seeded(0):
             plan = list(self.batch_sampler.for_evaluation().get_batch_indices(self.dataset))
-        return ((rows, self._collate(rows)) for rows in plan[start::step])
+        return ((rows, self._collate(self.dataset, rows)) for rows in plan[start::step])
 
-    def _collate(self, rows: Rows) -> TensorDict:
-        return self.dataset.gather(rows)
+    def _collate(self, dataset: Dataset, rows: Rows) -> TensorDict:
+        return dataset.gather(rows)
 
     def _plan(self, seed: int, number: int) -> list[Rows]:
         dataset = self.dataset
@@ -133,42 +133,8 @@ class DatasetLoader(DataLoader):
             yield batch if self._device is None else move_to_device(batch, self._device)
 
     def __len__(self) -> int:
-        return self.num_batches(self._own_seed, 0)
-
-
-@DataLoader.register("multiprocess")
-class MultiProcessDataLoader(DatasetLoader):
-    """The default loader. Give it either `batch_size` (with `shuffle` and `drop_last`) or a `batch_sampler`."""
-
-    def __init__(
-        self,
-        reader: DatasetReader,
-        data_path: Any,
-        *,
-        batch_size: int | None = None,
-        drop_last: bool = False,
-        shuffle: bool = False,
-        batch_sampler: BatchSampler | None = None,
-        batches_per_epoch: int | None = None,
-        cuda_device: int | torch.device | None = None,
-        collate_fn: Callable[[list[Instance]], TensorDict] | None = None,
-    ) -> None:
-        if batch_sampler is None:
-            if batch_size is None:
-                raise ConfigurationError("Give either batch_size or batch_sampler.")
-            batch_sampler = PlainBatchSampler(batch_size, drop_last, shuffle)
-        elif batch_size is not None or drop_last or shuffle:
-            raise ConfigurationError("With a batch_sampler, set batch_size, shuffle and drop_last inside it.")
-        super().__init__(lambda: reader.read(data_path), data_path, batch_sampler, batches_per_epoch)
-        self.reader = reader
-        self._collate_fn = collate_fn
-        self._device = None if cuda_device is None else int_to_device(cuda_device)
-
-    @override
-    def _collate(self, rows: Rows) -> TensorDict:
-        if self._collate_fn is None:
-            return super()._collate(rows)
-        return self._collate_fn([self.dataset[row] for row in rows])
+        length = self.num_batches(self._own_seed, 0)
+        return super().__len__() if length is None else length
 
 
 @DataLoader.register("simple", constructor="from_dataset_reader")

@@ -6,6 +6,7 @@ from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.domains import TwoDomainsReader
 from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.dataset_readers.retrieval import RetrievalCsvReader, RetrievalJsonReader
+from allentrain.data.dataset_readers.sharded import ShardedDatasetReader
 from allentrain.data.dataset_readers.share import ShareReader
 from allentrain.data.dataset_readers.tagging import SequenceTaggingDatasetReader
 from allentrain.data.dataset_readers.vectors import VectorsReader
@@ -19,6 +20,7 @@ __all__ = [
     "RetrievalCsvReader",
     "RetrievalJsonReader",
     "SequenceTaggingDatasetReader",
+    "ShardedDatasetReader",
     "ShareReader",
     "TextClassificationJsonReader",
     "TwoDomainsReader",

@@ -1,14 +1,18 @@
 """The base class of dataset readers."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
+from functools import partial
 from itertools import islice
 from typing import Any, Self
 
 from allentrain.common import Registrable
 from allentrain.common.checks import DataError, check_positive
 from allentrain.data.instance import Instance
+
+Deferred = Callable[[], Instance]
+_READ_BY_PREDICTORS = ("text_to_instance", "text_key", "second_text_key", "reads_pairs")
 
 
 class DatasetReader(Registrable):
@@ -33,6 +37,14 @@ class DatasetReader(Registrable):
             self.apply_token_indexers(instance)
             yield instance
 
+    def deferred(self, file_path: Any) -> Iterator[Deferred]:
+        """A function for each instance of `read`. A reader that can puts off the work until that is called."""
+        return (partial(_itself, instance) for instance in self.read(file_path))
+
+    def for_rank(self, rank: int, world_size: int) -> Self | None:
+        """A reader of only that process's part of the data, if this one can leave the rest unopened."""
+        return None
+
     def uncapped(self) -> Self:
         """This reader without its `max_instances`: a cap on the training data must not cut the data that is scored."""
         twin = copy(self)
@@ -47,6 +59,27 @@ class DatasetReader(Registrable):
 
     def apply_token_indexers(self, instance: Instance) -> None:
         """Gives the instance's text fields their indexers, if `text_to_instance` did not."""
+
+
+class ReaderWrapper(DatasetReader):
+    """Arranges another reader's instances. To a predictor, it is that reader."""
+
+    def __init__(self, reader: DatasetReader, /, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.reader = reader
+        vars(self).update({name: getattr(reader, name) for name in _READ_BY_PREDICTORS if hasattr(reader, name)})
+
+    def apply_token_indexers(self, instance: Instance) -> None:
+        self.reader.apply_token_indexers(instance)
+
+    def uncapped(self) -> Self:
+        twin = super().uncapped()
+        twin.reader = self.reader.uncapped()
+        return twin
+
+
+def _itself(instance: Instance) -> Instance:
+    return instance
 
 
 def _plain(file_path: Any) -> Any:

@@ -7,25 +7,22 @@ from typing import Any
 from overrides import override
 
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.dataset_reader import DatasetReader, ReaderWrapper
 from allentrain.data.instance import Instance
 
 TARGET_PREFIX = "target_"
-_READ_BY_PREDICTORS = ("text_to_instance", "text_key", "second_text_key", "reads_pairs")
 
 
 @DatasetReader.register("two_domains")
-class TwoDomainsReader(DatasetReader):
+class TwoDomainsReader(ReaderWrapper):
     """Given the paths `{"source": ..., "target": ...}`, adds a target text to each instance, as `target_tokens`.
 
     The shorter file is repeated, and the target's labels are not read. Given one path, it is simply `reader`.
     """
 
     def __init__(self, reader: DatasetReader, target_reader: DatasetReader | None = None, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.reader = reader
+        super().__init__(reader, **kwargs)
         self._target_reader = target_reader or reader
-        vars(self).update({name: getattr(reader, name) for name in _READ_BY_PREDICTORS if hasattr(reader, name)})
 
     @override
     def _read(self, file_path: Any) -> Iterable[Instance]:
@@ -41,14 +38,6 @@ class TwoDomainsReader(DatasetReader):
     @override
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
         return self.reader.read_for_prediction(file_path)
-
-    @override
-    def apply_token_indexers(self, instance: Instance) -> None:
-        self.reader.apply_token_indexers(instance)
-
-    @override
-    def uncapped(self) -> "TwoDomainsReader":
-        return TwoDomainsReader(self.reader.uncapped(), self._target_reader)
 
 
 def _all_of(results: Iterable[Instance | DataError], path: Any) -> list[Instance]:

@@ -1,13 +1,15 @@
 """What the readers of text files have in common."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from overrides import override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import numbered_lines
-from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
 from allentrain.data.fields import TextField
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import SingleIdTokenIndexer, TokenIndexer
@@ -58,32 +60,40 @@ class RecordReader(DatasetReader):
 
     @override
     def _read(self, file_path: Any) -> Iterable[Instance]:
-        for result in self._results(file_path, labelled=True):
-            if isinstance(result, DataError):
-                raise result
-            yield result
+        return (self._instance(file_path, True, *each) for each in self._records(file_path, labelled=True))
+
+    @override
+    def deferred(self, file_path: Any) -> Iterator[Deferred]:
+        if type(self)._read is not RecordReader._read:
+            return super().deferred(file_path)
+        records = islice(self._records(file_path, labelled=True), self.max_instances)
+        return (partial(self._with_indexers, file_path, True, *each) for each in records)
 
     @override
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
         if type(self)._read is not RecordReader._read:
             yield from super().read_for_prediction(file_path)
             return
-        for result in self._results(file_path, labelled=False):
-            if isinstance(result, Instance):
-                self.apply_token_indexers(result)
-            yield result
-
-    def _results(self, file_path: str, labelled: bool) -> Iterator[Instance | DataError]:
-        for line, record in self._records(file_path, labelled):
+        for line, record in self._records(file_path, labelled=False):
             try:
-                if isinstance(record, DataError):
-                    raise record
-                instance = self._parse(record, labelled)
+                yield self._with_indexers(file_path, False, line, record)
             except DataError as error:
-                yield error.at(file_path, line)
-            else:
-                instance.line = line
-                yield instance
+                yield error
+
+    def _instance(self, file_path: str, labelled: bool, line: int, record: Any) -> Instance:
+        try:
+            if isinstance(record, DataError):
+                raise record
+            instance = self._parse(record, labelled)
+        except DataError as error:
+            raise error.at(file_path, line) from None
+        instance.line = line
+        return instance
+
+    def _with_indexers(self, file_path: str, labelled: bool, line: int, record: Any) -> Instance:
+        instance = self._instance(file_path, labelled, line, record)
+        self.apply_token_indexers(instance)
+        return instance
 
     @override
     def apply_token_indexers(self, instance: Instance) -> None:

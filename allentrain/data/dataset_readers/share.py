@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from overrides import override
 
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
 from allentrain.data.instance import Instance
 
 T = TypeVar("T")
@@ -38,6 +38,10 @@ class ShareReader(DatasetReader):
     @override
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
         return self._select(self.reader.read_for_prediction(file_path))
+
+    @override
+    def deferred(self, file_path: Any) -> Iterator[Deferred]:
+        return self._select(self.reader.deferred(file_path))
 
     def _select(self, items: Iterable[T]) -> Iterator[T]:
         return (item for item, drawn in zip(items, self._draws(), strict=False) if drawn != self._rest)

@@ -67,7 +67,9 @@ class Engine(Registrable):
     ) -> None:
         if distributed.is_distributed() and not self.is_parallel:
             raise ConfigurationError("This engine is for one process. Choose ddp, fsdp or deepspeed.")
-        self.device = int_to_device((0 if torch.cuda.is_available() else -1) if cuda_device is None else cuda_device)
+        # One number in a config cannot name the GPU of each of several processes.
+        is_shared_gpu = distributed.is_distributed() and isinstance(cuda_device, int) and cuda_device >= 0
+        self.device = int_to_device(distributed.own_device() if cuda_device is None or is_shared_gpu else cuda_device)
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
         self.model = model.to(self.device)

@@ -1,0 +1,39 @@
+"""Settings for the whole process, which a program may make and an import may not."""
+
+import ctypes
+import gc
+import platform
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+# `timeout` and other wrappers pass on a signal that the whole process group has had, so it arrives twice.
+ECHO_SECONDS = 0.5
+
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_LARGEST_MMAP_THRESHOLD = 32 * 2**20
+
+
+def tune_process() -> None:
+    # Importing torch and reading data make millions of objects that live on; frequent collections only walk them.
+    gc.set_threshold(50_000, 20, 100)
+    if platform.system() == "Linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        # glibc hands large blocks back at once, so every step would fault its tensors' pages in again.
+        libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_MMAP_THRESHOLD)
+        libc.mallopt(_M_TRIM_THRESHOLD, 8 * _LARGEST_MMAP_THRESHOLD)
+
+
+@contextmanager
+def handling(signals: Iterable[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
+    """Python lets only the main thread handle signals, so in any other this does nothing."""
+    is_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handler) for number in signals if is_main}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, signal.SIG_DFL if earlier is None else earlier)

@@ -1,0 +1,32 @@
+"""The `distributed` block of a config."""
+
+from dataclasses import dataclass
+
+from allentrain.common import FromParams
+from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.distributed.placement import DEFAULT_PORT, LOOPBACK
+
+
+@dataclass(frozen=True)
+class Processes(FromParams):
+    """Each machine runs a process for each of `cuda_devices`, in which -1 is the CPU.
+
+    With `num_nodes` above 1, the machines meet at the `primary_address` and `primary_port` of the first.
+    """
+
+    cuda_devices: list[int] | None = None
+    num_nodes: int = 1
+    primary_address: str = LOOPBACK
+    primary_port: int = DEFAULT_PORT
+    timeout_seconds: float = 1800
+
+    def __post_init__(self) -> None:
+        check_positive(num_nodes=self.num_nodes, timeout_seconds=self.timeout_seconds)
+        gpus = [device for device in self.cuda_devices or () if device >= 0]
+        if self.cuda_devices == [] or (gpus and len(set(gpus)) != len(self.cuda_devices or ())):
+            raise ConfigurationError("cuda_devices must list different GPUs, or else -1 for each process on the CPU.")
+
+    def on_each_node(self, nproc: int | None) -> int:
+        """`nproc` may take only the first few of the devices."""
+        check_positive(nproc=nproc)
+        return nproc or len(self.cuda_devices or [None])

@@ -1,0 +1,40 @@
+"""Node lists, time limits and requeueing under SLURM."""
+
+import logging
+import math
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+
+logger = logging.getLogger(__name__)
+
+SECONDS_TO_SAVE = 120
+
+
+def first_host(node_list: str) -> str:
+    """`gpu01` for `gpu[01-04,07],cpu2`."""
+    return re.sub(r"\[(\d+)[^]]*]", r"\1", node_list).split(",")[0]
+
+
+def port_of_step(environ: Mapping[str, str]) -> int:
+    """The same on every node, unlike that of other recent jobs, and below the ports that Linux hands out itself."""
+    return 20_000 + (int(environ["SLURM_JOB_ID"]) * 16 + int(environ.get("SLURM_STEP_ID", 0))) % 12_000
+
+
+def save_deadline(environ: Mapping[str, str] = os.environ) -> float:
+    """When to save and leave, in seconds since 1970. SLURM tells a job its end from version 23.02 on."""
+    if "SLURM_JOB_END_TIME" not in environ:
+        return math.inf
+    end = int(environ["SLURM_JOB_END_TIME"])
+    return end - min(SECONDS_TO_SAVE, (end - int(environ.get("SLURM_JOB_START_TIME", 0))) / 4)
+
+
+def requeue() -> None:
+    """Puts this job, if it is one, back in the queue. SLURM then ends its processes."""
+    if job := os.environ.get("SLURM_JOB_ID"):
+        logger.info("Requeueing the SLURM job %s.", job)
+        try:
+            subprocess.run(["scontrol", "requeue", job], check=True, capture_output=True, text=True, timeout=60)
+        except (OSError, subprocess.SubprocessError) as error:
+            logger.warning("The job was not requeued: %s", getattr(error, "stderr", None) or error)
