@@ -1,6 +1,5 @@
-// Banking77 (Casanueva et al. 2020, CC BY 4.0): 77 intents, straight from the publisher's CSV files.
-// To read a local copy: -o "{train_data_path: 'train.csv', test_data_path: 'test.csv'}"
-local data = 'https://raw.githubusercontent.com/PolyAI-LDN/task-specific-datasets/57ec275d8078af65b7731c2a98be812d844a6d6b/banking_data/';
+// Banking77's 77 intents, straight from the publisher's CSV files. Nothing is pretrained.
+local data = (import 'public_data.libsonnet').banking77;
 {
   dataset_reader: {
     type: 'csv',

@@ -1,14 +1,15 @@
-// Intents and slots in one pass, with no pretrained model. SNIPS is the folder that holds train/, valid/ and test/:
-//   SNIPS=data/snips allentrain train training_config/snips_joint.jsonnet -s runs/snips
-local data = std.extVar('SNIPS');
+// SNIPS's intents and slots in one pass, with no pretrained model.
+local data = (import 'public_data.libsonnet').snips;
 
 {
   dataset_reader: {
     type: 'snips',
     token_indexers: { tokens: { type: 'single_id', lowercase_tokens: true }, characters: 'characters' },
   },
-  train_data_path: data + '/train',
-  validation_data_path: data + '/valid',
+  train_data_path: data + 'train',
+  validation_data_path: data + 'valid',
+  test_data_path: data + 'test',
+  evaluate_on_test: true,
   model: {
     type: 'multitask',
     backbone: {

@@ -1,6 +1,6 @@
-// WNUT-17 (Derczynski et al. 2017, CC BY 4.0): emerging entities, straight from the publisher's CoNLL files.
+// WNUT-17's emerging entities, straight from the publisher's CoNLL files.
 // Words and a character CNN go into a BiLSTM with a CRF. Nothing is pretrained.
-local data = 'https://raw.githubusercontent.com/leondz/emerging_entities_17/e52a2d2a71ac1a051ca2d532eef28653c5c02603/';
+local data = (import 'public_data.libsonnet').wnut17;
 {
   dataset_reader: {
     type: 'conll',

@@ -136,9 +136,10 @@ def _evaluate_jsonnet(name: str, source: str, ext_vars: Mapping[str, str] | None
     import _jsonnet
 
     # Jsonnet refuses all the variables if one of them is not valid UTF-8.
-    variables = {key: value for key, value in os.environ.items() if _is_encodable(key + value)}
+    variables = {key: value for key, value in os.environ.items() if _is_encodable(key + value)} | dict(ext_vars or {})
+    natives = {"env": (("name", "default"), lambda key, default: variables.get(key, default))}
     try:
-        config = json.loads(_jsonnet.evaluate_snippet(name, source, ext_vars={**variables, **(ext_vars or {})}))
+        config = json.loads(_jsonnet.evaluate_snippet(name, source, ext_vars=variables, native_callbacks=natives))
     except RuntimeError as error:
         lines = [line.strip() for line in str(error).strip().splitlines()[:2]]
         if "undefined external variable" in lines[0]:

@@ -2,8 +2,10 @@
 
 import ctypes
 import gc
+import os
 import platform
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -21,6 +23,8 @@ _LARGEST_MMAP_THRESHOLD = 32 * 2**20
 def tune_process() -> None:
     # Importing torch and reading data make millions of objects that live on; frequent collections only walk them.
     gc.set_threshold(50_000, 20, 100)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if platform.system() == "Linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         # glibc hands large blocks back at once, so every step would fault its tensors' pages in again.
         libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_MMAP_THRESHOLD)

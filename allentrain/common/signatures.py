@@ -31,21 +31,26 @@ class Key:
 
 @cache
 def constructor_keys(cls: type, constructor: str = "__init__") -> dict[str, Key]:
-    """The arguments of a constructor, and of each one that it reaches through `**kwargs`."""
+    """The arguments of a constructor, and of each one that it reaches through `**kwargs`.
+
+    Those are its base classes', and that of the class in its attribute `forwards_keys_to`, if it wraps one.
+    """
     keys: dict[str, Key] = {}
-    for function in _definitions(cls, constructor):
+    for owner, function in _definitions(cls, constructor):
         parameters = inspect.signature(function).parameters.values()
         for parameter in parameters:
             if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 keys.setdefault(parameter.name, Key(parameter, function))
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
             break
+        if inner := vars(owner).get("forwards_keys_to"):
+            keys = constructor_keys(inner) | keys
     return keys
 
 
-def _definitions(cls: type, constructor: str) -> Iterator[Callable[..., Any]]:
+def _definitions(cls: type, constructor: str) -> Iterator[tuple[type, Callable[..., Any]]]:
     """Each definition of the constructor up the class hierarchy, then of `__init__`; all bound, to hide `self`."""
     for name in dict.fromkeys([constructor, "__init__"]):
         for owner in cls.__mro__[:-1]:
             if name in vars(owner):
-                yield vars(owner)[name].__get__(cls, cls)
+                yield owner, vars(owner)[name].__get__(cls, cls)

@@ -11,7 +11,7 @@ from allentrain.common.checks import DataError
 from allentrain.data.fields import Field, LabelField, SequenceLabelField, TextField, TextFieldTensors
 from allentrain.data.fields.field import batch_fields
 from allentrain.data.ragged import Ints, Ragged, SymbolRows
-from allentrain.data.token_indexers import TokenIndexer
+from allentrain.data.token_indexers.word_table import WordTable
 from allentrain.data.tokenizers import Token
 from allentrain.data.vocabulary import TokenCounts, Vocabulary, new_counter
 
@@ -107,7 +107,7 @@ class TextColumn(SymbolColumn):
     def __init__(self, first: TextField) -> None:
         super().__init__()
         self._indexers = first.token_indexers
-        self._tables: dict[str, _WordTable] = {}
+        self._tables: dict[str, WordTable] = {}
 
     def append(self, field: Any) -> bool:
         if type(field) is not TextField or field.token_indexers != self._indexers or None in (words := field.words):
@@ -133,32 +133,8 @@ class TextColumn(SymbolColumn):
 
     def index(self, vocab: Vocabulary) -> None:
         tokens = [Token(word) for word in self._rows.symbols]
-        self._tables = {name: _WordTable(indexer, tokens, vocab) for name, indexer in self._indexers.items()}
+        self._tables = {name: indexer.word_table(tokens, vocab) for name, indexer in self._indexers.items()}
         self._numbers = self._rows.ragged
 
     def gather(self, rows: Ints) -> TextFieldTensors:
         return {name: table.gather(self._numbers, rows) for name, table in self._tables.items()}
-
-
-class _WordTable:
-    """What one indexer makes of each distinct word: an id, or a list of ids."""
-
-    def __init__(self, indexer: TokenIndexer, tokens: list[Token], vocab: Vocabulary) -> None:
-        [(self._key, entries)] = indexer.tokens_to_indices(tokens, vocab).items()
-        self._min_length, *self._min_width = indexer.get_padding_lengths(indexer.get_empty_token_list()).values()
-        self._padding = len(entries)
-        self._entries: Any = Ragged.from_rows([*entries, []]) if self._min_width else np.array([*entries, 0], np.int64)
-
-    def gather(self, numbers: Ragged, rows: Ints) -> dict[str, torch.Tensor]:
-        words = numbers.padded(rows, self._min_length, fill=self._padding)
-        ids = self._entries.padded(words, *self._min_width) if self._min_width else self._entries[words]
-        return {self._key: torch.from_numpy(ids)}
-
-
-def column_for(first: Field[Any]) -> Column:
-    # Exact classes only: a subclass may make its tensors differently.
-    if type(first) is LabelField or type(first) is SequenceLabelField:
-        return LabelColumn(first)
-    if type(first) is TextField and all(indexer.is_word_by_word for indexer in first.token_indexers.values()):
-        return TextColumn(first)
-    return Column()

@@ -9,8 +9,10 @@ import numpy as np
 
 from allentrain.common.checks import ConfigurationError, DataError, suggest
 from allentrain.data.batch import TensorDict, check_same_fields
-from allentrain.data.columns import Column, RowError, column_for
+from allentrain.data.columns import Column, LabelColumn, RowError, TextColumn
+from allentrain.data.fields import Field, LabelField, SequenceLabelField, TextField
 from allentrain.data.instance import Instance
+from allentrain.data.piece_column import PieceColumn
 from allentrain.data.ragged import Ints
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
@@ -36,7 +38,9 @@ class Dataset(Sequence[Instance]):
         self._lines = array("q")
         for instance in self._read():
             if not self._lines:
-                self._columns = {name: Column() if name in general else column_for(instance[name]) for name in instance}
+                self._columns = {
+                    name: Column() if name in general else _column_for(instance[name]) for name in instance
+                }
             check_same_fields(instance, self._columns.keys())
             for name, field in instance.fields.items():
                 if not self._columns[name].append(field):
@@ -91,6 +95,17 @@ class Dataset(Sequence[Instance]):
 
     def __len__(self) -> int:
         return len(self._lines)
+
+
+def _column_for(first: Field[Any]) -> Column:
+    # Exact classes only: a subclass may make its tensors differently.
+    if type(first) is LabelField or type(first) is SequenceLabelField:
+        return LabelColumn(first)
+    if type(first) is not TextField:
+        return Column()
+    if PieceColumn.can_hold(first):
+        return PieceColumn(first)
+    return TextColumn(first) if all(each.is_word_by_word for each in first.token_indexers.values()) else Column()
 
 
 def as_dataset(instances: Sequence[Instance]) -> Dataset:

@@ -30,6 +30,12 @@ class Ragged(NamedTuple):
         gathered = self.values.take(starts[..., None] + steps, mode="clip")
         return np.where(steps < lengths[..., None], gathered, fill)
 
+    def joined(self, rows: Ints) -> Ints:
+        """These rows, end to end."""
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        return self.values[np.repeat(starts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())]
+
 
 class SymbolRows:
     """Rows of words or labels, each replaced by its number in order of first appearance.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from allentrain.common import Registrable
+from allentrain.common import Registrable, cached_transformers
 from allentrain.common.checks import ConfigurationError, DataError, suggest
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.data.vocabulary_files import StoredVocabulary, read_vocabulary, write_vocabulary
@@ -82,6 +82,7 @@ class Vocabulary(Registrable):
         self._non_padded_namespaces = set(non_padded_namespaces)
         self._token_to_index: dict[str, dict[str, int]] = {}
         self._index_to_token: dict[str, dict[int, str]] = {}
+        self.label_counts = {name: dict(counts) for name, counts in (counter or {}).items() if not self.is_padded(name)}
         counter, min_count, pretrained_files = counter or {}, min_count or {}, pretrained_files or {}
         limits = max_vocab_size if isinstance(max_vocab_size, dict) else {}
         known = {*counter, *(tokens_to_add or {})}
@@ -117,6 +118,7 @@ class Vocabulary(Registrable):
             padding_token=padding_token or stored.special_tokens.get("padding_token"),
             oov_token=oov_token or stored.special_tokens.get("oov_token"),
         )
+        vocab.label_counts = stored.label_counts
         for namespace, tokens in stored.tokens.items():
             padded = vocab.is_padded(namespace)
             if padded and vocab._oov_token not in tokens:
@@ -134,6 +136,33 @@ class Vocabulary(Registrable):
         return vocab
 
     @classmethod
+    def from_pretrained_transformer(
+        cls, model_name: str, namespace: str = "tokens", oov_token: str | None = None
+    ) -> Self:
+        """Has the model's word pieces under their own ids."""
+        tokenizer = cached_transformers.get_tokenizer(model_name)
+        vocab = cls(oov_token=oov_token or tokenizer.unk_token)
+        vocab.add_transformer_vocab(tokenizer, namespace)
+        return vocab
+
+    @classmethod
+    def from_pretrained_transformer_and_instances(
+        cls, instances: Iterable[Countable], transformers: dict[str, str], **kwargs: Any
+    ) -> Self:
+        """Counts the instances, and gives each namespace in `transformers` that model's word pieces."""
+        vocab = cls.from_instances(instances, **kwargs)
+        for namespace, model_name in transformers.items():
+            vocab.add_transformer_vocab(cached_transformers.get_tokenizer(model_name), namespace)
+        return vocab
+
+    def add_transformer_vocab(self, tokenizer: Any, namespace: str = "tokens") -> None:
+        """Replaces the namespace, which then has no padding of ours."""
+        pieces = {index: piece for piece, index in tokenizer.get_vocab().items()}
+        self._non_padded_namespaces.add(namespace)
+        self._token_to_index[namespace], self._index_to_token[namespace] = {}, {}
+        self.add_tokens_to_namespace((pieces.get(i, f"@@UNUSED{i}@@") for i in range(max(pieces) + 1)), namespace)
+
+    @classmethod
     def empty(cls) -> Self:
         return cls()
 
@@ -147,6 +176,7 @@ class Vocabulary(Registrable):
             if self.is_padded(namespace) != vocab.is_padded(namespace):
                 raise ConfigurationError(f"The namespace {namespace!r} is padded in only one of the two vocabularies.")
             self.add_tokens_to_namespace(tokens, namespace)
+        self.label_counts |= vocab.label_counts
 
     def save_to_files(self, directory: PathOrUrl) -> None:
         tokens = {
@@ -154,7 +184,10 @@ class Vocabulary(Registrable):
             for namespace, index_to_token in self._index_to_token.items()
         }
         special_tokens = {"padding_token": self._padding_token, "oov_token": self._oov_token}
-        write_vocabulary(StoredVocabulary(tokens, sorted(self._non_padded_namespaces), special_tokens), Path(directory))
+        write_vocabulary(
+            StoredVocabulary(tokens, sorted(self._non_padded_namespaces), special_tokens, self.label_counts),
+            Path(directory),
+        )
 
     def is_padded(self, namespace: str) -> bool:
         return not namespace_matches(self._non_padded_namespaces, namespace)
@@ -224,4 +257,6 @@ def _check_namespaces(known: set[str], **settings: Mapping[str, Any]) -> None:
 Vocabulary.register("from_instances", constructor="from_instances")(Vocabulary)
 Vocabulary.register("from_files", constructor="from_files")(Vocabulary)
 Vocabulary.register("extend", constructor="from_files_and_instances")(Vocabulary)
+for _name in ("from_pretrained_transformer", "from_pretrained_transformer_and_instances"):
+    Vocabulary.register(_name, constructor=_name)(Vocabulary)
 Vocabulary.register("empty", constructor="empty")(Vocabulary)

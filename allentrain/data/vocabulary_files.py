@@ -26,6 +26,7 @@ class StoredVocabulary(NamedTuple):
     tokens: dict[str, list[str]]
     non_padded_namespaces: list[str]
     special_tokens: dict[str, str]
+    label_counts: dict[str, dict[str, int]]
 
 
 def write_vocabulary(stored: StoredVocabulary, folder: Path) -> None:
@@ -35,7 +36,12 @@ def write_vocabulary(stored: StoredVocabulary, folder: Path) -> None:
     for name, lines in {**files, _NON_PADDED_FILE: stored.non_padded_namespaces}.items():
         text = "".join(line.translate(table) + "\n" for line in lines)
         (folder / name).write_bytes(text.encode(errors="surrogatepass"))
-    meta = {"format_version": FORMAT_VERSION, "files": sorted(files), "special_tokens": stored.special_tokens}
+    meta = {
+        "format_version": FORMAT_VERSION,
+        "files": sorted(files),
+        "special_tokens": stored.special_tokens,
+        "label_counts": stored.label_counts,
+    }
     (folder / _META_FILE).write_text(json.dumps(meta, indent=2) + "\n")
 
 
@@ -58,7 +64,9 @@ def read_vocabulary(path: PathOrUrl) -> StoredVocabulary:
         raise DataError(f"this is not a vocabulary folder or .tar.gz: {error}", path) from None
     non_padded = lines.pop(_NON_PADDED_FILE)
     tokens = {unquote(name.removesuffix(".txt")): each for name, each in lines.items()}
-    return StoredVocabulary(tokens, non_padded, meta["special_tokens"] if meta else {})
+    return StoredVocabulary(
+        tokens, non_padded, *((meta or {}).get(key, {}) for key in ("special_tokens", "label_counts"))
+    )
 
 
 def _read_files(path: Path) -> dict[str, bytes]:

@@ -5,13 +5,13 @@ import os
 import signal
 import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from allentrain import distributed
-from allentrain.common import Params
+from allentrain.common import Params, cached_transformers
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.construction import Place, plan_component
 from allentrain.common.file_utils import PathOrUrl, split_zip_member
@@ -27,7 +27,7 @@ from allentrain.experiments.recovery import check_config_continues, check_data_c
 from allentrain.experiments.run_directory import METRICS_NAME, RunDirectory
 from allentrain.experiments.splits import TEST, TRAIN
 from allentrain.models import Model, archive_model, load_archive
-from allentrain.models.archival import ARCHIVE_NAME, VOCABULARY_NAME
+from allentrain.models.archival import ARCHIVE_NAME, PRETRAINED_NAME, VOCABULARY_NAME
 from allentrain.models.weights import Weights
 from allentrain.nn.util import get_batch_size
 from allentrain.training import Trainer, TrainingInterrupted
@@ -100,11 +100,15 @@ def _run(
     dry_run: bool,
 ) -> Model:
     run = RunDirectory(Path(serialization_dir))
-    experiment = Experiment.from_params(params.duplicate(), serialization_dir=os.fspath(serialization_dir))
-    with run.claimed(recover, force, _local_paths(params.params)) if distributed.is_primary() else nullcontext():
+    with ExitStack() as stack:
+        pretrained = stack.enter_context(cached_transformers.recording())
+        experiment = Experiment.from_params(params.duplicate(), serialization_dir=os.fspath(serialization_dir))
+        if distributed.is_primary():
+            stack.enter_context(run.claimed(recover, force, _local_paths(params.params)))
         for key in params.dropped_keys:
             logger.info("The overrides dropped %s.", key, extra={"file_only": True})
         trainer = _set_up(experiment, run, params, reset)
+        distributed.on_primary(lambda: pretrained.save(run.path / PRETRAINED_NAME))
         if dry_run:
             logger.info("The model's parameters:\n%s", summarize_parameters(trainer.model))
         elif experiment.debug.data_only:

@@ -2,11 +2,12 @@
 
 from allentrain.metrics.accuracy import CategoricalAccuracy
 from allentrain.metrics.average import Average, WeightedMeans
-from allentrain.metrics.fbeta import F1Measure, FBetaMeasure
+from allentrain.metrics.fbeta import F1Measure, FBetaMeasure, FBetaMultiLabelMeasure
 from allentrain.metrics.metric import Metric
 from allentrain.metrics.metric_set import MetricSet
 from allentrain.metrics.moments import Moments
 from allentrain.metrics.ranking import Ranking
+from allentrain.metrics.regression import MeanAbsoluteError, PearsonCorrelation, SpearmanCorrelation
 from allentrain.metrics.span_f1 import SpanBasedF1Measure
 
 __all__ = [
@@ -14,10 +15,14 @@ __all__ = [
     "CategoricalAccuracy",
     "F1Measure",
     "FBetaMeasure",
+    "FBetaMultiLabelMeasure",
+    "MeanAbsoluteError",
     "Metric",
     "MetricSet",
     "Moments",
+    "PearsonCorrelation",
     "Ranking",
     "SpanBasedF1Measure",
+    "SpearmanCorrelation",
     "WeightedMeans",
 ]

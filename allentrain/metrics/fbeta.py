@@ -10,6 +10,8 @@ from torch import Tensor
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.metrics.metric import Metric
 
+Average = Literal["micro", "macro", "weighted"] | None
+
 
 def precision_recall_fscore(right: ArrayLike, predicted: ArrayLike, gold: ArrayLike, beta: float = 1.0) -> NDArray[Any]:
     """The three scores, stacked, from counts. A score with nothing to divide by is 0."""
@@ -28,7 +30,7 @@ class FBetaMeasure(Metric):
     def __init__(
         self,
         beta: float = 1.0,
-        average: Literal["micro", "macro", "weighted"] | None = None,
+        average: Average = None,
         labels: list[int] | None = None,
     ) -> None:
         check_positive(beta=beta)
@@ -58,6 +60,25 @@ class FBetaMeasure(Metric):
         if self._average in ("macro", "weighted"):
             scores = np.average(scores, axis=1, weights=gold if self._average == "weighted" and gold.any() else None)
         return dict(zip(("precision", "recall", "fscore"), scores.tolist(), strict=True))
+
+
+@Metric.register("fbeta_multi_label")
+class FBetaMultiLabelMeasure(FBetaMeasure):
+    """A class is predicted where its score reaches `threshold`."""
+
+    def __init__(
+        self, beta: float = 1.0, average: Average = None, labels: list[int] | None = None, threshold: float = 0.5
+    ) -> None:
+        super().__init__(beta, average, labels)
+        self._threshold = threshold
+
+    def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
+        """`predictions` and `gold_labels` are (..., classes), and `mask` is that or (...)."""
+        predicted, gold = predictions.detach() >= self._threshold, gold_labels.bool()
+        marks = torch.stack([predicted & gold, predicted, gold])
+        if mask is not None:
+            marks &= mask.bool() if mask.dim() == gold.dim() else mask.bool().unsqueeze(-1)
+        self.counts = self.counts + marks.reshape(3, -1, gold.size(-1)).sum(1).cpu()
 
 
 @Metric.register("f1")

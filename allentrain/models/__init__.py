@@ -7,7 +7,9 @@ from allentrain.models.bi_encoder import BiEncoder
 from allentrain.models.heads import Head
 from allentrain.models.meta_tagger import MetaTagger
 from allentrain.models.model import Model
+from allentrain.models.multi_label_classifier import MultiLabelClassifier
 from allentrain.models.multitask import MultiTaskModel
+from allentrain.models.regressor import Regressor
 from allentrain.models.taggers import CrfTagger, SimpleTagger
 
 __all__ = [
@@ -19,7 +21,9 @@ __all__ = [
     "Head",
     "MetaTagger",
     "Model",
+    "MultiLabelClassifier",
     "MultiTaskModel",
+    "Regressor",
     "SimpleTagger",
     "VectorGan",
     "archive_model",

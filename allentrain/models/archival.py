@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from allentrain import __version__
-from allentrain.common import JsonDict, Params
+from allentrain.common import JsonDict, Params, cached_transformers
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import PathOrUrl, cached_path, write_atomically
 from allentrain.common.params import Overrides
@@ -25,6 +25,7 @@ from allentrain.nn.util import int_to_device
 FORMAT_VERSION = 1
 ARCHIVE_NAME = "model.tar.gz"
 CONFIG_NAME = "config.json"
+PRETRAINED_NAME = "pretrained"
 META_NAME = "meta.json"
 VOCABULARY_NAME = "vocabulary"
 WEIGHTS_NAME = "weights.safetensors"
@@ -52,7 +53,7 @@ def archive_model(
     """Packs a run's config and vocabulary with `weights`, and the run's files that match `include_in_archive`."""
     run = Path(serialization_dir)
     target = Path(archive_path or run / ARCHIVE_NAME)
-    extras = [path for pattern in include_in_archive or () for path in sorted(run.glob(pattern))]
+    extras = [path for pattern in (PRETRAINED_NAME, *(include_in_archive or ())) for path in sorted(run.glob(pattern))]
     with TemporaryDirectory(prefix=".archive-", dir=target.parent) as name, write_atomically(target) as temporary:
         scratch = Path(name)
         (scratch / META_NAME).write_text(json.dumps({"format_version": FORMAT_VERSION, "version": __version__}))
@@ -85,7 +86,7 @@ def load_archive(
         config = Params(_read_json(folder / CONFIG_NAME, archive_file)).with_overrides(overrides)
         vocab = Vocabulary.from_files(folder / VOCABULARY_NAME)
         # Seeded, so that the throwaway first values do not move the caller's random generators.
-        with imports_forbidden(), seeded(0):
+        with imports_forbidden(), cached_transformers.bundled(folder / PRETRAINED_NAME), seeded(0):
             model = Model.from_params(_section(config, "model"), vocab=vocab, serialization_dir=str(folder))
             reader, validation_reader = (_reader(config, str(folder), validation) for validation in (False, True))
         load_weights(model, read_weights(weights_file or folder / WEIGHTS_NAME))

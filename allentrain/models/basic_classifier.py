@@ -7,11 +7,20 @@ import torch
 from overrides import override
 from torch import Tensor, nn
 
+from allentrain.common.checks import ConfigurationError
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics import CategoricalAccuracy
 from allentrain.models.model import Model, Outputs
-from allentrain.models.util import chained_output_dim, count_labels, name_probabilities, without_padding
+from allentrain.models.util import (
+    ClassWeights,
+    chained_output_dim,
+    count_labels,
+    name_probabilities,
+    weigh_classes,
+    without_padding,
+)
 from allentrain.modules import FeedForward, Seq2SeqEncoder, Seq2VecEncoder, TextFieldEmbedder
+from allentrain.modules.text_field_embedders import BasicTextFieldEmbedder
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
 
@@ -20,6 +29,7 @@ class Classifier(Model):
     """Pools token vectors, applies dropout and an optional feed-forward network, and scores labels."""
 
     default_predictor = "text_classifier"
+    _class_weights: Tensor | None
 
     def _add_layers(
         self,
@@ -29,6 +39,8 @@ class Classifier(Model):
         dropout: float | None,
         num_labels: int | None,
         label_namespace: str,
+        class_weights: ClassWeights = None,
+        label_smoothing: float = 0.0,
     ) -> None:
         """`before` names the modules that make the token vectors, in order."""
         self._seq2vec_encoder = seq2vec_encoder
@@ -39,6 +51,10 @@ class Classifier(Model):
         size = chained_output_dim(**before, seq2vec_encoder=seq2vec_encoder, feedforward=feedforward)
         self._classification_layer = nn.Linear(size, self._num_labels)
         self._accuracy = CategoricalAccuracy()
+        if not 0 <= label_smoothing < 1:
+            raise ConfigurationError(f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")
+        self._label_smoothing = label_smoothing
+        self.register_buffer("_class_weights", weigh_classes(self.vocab, label_namespace, class_weights), False)
 
     def _classify(self, vectors: Tensor, mask: Tensor, label: Tensor | None) -> Outputs:
         vectors = self._seq2vec_encoder(vectors, mask=mask)
@@ -46,11 +62,19 @@ class Classifier(Model):
             vectors = self._dropout(vectors)
         if self._feedforward is not None:
             vectors = self._feedforward(vectors)
-        logits = self._classification_layer(vectors)
+        return self._judge(self._classification_layer(vectors), label)
+
+    def _judge(self, logits: Tensor, label: Tensor | None) -> Outputs:
         outputs = {"logits": logits, "probs": logits.softmax(-1, dtype=torch.float32)}
-        if label is not None:
-            outputs["loss"] = nn.functional.cross_entropy(logits, label)
-            self._accuracy(logits, label)
+        if label is None:
+            return outputs
+        if label.dim() != 1 or label.is_floating_point():
+            raise ConfigurationError("This model takes one label. Use a multi_label_classifier, or a regressor.")
+        weights = self._class_weights
+        outputs["loss"] = nn.functional.cross_entropy(logits, label, weights, label_smoothing=self._label_smoothing)
+        if weights is not None:
+            outputs["loss_weight"] = weights[label].sum()
+        self._accuracy(logits, label)
         return outputs
 
     @override
@@ -79,33 +103,45 @@ class BasicClassifier(Classifier):
         label_namespace: str = "labels",
         namespace: str = "tokens",
         initializer: InitializerApplicator | None = None,
+        class_weights: ClassWeights = None,
+        label_smoothing: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(vocab, **kwargs)
         self._text_field_embedder = text_field_embedder
         self._seq2seq_encoder = seq2seq_encoder
         self._namespace = namespace
+        self._reads_first_token_only = (
+            seq2vec_encoder.reads_first_token_only
+            and seq2seq_encoder is None
+            and type(text_field_embedder) is BasicTextFieldEmbedder
+        )
         before = {"text_field_embedder": text_field_embedder, "seq2seq_encoder": seq2seq_encoder}
-        self._add_layers(before, seq2vec_encoder, feedforward, dropout, num_labels, label_namespace)
+        self._add_layers(
+            before, seq2vec_encoder, feedforward, dropout, num_labels, label_namespace, class_weights, label_smoothing
+        )
         if initializer is not None:
             initializer(self)
 
     def forward(self, tokens: TextFieldTensors, label: Tensor | None = None, metadata: Any = None) -> Outputs:
         mask = get_text_field_mask(tokens)
-        vectors = self._text_field_embedder(tokens)
+        hint = {"first_token_only": True} if self._reads_first_token_only else {}
+        vectors = self._text_field_embedder(tokens, **hint)
         if self._seq2seq_encoder is not None:
             vectors = self._seq2seq_encoder(vectors, mask=mask)
         outputs = self._classify(vectors, mask, label) | {"mask": mask}
         with suppress(ValueError):  # A model of characters alone has no token ids.
-            outputs["token_ids"] = get_token_ids_from_text_field_tensors(tokens)
+            if (ids := get_token_ids_from_text_field_tensors(tokens)).shape == mask.shape:  # Not pieces of words.
+                outputs["token_ids"] = ids
         return outputs
 
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
         mask = output_dict.pop("mask", None)
         if mask is not None and "token_ids" in output_dict:
-            words = self.vocab.get_index_to_token_vocabulary(self._namespace)
             output_dict["token_ids"] = without_padding(output_dict["token_ids"], mask)
+        if mask is not None and "token_ids" in output_dict and self._namespace in self.vocab.get_namespaces():
+            words = self.vocab.get_index_to_token_vocabulary(self._namespace)
             output_dict["tokens"] = [
                 [words.get(each, str(each)) for each in ids.tolist()] for ids in output_dict["token_ids"]
             ]

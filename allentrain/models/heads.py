@@ -10,7 +10,7 @@ from allentrain.data import Vocabulary
 from allentrain.models.basic_classifier import Classifier
 from allentrain.models.model import Model, Outputs
 from allentrain.models.taggers import Metadata, PathTagger, SoftmaxTagger, Tagger
-from allentrain.models.util import chained_output_dim
+from allentrain.models.util import ClassWeights, chained_output_dim
 from allentrain.modules import FeedForward, Seq2SeqEncoder, Seq2VecEncoder
 from allentrain.modules.seq2seq_encoders import PassThroughEncoder
 
@@ -40,9 +40,13 @@ class ClassifierHead(Head, Classifier):
         dropout: float | None = None,
         num_labels: int | None = None,
         label_namespace: str = "labels",
+        class_weights: ClassWeights = None,
+        label_smoothing: float = 0.0,
     ) -> None:
         super().__init__(vocab)
-        self._add_layers({}, seq2vec_encoder, feedforward, dropout, num_labels, label_namespace)
+        self._add_layers(
+            {}, seq2vec_encoder, feedforward, dropout, num_labels, label_namespace, class_weights, label_smoothing
+        )
 
     @override
     def get_input_dim(self) -> int:

@@ -1,13 +1,16 @@
 """What the built-in models have in common."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
+import torch
 from torch import Tensor
 
-from allentrain.common.checks import ConfigurationError, check_dimensions_match, suggest
+from allentrain.common.checks import ConfigurationError, check_dimensions_match, check_positive, suggest
 from allentrain.data import Vocabulary
 from allentrain.models.model import Outputs, to_numpy
+
+ClassWeights = dict[str, float] | Literal["balanced"] | None
 
 
 def chained_output_dim(**modules: Any) -> int:
@@ -27,6 +30,22 @@ def count_labels(vocab: Vocabulary, namespace: str) -> int:
             f"If they are already ids, set num_labels.\n{suggest(namespace, vocab.get_namespaces(), 'namespaces')}"
         )
     return vocab.get_vocab_size(namespace)
+
+
+def weigh_classes(vocab: Vocabulary, namespace: str, weights: ClassWeights) -> Tensor | None:
+    """A label that is not named has 1. `balanced` is the mean count of a label in training, over its own."""
+    if weights is None:
+        return None
+    labels = vocab.get_token_to_index_vocabulary(namespace)
+    if not isinstance(weights, dict):
+        if not (counts := vocab.label_counts.get(namespace)):
+            raise ConfigurationError("This vocabulary has no counts of its labels. Give class_weights by label.")
+        weights = {label: sum(counts.values()) / len(labels) / max(1, counts.get(label, 0)) for label in labels}
+    for label, weight in weights.items():
+        if label not in labels:
+            raise ConfigurationError(f"class_weights names {label!r}.\n{suggest(label, labels, 'labels')}")
+        check_positive(class_weights=weight)
+    return torch.tensor([float(weights.get(label, 1)) for label in labels])
 
 
 def name_probabilities(probs: Tensor, names: dict[int, str]) -> Outputs:

@@ -3,6 +3,7 @@
 from allentrain.modules.backbones import Backbone
 from allentrain.modules.conditional_random_field import ConditionalRandomField
 from allentrain.modules.feedforward import FeedForward
+from allentrain.modules.scalar_mix import ScalarMix
 from allentrain.modules.seq2seq_encoders import Seq2SeqEncoder
 from allentrain.modules.seq2vec_encoders import Seq2VecEncoder
 from allentrain.modules.text_field_embedders import TextFieldEmbedder
@@ -14,6 +15,7 @@ __all__ = [
     "ConditionalRandomField",
     "Embedding",
     "FeedForward",
+    "ScalarMix",
     "Seq2SeqEncoder",
     "Seq2VecEncoder",
     "TextFieldEmbedder",

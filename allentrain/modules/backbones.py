@@ -11,6 +11,7 @@ from allentrain.common.checks import ConfigurationError, check_dimensions_match
 from allentrain.data import TextFieldTensors
 from allentrain.modules.seq2seq_encoders import Seq2SeqEncoder
 from allentrain.modules.text_field_embedders import TextFieldEmbedder
+from allentrain.modules.token_embedders.pretrained import PretrainedTransformerEmbedder, SubTokenMode, pool_words
 from allentrain.nn import Dropout
 from allentrain.nn.util import get_text_field_mask
 
@@ -95,3 +96,32 @@ class EncoderBackbone(Backbone):
             name: {key: ids.masked_fill(dropped, _UNKNOWN_ID) if key == "tokens" else ids for key, ids in each.items()}
             for name, each in tokens.items()
         }
+
+
+@Backbone.register("pretrained_transformer")
+class PretrainedTransformerBackbone(Backbone):
+    """Reads the field `text` or `tokens`. With the mismatched indexer, its vectors are for words."""
+
+    forwards_keys_to = PretrainedTransformerEmbedder
+
+    def __init__(
+        self, model_name: str, sub_token_mode: SubTokenMode = "avg", dropout: float = 0.0, **kwargs: Any
+    ) -> None:
+        super().__init__()
+        self._embedder = PretrainedTransformerEmbedder(model_name, **kwargs)
+        self._sub_token_mode = sub_token_mode
+        self._dropout = Dropout(dropout)
+
+    @override
+    def get_output_dim(self) -> int:
+        return self._embedder.get_output_dim()
+
+    def forward(self, text: TextFieldTensors | None = None, tokens: TextFieldTensors | None = None) -> dict[str, Any]:
+        indexed = list((text or tokens or {}).values())
+        if len(indexed) != 1 or "token_ids" not in indexed[0]:
+            raise ConfigurationError("This backbone needs a field text or tokens, with one pretrained indexer.")
+        (each,) = indexed
+        vectors = self._embedder(each["token_ids"], each.get("wordpiece_mask", each["mask"]), each.get("type_ids"))
+        if "offsets" in each:
+            vectors = pool_words(vectors, each["offsets"], each["mask"], self._sub_token_mode)
+        return {"encoded_text": self._dropout(vectors), "encoded_text_mask": each["mask"]}

@@ -35,8 +35,13 @@ class RecurrentWrapper(nn.Module):
     def _encode(self, inputs: Tensor, mask: Tensor | None, hidden_state: Any) -> Tensor:
         """The output at every token, and zeros at padding."""
         module, lengths = self._module, mask_or_ones(mask, inputs).sum(1)
-        # The CPU has no fp16 kernels for these modules.
-        if inputs.is_cpu and torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.float16:
+        # The CPU has no fp16 kernels for these modules, and bf16 ones only with the instructions for them.
+        is_bf16 = torch.get_autocast_dtype("cpu") == torch.bfloat16
+        if (
+            inputs.is_cpu
+            and torch.is_autocast_enabled("cpu")
+            and not (is_bf16 and torch.cpu._is_avx512_bf16_supported())
+        ):
             with torch.autocast("cpu", enabled=False):
                 return self._encode(inputs.float(), mask, hidden_state)
         if (

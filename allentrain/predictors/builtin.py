@@ -11,7 +11,7 @@ from allentrain.common import JsonDict
 from allentrain.common.checks import DataError
 from allentrain.common.tag_schemes import OUTSIDE, split_tag, tags_to_spans
 from allentrain.data import Instance, Token
-from allentrain.data.dataset_readers.classification import text_value
+from allentrain.data.dataset_readers.json_lines import text_value
 from allentrain.data.fields import MetadataField
 from allentrain.predictors.predictor import Predictor
 
@@ -24,7 +24,8 @@ class TextClassifierPredictor(Predictor):
     def _json_to_instance(self, json_dict: JsonDict) -> Instance:
         reader: Any = self._dataset_reader
         if getattr(reader, "reads_pairs", False):
-            json_dict = json_dict | {"second_text": text_value(json_dict, [reader.second_text_key, "second_text"])}
+            name = "hypothesis" if self._reader_arguments[1].name == "hypothesis" else "second_text"
+            json_dict = json_dict | {name: text_value(json_dict, [name, reader.second_text_key, "second_text"])}
         return super()._json_to_instance(json_dict)
 
 

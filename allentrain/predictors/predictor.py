@@ -13,8 +13,8 @@ from allentrain.common.params import Overrides
 from allentrain.common.plugins import import_plugins as import_all_plugins
 from allentrain.common.util import sanitize
 from allentrain.data import DatasetReader, Instance, Token, Tokenizer
-from allentrain.data.dataset_readers.classification import parse_json_object, text_value
-from allentrain.data.fields import SequenceField
+from allentrain.data.dataset_readers.json_lines import parse_json_object, text_value
+from allentrain.data.fields import SequenceField, TensorField, TextField
 from allentrain.data.tokenizers import WordTokenizer
 from allentrain.models import Archive, Model, load_archive
 
@@ -111,7 +111,11 @@ class Predictor(Registrable):
     def _batches_by_length(self, instances: list[Instance]) -> Iterator[list[int]]:
         check_positive(batch_size=self.batch_size)
         lengths = [
-            sum(len(each) for each in instance.fields.values() if isinstance(each, SequenceField))
+            sum(
+                each.rough_length() if isinstance(each, TextField) else len(each)
+                for each in instance.fields.values()
+                if isinstance(each, SequenceField | TensorField)
+            )
             for instance in instances
         ]
         rows: list[int] = []

@@ -9,7 +9,7 @@ from overrides import override
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError, check_positive
 from allentrain.data import DatasetReader
-from allentrain.data.dataset_readers.classification import text_value
+from allentrain.data.dataset_readers.json_lines import text_value
 from allentrain.models import Model
 from allentrain.predictors.predictor import Predictor
 

@@ -13,7 +13,7 @@ from allentrain.common.checks import AllentrainError, ConfigurationError, DataEr
 from allentrain.common.file_utils import PathOrUrl, check_decoded, numbered_lines
 from allentrain.common.util import lazy_groups_of
 from allentrain.data import DatasetReader
-from allentrain.data.dataset_readers.classification import parse_json_object
+from allentrain.data.dataset_readers.json_lines import parse_json_object
 from allentrain.predictors.predictor import Predictor
 
 InputFormat = Literal["json", "text"]

@@ -151,6 +151,8 @@ class TrainingLoop(Trainer):
     def prepare(self, reset: Collection[Resettable] = ()) -> None:
         """Loads the latest checkpoint, if there is one, and tries the validation on two batches."""
         self._is_prepared = True
+        if self.serialization_dir is not None:
+            Path(self.serialization_dir).mkdir(parents=True, exist_ok=True)
         self.callbacks.call("on_prepare", self)
         if self.checkpointer and (folder := self.checkpointer.find_latest_checkpoint()):
             configured_seed = self.progress.seed

@@ -14,6 +14,7 @@ from allentrain.common.lazy import built
 from allentrain.common.util import matches_any
 from allentrain.training.engines import Engine
 from allentrain.training.freezing import check_regexes
+from allentrain.training.layer_decay import decay_rates_by_layer
 from allentrain.training.learning_rate_schedulers import LearningRateScheduler
 from allentrain.training.momentum_schedulers import MomentumScheduler
 from allentrain.training.optimizers import ModelParameters, Optimizer
@@ -96,6 +97,7 @@ class Optimization(FromParams):
         grad_norm_type: float | str = 2.0,
         grad_clipping: float | None = None,
         gradient_noise: GradientNoise | None = None,
+        layer_lr_decay: float | None = None,
         scale_lr_by_world_size: bool = False,
     ) -> None:
         # In AllenNLP's configs, a grad_norm of true asks only that the norm be reported, as it always is here.
@@ -121,6 +123,8 @@ class Optimization(FromParams):
             raise ConfigurationError(
                 "The optimizer has a parameter that is not the model's, and so would not be saved. Add it to the model."
             )
+        if layer_lr_decay is not None:
+            decay_rates_by_layer(self.optimizer, engine.model, layer_lr_decay)
         self._rate_scale = distributed.world_size() if scale_lr_by_world_size else 1
         self._scale_rates(self._rate_scale)
         given: dict[str, Any] = {

@@ -8,6 +8,8 @@ from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.dataset_readers.retrieval import RetrievalCsvReader, RetrievalJsonReader
 from allentrain.data.dataset_readers.sharded import ShardedDatasetReader
 from allentrain.data.dataset_readers.share import ShareReader
+from allentrain.data.dataset_readers.snli import SnliReader
+from allentrain.data.dataset_readers.sst import SstReader
 from allentrain.data.dataset_readers.tagging import SequenceTaggingDatasetReader
 from allentrain.data.dataset_readers.vectors import VectorsReader
 
@@ -22,6 +24,8 @@ __all__ = [
     "SequenceTaggingDatasetReader",
     "ShardedDatasetReader",
     "ShareReader",
+    "SnliReader",
+    "SstReader",
     "TextClassificationJsonReader",
     "TwoDomainsReader",
     "VectorsReader",

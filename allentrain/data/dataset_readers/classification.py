@@ -1,30 +1,38 @@
-"""Readers of texts that have one label each."""
+"""Readers of texts, or pairs of texts, that have a label, several labels or a number."""
 
 import json
+import math
+import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
+import torch
 from overrides import override
 
-from allentrain.common import JsonDict
-from allentrain.common.checks import DataError, check_positive, suggest
+from allentrain.common.checks import DataError, check_positive
 from allentrain.common.file_utils import check_decoded
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.json_lines import json_value, parse_json_object, text_value
 from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.dataset_readers.table import read_columns
-from allentrain.data.fields import Field, LabelField, TextField
+from allentrain.data.fields import Field, LabelField, MultiLabelField, TensorField, TextField
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
-from allentrain.data.tokenizers import Token, Tokenizer, WordTokenizer
+from allentrain.data.tokenizers import Tokenizer, WordTokenizer
 
-SEPARATOR_TOKEN = "@@SEPARATOR@@"
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 class ClassificationReader(RecordReader):
-    """Makes instances with the fields `tokens` and `label`. With `skip_label_indexing`, labels are already ids."""
+    """Makes instances with the fields `tokens` and `label`. With `skip_label_indexing`, labels are already ids.
+
+    With a `label_type` of `multiple`, a label is a list, or a text with `label_delimiter` between the labels.
+    """
 
     text_key = "text"
     second_text_key = "second_text"
+    reads_pairs = False
 
     def __init__(
         self,
@@ -33,6 +41,8 @@ class ClassificationReader(RecordReader):
         max_sequence_length: int | None = None,
         skip_label_indexing: bool = False,
         label_namespace: str = "labels",
+        label_type: Literal["single", "multiple", "number"] = "single",
+        label_delimiter: str = ",",
         **kwargs: Any,
     ) -> None:
         super().__init__(token_indexers, **kwargs)
@@ -41,24 +51,42 @@ class ClassificationReader(RecordReader):
         self._max_sequence_length = max_sequence_length
         self._skip_label_indexing = skip_label_indexing
         self._label_namespace = label_namespace
+        self._label_type = label_type
+        self._label_delimiter = label_delimiter
 
-    def text_to_instance(self, text: str, label: str | int | None = None, second_text: str | None = None) -> Instance:
-        """Two texts become one sequence, with a separator between them."""
-        tokens = self._tokenizer.tokenize_for_field(text) if second_text is None else self._pair(text, second_text)
-        fields: dict[str, Field[Any]] = {"tokens": TextField(tokens[: self._max_sequence_length], self._token_indexers)}
+    def text_to_instance(self, text: str, label: Any = None, second_text: str | None = None) -> Instance:
+        """Two texts become one sequence, with the tokenizer's separator between them."""
+        fields: dict[str, Field[Any]] = {"tokens": self._text_field(text, second_text)}
         if label is not None:
-            fields["label"] = self._label_field(str(label))
+            fields["label"] = self._label_field(label)
         return Instance(fields)
 
-    def _pair(self, text: str, second_text: str) -> list[Token]:
-        return [*self._tokenizer.tokenize(text), Token(SEPARATOR_TOKEN), *self._tokenizer.tokenize(second_text)]
+    def _text_field(self, text: str, second_text: str | None = None) -> TextField:
+        tokenizer, limit = self._tokenizer, self._max_sequence_length
+        tokens = (
+            tokenizer.tokenize_for_field(text) if second_text is None else tokenizer.tokenize_pair(text, second_text)
+        )
+        return TextField(tokens if limit is None else tokens[:limit], self._token_indexers)
 
-    def _label_field(self, label: str) -> LabelField:
+    def _label_field(self, label: Any) -> Field[Any]:
+        if self._label_type == "number":
+            return TensorField(torch.tensor(float(label)))
+        if self._label_type == "multiple":
+            return MultiLabelField(label, self._label_namespace)
         if not self._skip_label_indexing:
-            return LabelField(label, self._label_namespace)
-        if not label.isdecimal():
+            return LabelField(str(label), self._label_namespace)
+        if not str(label).isdecimal():
             raise DataError(f"with skip_label_indexing, a label must be a whole number from 0, not {label!r}.")
         return LabelField(int(label), self._label_namespace, skip_indexing=True)
+
+    def _read_label(self, value: Any) -> Any:
+        """From a cell or a JSON value."""
+        if self._label_type == "single":
+            return self._checked_label(_label_text(value))
+        if self._label_type == "number":
+            return read_number(_label_text(value))
+        parts = value if isinstance(value, list) else filter(str.strip, _label_text(value).split(self._label_delimiter))
+        return list(dict.fromkeys(self._checked_label(_label_text(part)) for part in parts))
 
 
 @DatasetReader.register("text_classification_json")
@@ -72,19 +100,23 @@ class TextClassificationJsonReader(ClassificationReader):
         *,
         text_key: str = "text",
         label_key: str | None = "label",
+        second_text_key: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(token_indexers, tokenizer, **kwargs)
         self.text_key = text_key
+        self.second_text_key = second_text_key or self.second_text_key
+        self.reads_pairs = second_text_key is not None
         self._label_key = label_key
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
         values = parse_json_object(record)
         text = text_value(values, [self.text_key])
+        pair = {"second_text": text_value(values, [self.second_text_key])} if self.reads_pairs else {}
         if not labelled or self._label_key is None:
-            return self.text_to_instance(text)
-        return self.text_to_instance(text, self._checked_label(_label_text(values, self._label_key)))
+            return self.text_to_instance(text, **pair)
+        return self.text_to_instance(text, self._read_label(json_value(values, self._label_key)), **pair)
 
 
 @DatasetReader.register("csv")
@@ -113,37 +145,29 @@ class CsvReader(ClassificationReader):
     def _parse(self, record: Any, labelled: bool) -> Instance:
         text, *rest = map(check_decoded, record)
         pair = {"second_text": rest.pop(0)} if self.reads_pairs else {}
-        return self.text_to_instance(text, self._checked_label(rest[0]) if rest else None, **pair)
+        return self.text_to_instance(text, self._read_label(rest[0]) if rest else None, **pair)
 
 
-def parse_json_object(line: str) -> JsonDict:
+def read_number(text: str) -> float:
+    """With a decimal point or a decimal comma."""
+    text = text.strip()
+    if _THOUSANDS.fullmatch(text):
+        point, whole = text.replace(",", "."), text.replace(",", "")
+        raise DataError(f"{text} could be {point} or {whole}. Write it as one of those.")
     try:
-        value = json.loads(check_decoded(line))
-    except (ValueError, RecursionError) as error:
-        cause = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-        raise DataError(f"this is not valid JSON ({cause}). Each line must be one whole object.") from None
-    if not isinstance(value, dict):
-        raise DataError(f"each line must be a JSON object in braces, not {line.strip()[:40]}.")
-    return value
+        number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+    except ValueError:
+        number = math.nan
+    if not abs(number) <= torch.finfo(torch.float32).max:
+        raise DataError(f"a number such as 1234.5 is needed here, not {text[:40]!r}.")
+    return number
 
 
-def text_value(values: JsonDict, keys: list[str]) -> str:
-    """The string under the first of `keys` that is there."""
-    key = next(filter(values.__contains__, keys), keys[0])
-    if not isinstance(text := _value(values, key), str):
-        raise DataError(f"{key!r} must be a string, not {json.dumps(text)[:40]}.")
-    return text
-
-
-def _label_text(values: JsonDict, key: str) -> str:
-    label = _value(values, key)
+def _label_text(label: Any) -> str:
+    if isinstance(label, str):
+        return label
     if label is None or isinstance(label, list | dict) or label != label:
-        raise DataError(f"the label must be a string or a number, not {json.dumps(label)[:40]}.")
+        hint = ' For several, set the reader\'s label_type to "multiple".' if isinstance(label, list) else ""
+        raise DataError(f"the label must be a string or a number, not {json.dumps(label)[:40]}.{hint}")
     # A table with a gap in it is often saved with 1.0 for 1.
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
-
-
-def _value(values: JsonDict, key: str) -> Any:
-    if key not in values:
-        raise DataError(f"there is no {key!r} key. {suggest(key, values, 'keys', most=10)}")
-    return values[key]

@@ -7,8 +7,8 @@ from overrides import override
 
 from allentrain.common.checks import DataError, check_positive, suggest
 from allentrain.common.file_utils import check_decoded
-from allentrain.data.dataset_readers.classification import parse_json_object, text_value
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.json_lines import parse_json_object, text_value
 from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.dataset_readers.table import read_columns
 from allentrain.data.dataset_readers.vectors import vector_field

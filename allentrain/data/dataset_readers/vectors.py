@@ -9,6 +9,7 @@ from overrides import override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.util import derive_seed
+from allentrain.data.dataset_readers.classification import read_number
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.dataset_readers.table import read_columns
@@ -54,11 +55,4 @@ class VectorsReader(RecordReader):
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
         number, cells = record
-        return self.text_to_instance(number, list(map(_number, self._columns, cells)))
-
-
-def _number(column: str, cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        raise DataError(f"{column} must be a number such as 1234.5, not {cell[:40]!r}.") from None
+        return self.text_to_instance(number, list(map(read_number, cells)))

@@ -4,6 +4,7 @@ from allentrain.data.fields.field import Field, SequenceField
 from allentrain.data.fields.label_fields import LabelField, SequenceLabelField
 from allentrain.data.fields.list_field import ListField
 from allentrain.data.fields.metadata_field import MetadataField
+from allentrain.data.fields.multi_label_field import MultiLabelField
 from allentrain.data.fields.tensor_field import ArrayField, TensorField
 from allentrain.data.fields.text_field import TextField, TextFieldTensors
 
@@ -13,6 +14,7 @@ __all__ = [
     "LabelField",
     "ListField",
     "MetadataField",
+    "MultiLabelField",
     "SequenceField",
     "SequenceLabelField",
     "TensorField",

@@ -11,6 +11,7 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.data.fields.field import SequenceField
 from allentrain.data.token_indexers import IndexedTokenList, TokenIndexer
 from allentrain.data.tokenizers import Token
+from allentrain.data.tokenizers.pretrained import PendingPieces
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 TextFieldTensors = dict[str, dict[str, torch.Tensor]]
@@ -35,6 +36,8 @@ class TextField(SequenceField[TextFieldTensors]):
     def tokens(self) -> list[Token]:
         if self._holds_words():
             self._tokens = [Token(word) for word in self._tokens]
+        elif isinstance(self._tokens, PendingPieces):
+            self._tokens = list(self._tokens)
         return self._tokens
 
     @tokens.setter
@@ -45,6 +48,10 @@ class TextField(SequenceField[TextFieldTensors]):
     def words(self) -> Sequence[Any]:
         """The text of each token."""
         return self._tokens if self._holds_words() else [token.text for token in self._tokens]
+
+    def rough_length(self) -> int:
+        """For sorting, without tokenizing a text that will be tokenized with others later."""
+        return len(str(self._tokens.text)) // 4 if isinstance(self._tokens, PendingPieces) else len(self)
 
     def _holds_words(self) -> bool:
         return len(self._tokens) > 0 and isinstance(self._tokens[0], str)

@@ -1,7 +1,18 @@
 """Turns tokens into ids."""
 
 from allentrain.data.token_indexers.characters import TokenCharactersIndexer
+from allentrain.data.token_indexers.pretrained import (
+    PretrainedTransformerIndexer,
+    PretrainedTransformerMismatchedIndexer,
+)
 from allentrain.data.token_indexers.single_id import SingleIdTokenIndexer
 from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer
 
-__all__ = ["IndexedTokenList", "SingleIdTokenIndexer", "TokenCharactersIndexer", "TokenIndexer"]
+__all__ = [
+    "IndexedTokenList",
+    "PretrainedTransformerIndexer",
+    "PretrainedTransformerMismatchedIndexer",
+    "SingleIdTokenIndexer",
+    "TokenCharactersIndexer",
+    "TokenIndexer",
+]

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from allentrain.common import Registrable
+from allentrain.data.token_indexers.word_table import WordTable
 from allentrain.data.tokenizers import Token
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
@@ -32,6 +33,11 @@ class TokenIndexer(Registrable):
     def is_word_by_word(self) -> bool:
         """Whether each token gets one entry, from its text alone. Each distinct word is then indexed only once."""
         return False
+
+    def word_table(self, tokens: list[Token], vocabulary: Vocabulary) -> WordTable:
+        """For an indexer that works word by word, and these distinct words."""
+        [(key, entries)] = self.tokens_to_indices(tokens, vocabulary).items()
+        return WordTable(key, entries, *self.get_padding_lengths(self.get_empty_token_list()).values())
 
     def get_padding_lengths(self, indexed_tokens: IndexedTokenList) -> dict[str, int]:
         # Never 0, which no encoder accepts.

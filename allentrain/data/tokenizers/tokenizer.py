@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from allentrain.common import Registrable
 
+SEPARATOR_TOKEN = "@@SEPARATOR@@"
+
 
 @dataclass(slots=True, repr=False)
 class Token:
@@ -45,6 +47,10 @@ class Tokenizer(Registrable):
     def tokenize_for_field(self, text: str) -> Sequence[Token] | Sequence[str]:
         """The tokens for a `TextField`: plain strings, which are much cheaper, if they hold all that indexers use."""
         return self.tokenize(text)
+
+    def tokenize_pair(self, first: str, second: str) -> Sequence[Token]:
+        """Two texts as one sequence."""
+        return [*self.tokenize(first), Token(SEPARATOR_TOKEN), *self.tokenize(second)]
 
     def add_special_tokens(self, tokens1: list[Token], tokens2: list[Token] | None = None) -> list[Token]:
         return tokens1 + (tokens2 or [])

@@ -2,11 +2,14 @@
 
 from allentrain.modules.seq2vec_encoders.bag import BagOfEmbeddingsEncoder
 from allentrain.modules.seq2vec_encoders.cnn import CnnEncoder
+from allentrain.modules.seq2vec_encoders.poolers import BertPooler, ClsPooler
 from allentrain.modules.seq2vec_encoders.recurrent import GruSeq2VecEncoder, LstmSeq2VecEncoder, PytorchSeq2VecWrapper
 from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder
 
 __all__ = [
     "BagOfEmbeddingsEncoder",
+    "BertPooler",
+    "ClsPooler",
     "CnnEncoder",
     "GruSeq2VecEncoder",
     "LstmSeq2VecEncoder",

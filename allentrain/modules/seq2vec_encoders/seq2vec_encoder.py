@@ -8,6 +8,9 @@ from allentrain.common import Registrable
 class Seq2VecEncoder(nn.Module, Registrable):
     """Its `forward` takes (batch, tokens, input dim) and a mask, and returns (batch, output dim)."""
 
+    reads_first_token_only = False
+    """If so, a model can spare its embedder the work for the other tokens."""
+
     def get_input_dim(self) -> int:
         raise NotImplementedError
 

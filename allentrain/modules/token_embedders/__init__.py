@@ -2,6 +2,16 @@
 
 from allentrain.modules.token_embedders.characters import TokenCharactersEncoder
 from allentrain.modules.token_embedders.embedding import Embedding
+from allentrain.modules.token_embedders.pretrained import (
+    PretrainedTransformerEmbedder,
+    PretrainedTransformerMismatchedEmbedder,
+)
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
 
-__all__ = ["Embedding", "TokenCharactersEncoder", "TokenEmbedder"]
+__all__ = [
+    "Embedding",
+    "PretrainedTransformerEmbedder",
+    "PretrainedTransformerMismatchedEmbedder",
+    "TokenCharactersEncoder",
+    "TokenEmbedder",
+]

@@ -18,7 +18,7 @@ from allentrain.common.util import matches_any
 from allentrain.data import TensorDict
 from allentrain.evaluation import Loss
 from allentrain.models import Model
-from allentrain.models.weights import Weights, load_weights
+from allentrain.models.weights import Weights, copy_to_cpu, load_weights
 from allentrain.nn.util import int_to_device, move_to_device
 from allentrain.training.engines.pieces import read_pieces, write_pieces
 from allentrain.training.state_files import read_state, write_state
@@ -171,7 +171,7 @@ class Engine(Registrable):
 
     def copy_of_weights(self) -> Weights:
         """Whole, and on the CPU. Every process calls it."""
-        return {name: tensor.to("cpu", copy=True) for name, tensor in self.weights().items()}
+        return copy_to_cpu(self.weights())
 
     def load_weights(self, weights: Weights) -> None:
         load_weights(self.model, weights)

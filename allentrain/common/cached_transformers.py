@@ -1,0 +1,114 @@
+"""Pretrained models and tokenizers by name or folder, and the copies of them that an archive holds."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import deepcopy
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.extras import import_extra
+from allentrain.common.util import JsonDict
+
+_INDEX_NAME = "index.json"
+_used: ContextVar[dict[str, Any] | None] = ContextVar("used", default=None)
+_bundle: ContextVar[dict[str, Path] | None] = ContextVar("bundle", default=None)
+
+
+class Used(dict[str, Any]):
+    """Tokenizers and model configs, by what was asked for."""
+
+    def save(self, folder: Path) -> None:
+        for number, part in enumerate(self.values()):
+            part.save_pretrained(folder / str(number))
+        if self:
+            (folder / _INDEX_NAME).write_text(json.dumps(list(self), indent=2) + "\n")
+
+
+@contextmanager
+def recording() -> Iterator[Used]:
+    """Notes what is loaded inside it, whoever loads it."""
+    token = _used.set(used := Used())
+    try:
+        yield used
+    finally:
+        _used.reset(token)
+
+
+@contextmanager
+def bundled(folder: Path) -> Iterator[None]:
+    """Inside this, what `Used.save` wrote takes the place of the hub. Its models are built without weights."""
+    try:
+        keys = json.loads((folder / _INDEX_NAME).read_text()) if folder.exists() else []
+        token = _bundle.set({key: folder / str(number) for number, key in enumerate(keys)})
+    except (OSError, ValueError, TypeError) as error:
+        raise DataError(f"the archive's list of pretrained models is damaged: {error}") from None
+    try:
+        yield
+    finally:
+        _bundle.reset(token)
+
+
+def get_tokenizer(model_name: str, **kwargs: Any) -> Any:
+    """The fast tokenizer, which callers share. `kwargs` are those of transformers, and `added_tokens`, a list."""
+    key = json.dumps(["tokenizer", model_name, kwargs], sort_keys=True)
+    if copy := (_bundle.get() or {}).get(key):
+        return _noted(key, _load_tokenizer(str(copy), "{}"))
+    return _noted(key, _load_tokenizer(model_name, json.dumps(kwargs, sort_keys=True)))
+
+
+@lru_cache(maxsize=8)
+def _load_tokenizer(source: str, settings: str) -> Any:
+    kwargs = json.loads(settings)
+    added = kwargs.pop("added_tokens", [])
+    tokenizer = _from_pretrained("AutoTokenizer", source, kwargs)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise ConfigurationError(f"{source} has no fast tokenizer, and allentrain uses only those.")
+    tokenizer.add_tokens(added)
+    tokenizer.backend_tokenizer.no_padding()  # Some are saved with a length to pad or cut to.
+    tokenizer.backend_tokenizer.no_truncation()
+    return tokenizer
+
+
+def get(model_name: str, *, auto_class: str = "AutoModel", load_weights: bool = True, **kwargs: Any) -> Any:
+    """A new model in fp32, in training mode. `kwargs` are those of transformers, such as changes to its config."""
+    key = json.dumps([auto_class, model_name, kwargs], sort_keys=True)
+    transformers = import_extra("transformers", "transformers")
+    build = getattr(transformers, auto_class).from_config
+    if copy := (_bundle.get() or {}).get(key):
+        with import_extra("transformers.initialization", "transformers").no_init_weights():
+            model = build(_from_pretrained("AutoConfig", str(copy), {}), dtype="float32", trust_remote_code=False)
+        model.tie_weights()
+    elif load_weights:
+        model = _from_pretrained(auto_class, model_name, {"dtype": "float32", **kwargs})
+    else:
+        model = build(_from_pretrained("AutoConfig", model_name, kwargs), dtype="float32", trust_remote_code=False)
+    _noted(key, deepcopy(model.config))
+    return model.train()
+
+
+def is_bundled() -> bool:
+    """Whether an archive is being loaded, whose weights will replace the first ones."""
+    return _bundle.get() is not None
+
+
+def _noted(key: str, part: Any) -> Any:
+    if (used := _used.get()) is not None:
+        used[key] = part
+    return part
+
+
+def _from_pretrained(auto_class: str, source: str, kwargs: JsonDict) -> Any:
+    transformers = import_extra("transformers", "transformers")
+    if kwargs.get("trust_remote_code") and is_bundled():
+        raise ConfigurationError("This archive asks for trust_remote_code, but loading one never runs its code.")
+    try:
+        # Left unset, transformers would ask on the terminal whether to run the model's own code.
+        options = {"trust_remote_code": False, **kwargs}
+        return getattr(transformers, auto_class).from_pretrained(os.path.expanduser(source), **options)
+    except (OSError, ValueError) as error:
+        raise ConfigurationError(f"The pretrained model {source} cannot be loaded: {error}") from error

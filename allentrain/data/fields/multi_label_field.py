@@ -1,0 +1,59 @@
+"""Any number of labels for a whole instance."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from overrides import override
+
+from allentrain.common.checks import ConfigurationError
+from allentrain.data.fields.field import Field
+from allentrain.data.vocabulary import TokenCounts, Vocabulary
+
+
+class MultiLabelField(Field[torch.Tensor]):
+    """Becomes a vector with a 1 for each of its labels. With `skip_indexing`, they are ids below `num_labels`."""
+
+    __slots__ = ("_label_ids", "_label_namespace", "_num_labels", "_skip_indexing", "labels")
+
+    def __init__(
+        self,
+        labels: Sequence[str] | Sequence[int],
+        label_namespace: str = "labels",
+        skip_indexing: bool = False,
+        num_labels: int | None = None,
+    ) -> None:
+        self.labels: Sequence[Any] = labels
+        if not all(isinstance(label, int if skip_indexing else str) for label in labels):
+            raise ConfigurationError(f"A MultiLabelField takes strings, or ints with skip_indexing, not {labels!r}.")
+        if skip_indexing and (not num_labels or not all(0 <= label < num_labels for label in self.labels)):
+            raise ConfigurationError("With skip_indexing, give a num_labels that is above every label.")
+        self._label_namespace = label_namespace
+        self._skip_indexing = skip_indexing
+        self._num_labels = num_labels
+        self._label_ids = list(self.labels) if skip_indexing else []
+
+    @override
+    def count_vocab_items(self, counter: TokenCounts) -> None:
+        for label in () if self._skip_indexing else self.labels:
+            counter[self._label_namespace][label] += 1
+
+    @override
+    def index(self, vocab: Vocabulary) -> None:
+        if not self._skip_indexing:
+            self._label_ids = [vocab.get_token_index(label, self._label_namespace) for label in self.labels]
+            self._num_labels = vocab.get_vocab_size(self._label_namespace)
+
+    @override
+    def as_tensor(self, padding_lengths: dict[str, int]) -> torch.Tensor:
+        vector = torch.zeros(self._num_labels or 0, dtype=torch.long)
+        vector[self._label_ids] = 1
+        return vector
+
+    @override
+    def empty_field(self) -> "MultiLabelField":
+        return MultiLabelField([], self._label_namespace, True, self._num_labels)
+
+    @override
+    def human_readable_repr(self) -> Sequence[str] | Sequence[int]:
+        return self.labels

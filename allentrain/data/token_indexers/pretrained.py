@@ -1,0 +1,127 @@
+"""Ids for a pretrained model, from its own word pieces or from whole words."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from overrides import override
+
+from allentrain.common import JsonDict, cached_transformers
+from allentrain.common.checks import ConfigurationError
+from allentrain.data.ragged import Ints, Ragged
+from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer
+from allentrain.data.token_indexers.word_table import WordTable
+from allentrain.data.tokenizers import Token
+from allentrain.data.tokenizers.pretrained import Template
+from allentrain.data.vocabulary import TokenCounts, Vocabulary
+
+
+class _ModelIndexer(TokenIndexer):
+    """The ids are the model's own, so nothing goes into `namespace`. The embedder's `max_length` makes the windows."""
+
+    def __init__(
+        self,
+        model_name: str,
+        namespace: str = "tags",
+        max_length: int | None = None,
+        tokenizer_kwargs: JsonDict | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._tokenizer = cached_transformers.get_tokenizer(model_name, **tokenizer_kwargs or {})
+        self._tokenizer_kwargs = tokenizer_kwargs or {}
+
+    @override
+    def count_vocab_items(self, token: Token, counter: TokenCounts) -> None:
+        pass
+
+
+@TokenIndexer.register("pretrained_transformer")
+class PretrainedTransformerIndexer(_ModelIndexer):
+    """For the tokens of the `pretrained_transformer` tokenizer."""
+
+    @override
+    def tokens_to_indices(self, tokens: list[Token], vocabulary: Vocabulary) -> IndexedTokenList:
+        if any(token.text_id is None for token in tokens):
+            raise ConfigurationError(
+                "The pretrained_transformer indexer needs the tokenizer of that name. "
+                "For words, use the pretrained_transformer_mismatched indexer and embedder."
+            )
+        return {
+            "token_ids": [token.text_id for token in tokens],
+            "mask": [True] * len(tokens),
+            "type_ids": [token.type_id or 0 for token in tokens],
+        }
+
+    @override
+    def get_empty_token_list(self) -> IndexedTokenList:
+        return {"token_ids": [], "mask": [], "type_ids": []}
+
+
+@TokenIndexer.register("pretrained_transformer_mismatched")
+class PretrainedTransformerMismatchedIndexer(_ModelIndexer):
+    """Cuts words into pieces. `mask` is for the words, and `offsets` has each one's first and last piece.
+
+    A word that yields no piece, such as a zero-width space, becomes the unknown piece.
+    """
+
+    @property
+    def is_word_by_word(self) -> bool:
+        return type(self) is PretrainedTransformerMismatchedIndexer
+
+    @override
+    def word_table(self, tokens: list[Token], vocabulary: Vocabulary) -> "PieceTable":
+        backend = self._tokenizer.backend_tokenizer
+        # Byte-level models have seen a word after a space, and mark that in its first piece.
+        wants_space = type(backend.pre_tokenizer).__name__ == "ByteLevel" and not backend.pre_tokenizer.add_prefix_space
+        space = " " if self._tokenizer_kwargs.get("add_prefix_space", wants_space) and wants_space else ""
+        encodings = backend.encode_batch_fast([space + each.ensure_text() for each in tokens], add_special_tokens=False)
+        pieces = [each.ids or [self._tokenizer.unk_token_id or 0] for each in encodings]
+        return PieceTable(pieces, Template.of(self._tokenizer, 1), max(1, self._token_min_padding_length))
+
+    @override
+    def tokens_to_indices(self, tokens: list[Token], vocabulary: Vocabulary) -> IndexedTokenList:
+        tensors = self.word_table(tokens, vocabulary).tensors(np.arange(len(tokens))[None])
+        return {name: tensor[0].tolist() for name, tensor in tensors.items()}
+
+    @override
+    def get_empty_token_list(self) -> IndexedTokenList:
+        return {name: [] for name in ("token_ids", "mask", "type_ids", "wordpiece_mask", "offsets")}
+
+    @override
+    def as_padded_tensor_dict(
+        self, tokens: IndexedTokenList, padding_lengths: dict[str, int]
+    ) -> dict[str, torch.Tensor]:
+        offsets = [*tokens["offsets"], *[[0, 0]] * (padding_lengths["offsets"] - len(tokens["offsets"]))]
+        others = {name: values for name, values in tokens.items() if name != "offsets"}
+        return super().as_padded_tensor_dict(others, padding_lengths) | {"offsets": torch.tensor(offsets)}
+
+
+class PieceTable(WordTable):
+    """Each distinct word's pieces."""
+
+    def __init__(self, pieces: list[list[int]], template: Template, min_length: int) -> None:
+        self._pieces = Ragged.from_rows([*pieces, []])
+        self._before, self._after = (np.array([token.text_id for token in each], int) for each in template.specials)
+        self._type_id = template.type_ids[0]
+        self._padding, self._min_length = len(pieces), min_length
+
+    @override
+    def tensors(self, words: Ints) -> dict[str, torch.Tensor]:
+        sizes = self._pieces.offsets[words + 1] - self._pieces.offsets[words]
+        ends, is_word = len(self._before) + sizes.cumsum(1), words != self._padding
+        last = len(self._before) + sizes.sum(1, keepdims=True)
+        places = np.arange(max(1, last.max() + len(self._after)))
+        ids = np.zeros((len(words), len(places)), np.int64)
+        ids[:, : len(self._before)] = self._before
+        ids[(places >= len(self._before)) & (places < last)] = self._pieces.joined(words.ravel())
+        np.put_along_axis(ids, last + np.arange(len(self._after)), self._after, 1)
+        is_piece = places < last + len(self._after)
+        arrays = {
+            "token_ids": ids,
+            "mask": is_word,
+            "type_ids": is_piece * self._type_id,
+            "wordpiece_mask": is_piece,
+            "offsets": np.stack([ends - sizes, ends - 1], 2) * is_word[..., None],
+        }
+        return {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -1,0 +1,132 @@
+"""The word pieces of a pretrained model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from overrides import override
+
+from allentrain.common import JsonDict, cached_transformers
+from allentrain.common.checks import ConfigurationError
+from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
+
+Text = str | tuple[str, str]
+
+
+class Template(NamedTuple):
+    """The special tokens around one or two sequences, and the type id of each sequence."""
+
+    specials: list[list[Token]]
+    type_ids: list[int]
+
+    @classmethod
+    def of(cls, tokenizer: Any, sequences: int) -> "Template":
+        encoding = tokenizer.backend_tokenizer.encode(*["a"] * sequences)
+        template, previous = cls([[]], []), None
+        for token, sequence in zip(_tokens(encoding), encoding.sequence_ids, strict=True):
+            if sequence is None:
+                template.specials[-1].append(token)
+            elif sequence != previous:
+                template.specials.append([])
+                template.type_ids.append(token.type_id or 0)
+                previous = sequence
+        return template
+
+    def around(self, *sequences: Sequence[Token]) -> list[Token]:
+        tokens = list(map(replace, self.specials[0]))
+        for sequence, type_id, after in zip(sequences, self.type_ids, self.specials[1:], strict=True):
+            tokens += [*(replace(token, type_id=type_id) for token in sequence), *map(replace, after)]
+        return tokens
+
+    @property
+    def num_specials(self) -> int:
+        return sum(map(len, self.specials))
+
+
+@Tokenizer.register("pretrained_transformer")
+class PretrainedTransformerTokenizer(Tokenizer):
+    """`max_length` cuts the text, or the longer of a pair, and counts the special tokens."""
+
+    def __init__(
+        self,
+        model_name: str,
+        add_special_tokens: bool = True,
+        max_length: int | None = None,
+        tokenizer_kwargs: JsonDict | None = None,
+    ) -> None:
+        self.tokenizer = cached_transformers.get_tokenizer(model_name, **tokenizer_kwargs or {})
+        self._add_special_tokens = add_special_tokens
+        self._max_length = max_length
+        self.single, self.pair = Template.of(self.tokenizer, 1), Template.of(self.tokenizer, 2)
+        if max_length is not None and max_length <= self.pair.num_specials + 1:
+            raise ConfigurationError(f"A max_length of {max_length} leaves no room beside the special tokens.")
+
+    def encode(self, texts: Sequence[Text], with_offsets: bool = True) -> list[Any]:
+        """The `tokenizers` library's encodings, all made in one call. A pair always has its special tokens."""
+        backend = self.tokenizer.backend_tokenizer
+        if self._max_length is not None:
+            backend.enable_truncation(self._max_length)
+        try:
+            encode = backend.encode_batch if with_offsets else backend.encode_batch_fast
+            return encode(texts, add_special_tokens=self._add_special_tokens or not isinstance(texts[0], str))
+        finally:
+            backend.no_truncation()
+
+    @override
+    def tokenize(self, text: str) -> list[Token]:
+        return self.batch_tokenize([text])[0]
+
+    @override
+    def batch_tokenize(self, texts: list[str]) -> list[list[Token]]:
+        return list(map(_tokens, self.encode(texts))) if texts else []
+
+    @override
+    def tokenize_for_field(self, text: str) -> Sequence[Token]:
+        is_ours = type(self).tokenize is PretrainedTransformerTokenizer.tokenize
+        return PendingPieces(self, text) if is_ours else self.tokenize(text)
+
+    @override
+    def tokenize_pair(self, first: str, second: str) -> Sequence[Token]:
+        return PendingPieces(self, (first, second))
+
+    @override
+    def add_special_tokens(self, tokens1: list[Token], tokens2: list[Token] | None = None) -> list[Token]:
+        return self.single.around(tokens1) if tokens2 is None else self.pair.around(tokens1, tokens2)
+
+    @override
+    def num_special_tokens_for_sequence(self) -> int:
+        return self.single.num_specials
+
+    @override
+    def num_special_tokens_for_pair(self) -> int:
+        return self.pair.num_specials
+
+
+@dataclass
+class PendingPieces(Sequence[Token]):
+    """A text that is tokenized when someone looks at it. A dataset does not, and tokenizes many in one call."""
+
+    tokenizer: PretrainedTransformerTokenizer
+    text: Text
+
+    @cached_property
+    def _tokens(self) -> list[Token]:
+        return _tokens(self.tokenizer.encode([self.text])[0])
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._tokens[index]
+
+    def __len__(self) -> int:
+        return len(self._tokens)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> list[Token]:
+        return list(map(replace, self._tokens))
+
+
+def _tokens(encoding: Any) -> list[Token]:
+    pieces = zip(encoding.tokens, encoding.ids, encoding.type_ids, encoding.offsets, encoding.sequence_ids, strict=True)
+    return [
+        Token(text, *(() if sequence is None else span), text_id=text_id, type_id=type_id)
+        for text, text_id, type_id, span, sequence in pieces
+    ]

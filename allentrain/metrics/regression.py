@@ -1,0 +1,62 @@
+"""How well predicted numbers agree with the gold ones."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from allentrain.metrics.metric import Metric
+
+
+def _pairs(predictions: Tensor, gold: Tensor, mask: Tensor | None) -> Tensor:
+    """(2, values), in fp64 on the CPU."""
+    both = torch.stack([each.detach().to("cpu", torch.float64) for each in (predictions, gold)])
+    return both.flatten(1) if mask is None else both[:, mask.cpu().bool().expand_as(gold)]
+
+
+@Metric.register("mean_absolute_error")
+class MeanAbsoluteError(Metric):
+    total: float
+    count: int
+
+    def __init__(self) -> None:
+        self.add_state("total", 0.0)
+        self.add_state("count", 0)
+
+    def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
+        predicted, gold = _pairs(predictions, gold_labels, mask)
+        self.total += float((predicted - gold).abs().sum())
+        self.count += len(gold)
+
+    def compute(self) -> dict[str, float]:
+        return {"mae": self.total / self.count if self.count else 0.0}
+
+
+@Metric.register("pearson_correlation")
+class PearsonCorrelation(Metric):
+    """0 where either side is constant."""
+
+    batches: list[Tensor]
+
+    def __init__(self) -> None:
+        self.add_state("batches", [])
+
+    def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
+        self.batches.append(_pairs(predictions, gold_labels, mask))
+
+    def _values(self) -> Any:
+        return torch.cat([torch.zeros(2, 0), *self.batches], 1).numpy()
+
+    def compute(self) -> float:
+        values = self._values()
+        return float(np.corrcoef(values)[0, 1]) if values.size and np.ptp(values, axis=1).all() else 0.0
+
+
+@Metric.register("spearman_correlation")
+class SpearmanCorrelation(PearsonCorrelation):
+    """Pearson's, of the ranks. Equal values share the mean of their ranks."""
+
+    def _values(self) -> Any:
+        tallies = (np.unique(each, return_inverse=True, return_counts=True) for each in super()._values())
+        return np.stack([(counts.cumsum() - counts / 2)[places] for _, places, counts in tallies])

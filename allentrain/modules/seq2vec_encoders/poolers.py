@@ -1,0 +1,71 @@
+"""Encoders that read one special token of a transformer's output."""
+
+from typing import Any
+
+from overrides import override
+from torch import Tensor
+
+from allentrain.common import JsonDict
+from allentrain.common.checks import ConfigurationError
+from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder
+from allentrain.modules.transformer.tuning import PretrainedLoader
+from allentrain.nn import Dropout
+from allentrain.nn.util import get_final_encoder_states, mask_or_ones
+
+
+@Seq2VecEncoder.register("cls_pooler")
+class ClsPooler(Seq2VecEncoder):
+    """The first token's vector or, for models such as GPT-2, the last one's."""
+
+    def __init__(self, embedding_dim: int, cls_is_last_token: bool = False) -> None:
+        super().__init__()
+        self._embedding_dim = embedding_dim
+        self.reads_first_token_only = not cls_is_last_token
+
+    @override
+    def get_input_dim(self) -> int:
+        return self._embedding_dim
+
+    @override
+    def get_output_dim(self) -> int:
+        return self._embedding_dim
+
+    def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
+        return (
+            tokens[:, 0]
+            if self.reads_first_token_only
+            else get_final_encoder_states(tokens, mask_or_ones(mask, tokens))
+        )
+
+
+@Seq2VecEncoder.register("bert_pooler")
+class BertPooler(ClsPooler):
+    """The pretrained model's own pooling layer, on the first token."""
+
+    def __init__(
+        self,
+        pretrained_model: str,
+        *,
+        override_weights_file: str | None = None,
+        override_weights_strip_prefix: str | None = None,
+        load_weights: bool = True,
+        requires_grad: bool = True,
+        dropout: float = 0.0,
+        transformer_kwargs: JsonDict | None = None,
+    ) -> None:
+        model: Any = PretrainedLoader(
+            pretrained_model,
+            train_parameters=requires_grad,
+            load_weights=load_weights,
+            override_weights_file=override_weights_file,
+            override_weights_strip_prefix=override_weights_strip_prefix,
+            transformer_kwargs=transformer_kwargs,
+        ).transformer_model
+        if getattr(model, "pooler", None) is None:
+            raise ConfigurationError(f"{pretrained_model} has no pooling layer. Use cls_pooler.")
+        super().__init__(model.config.hidden_size)
+        self.pooler = model.pooler
+        self._dropout = Dropout(dropout)
+
+    def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self._dropout(self.pooler(tokens))
