@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 import torch
 from hypothesis import settings
@@ -36,3 +38,11 @@ def archives(data, tmp_path_factory):
     for model in samples.MODELS:
         samples.train(samples.config(data, model, {"trainer.num_epochs": 12}), folder / model)
     return {model: folder / model / "model.tar.gz" for model in samples.MODELS}
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the folder of a tiny pretrained model, from the arguments of `pretrained.write_model`."""
+    from tests import pretrained
+
+    return cache(lambda kind, *sizes: pretrained.write_model(kind, tmp_path_factory.mktemp(kind), *sizes))

@@ -1,6 +1,6 @@
 // What the configs that fine-tune a pretrained model share. The variable MODEL, if set, names another model.
 {
-  model(default):: std.native('env')('MODEL', default),
+  model(default):: std.get(std.extVar('allentrain.environment'), 'MODEL', default),
   trainer(lr, epochs, metric):: {
     optimizer: {
       type: 'adamw',

@@ -1,5 +1,5 @@
 // Where the public data sets are: at their publishers, or in the folder PUBLIC_DATA if that is set.
-local folder = std.native('env')('PUBLIC_DATA', '');
+local folder = std.get(std.extVar('allentrain.environment'), 'PUBLIC_DATA', '');
 local source(name, url) = if folder == '' then 'https://raw.githubusercontent.com/' + url + '/' else folder + '/' + name + '/';
 {
   // Casanueva et al. 2020, CC BY 4.0.

@@ -137,9 +137,10 @@ def _evaluate_jsonnet(name: str, source: str, ext_vars: Mapping[str, str] | None
 
     # Jsonnet refuses all the variables if one of them is not valid UTF-8.
     variables = {key: value for key, value in os.environ.items() if _is_encodable(key + value)} | dict(ext_vars or {})
-    natives = {"env": (("name", "default"), lambda key, default: variables.get(key, default))}
+    # Jsonnet cannot ask whether a variable is set, so they are all given as one object too.
+    as_object = {"allentrain.environment": json.dumps(variables, ensure_ascii=False)}
     try:
-        config = json.loads(_jsonnet.evaluate_snippet(name, source, ext_vars=variables, native_callbacks=natives))
+        config = json.loads(_jsonnet.evaluate_snippet(name, source, ext_vars=variables, ext_codes=as_object))
     except RuntimeError as error:
         lines = [line.strip() for line in str(error).strip().splitlines()[:2]]
         if "undefined external variable" in lines[0]:

@@ -44,7 +44,8 @@ def constructor_keys(cls: type, constructor: str = "__init__") -> dict[str, Key]
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
             break
         if inner := vars(owner).get("forwards_keys_to"):
-            keys = constructor_keys(inner) | keys
+            # The wrapper gives it what it requires.
+            keys = {name: key for name, key in constructor_keys(inner).items() if not key.required} | keys
     return keys
 
 

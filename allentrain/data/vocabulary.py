@@ -47,7 +47,7 @@ class UnknownLabel(DataError, KeyError):
         super().__init__(
             f"{label!r} is not in the {namespace!r} vocabulary, so the model was not trained on it.\n"
             f"{suggest(label, known, namespace, most=10)}\n"
-            'To keep a label that training lacks, train with datasets_for_vocab_creation: ["train", "validation"].'
+            'To keep a label that training lacks, train with datasets_for_labels: ["validation", "test"].'
         )
 
 

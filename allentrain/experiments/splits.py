@@ -34,6 +34,7 @@ class Splits(FromParams):
         data_loader: LoaderArgument,
         vocabulary: Annotated[Lazy[Vocabulary], Supplies("instances")] | None = None,
         datasets_for_vocab_creation: Sequence[str] | None = None,
+        datasets_for_labels: Sequence[str] = (),
         validation_dataset_reader: DatasetReader | None = None,
         validation_data_loader: LoaderArgument | None = None,
         validation_data_path: DataPath | None = None,
@@ -81,11 +82,12 @@ class Splits(FromParams):
         trained_on = [name for name in self._training_loaders if name in self.paths]
         self._counted = trained_on if datasets_for_vocab_creation is None else datasets_for_vocab_creation
         # A rare label may fall wholly outside the share that is trained on, through no fault of the file.
-        self._labels_only = list(self.paths) if data_fraction else [VALIDATION] if validation_split else []
-        for name in self._counted:
-            if name not in self.paths:
+        held_out = list(self.paths) if data_fraction else [VALIDATION] if validation_split else []
+        self._labels_only = [*held_out, *datasets_for_labels]
+        for key, names in {"vocab_creation": self._counted, "labels": datasets_for_labels}.items():
+            for name in set(names) - self.paths.keys():
                 hint = suggest(name, self.paths, "datasets")
-                raise ConfigurationError(f"datasets_for_vocab_creation names {name!r}.\n{hint}", path="")
+                raise ConfigurationError(f"datasets_for_{key} names {name!r}.\n{hint}", path="")
 
     @cached_property
     def loaders(self) -> dict[str, DataLoader]:
@@ -129,7 +131,7 @@ class _Corpus:
             _count_all(loader, counter)
         held_out = new_counter()
         for loader in self._labels_only:
-            loader.count_vocab_items(held_out)
+            _count_all(loader, held_out)
         for namespace, labels in held_out.items():
             for label in labels if namespace_matches(DEFAULT_NON_PADDED_NAMESPACES, namespace) else ():
                 counter[namespace][label] += 0

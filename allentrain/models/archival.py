@@ -31,7 +31,7 @@ VOCABULARY_NAME = "vocabulary"
 WEIGHTS_NAME = "weights.safetensors"
 
 # These only set first values, which the archive's weights replace, and the files that they name may be gone.
-_FIRST_VALUE_KEYS = ("initializer", "pretrained_file")
+_FIRST_VALUE_KEYS = ("initializer", "pretrained_file", "target_pretrain_file")
 
 
 class Archive(NamedTuple):

@@ -1,19 +1,28 @@
 """The base class of models."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
 
 from allentrain.common import Registrable
-from allentrain.data import Instance, Vocabulary
+from allentrain.data import Instance, TensorDict, Vocabulary
 from allentrain.data.dataset import Dataset
+from allentrain.modules.token_embedders import PretrainedTransformerEmbedder
 from allentrain.nn import RegularizerApplicator
 from allentrain.nn.util import move_to_device
 
 Outputs = dict[str, Any]
+
+
+class AttentionMap(NamedTuple):
+    """`weights[i, j]` is how much the token `rows[i]` attends to `columns[j]`."""
+
+    rows: Sequence[str]
+    columns: Sequence[str]
+    weights: torch.Tensor
 
 
 class Model(torch.nn.Module, Registrable):
@@ -48,6 +57,13 @@ class Model(torch.nn.Module, Registrable):
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
         """Turns a batch's outputs into what a prediction should show, such as labels in place of ids."""
         return output_dict
+
+    def attention_maps(self, batch: TensorDict, outputs: Outputs) -> list[AttentionMap]:
+        """One for each instance of a validation batch. By default, those of a pretrained encoder on its `tokens`."""
+        encoder = next((each for each in self.modules() if isinstance(each, PretrainedTransformerEmbedder)), None)
+        if encoder is None or "tokens" not in batch:
+            return []
+        return [AttentionMap(pieces, pieces, weights) for pieces, weights in encoder.attention(batch["tokens"])]
 
     def forward_on_instance(self, instance: Instance) -> Outputs:
         return self.forward_on_instances([instance])[0]

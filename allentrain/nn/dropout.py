@@ -19,3 +19,12 @@ def dropout(inputs: Tensor, p: float, training: bool = True) -> Tensor:
 class Dropout(nn.Dropout):
     def forward(self, input: Tensor) -> Tensor:
         return dropout(input, self.p, self.training)
+
+
+class InputVariationalDropout(nn.Dropout):
+    """Drops the same features at every position of a sequence (Gal and Ghahramani 2016)."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and self.p):
+            return input
+        return input * dropout(input.new_ones(len(input), 1, input.size(-1)), self.p)

@@ -81,6 +81,22 @@ def mask_or_ones(mask: Tensor | None, inputs: Tensor) -> Tensor:
     return inputs.new_ones(inputs.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
 
 
+def masked_softmax(vector: Tensor, mask: Tensor | None, dim: int = -1) -> Tensor:
+    """Zeros where the mask is false, even in a whole row. A mask with fewer dimensions gains them after its first."""
+    if mask is None:
+        return vector.softmax(dim)
+    mask = mask.bool()[(slice(None), *[None] * (vector.dim() - mask.dim()))]
+    return vector.masked_fill(~mask, torch.finfo(vector.dtype).min).softmax(dim) * mask
+
+
+def add_positional_features(tensor: Tensor, min_timescale: float = 1.0, max_timescale: float = 1.0e4) -> Tensor:
+    """Adds the sines of each position to the first half of its vector, and the cosines to the second."""
+    _, length, size = tensor.shape
+    rates = min_timescale * torch.logspace(0, -1, size // 2, max_timescale / min_timescale, device=tensor.device)
+    angles = torch.arange(length, device=tensor.device).unsqueeze(1) * rates
+    return tensor + torch.nn.functional.pad(torch.cat([angles.sin(), angles.cos()], dim=1), (0, size % 2))
+
+
 def get_final_encoder_states(encoder_outputs: Tensor, mask: Tensor, bidirectional: bool = False) -> Tensor:
     """The output at each sequence's last token; for the backward half, at its first."""
     last = (mask.sum(1) - 1).clamp(min=0)

@@ -1,4 +1,4 @@
-"""The predictors of classifiers and taggers."""
+"""The predictors of classifiers, taggers, the parser and question answering."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -62,6 +62,19 @@ class SentenceTaggerPredictor(Predictor):
             return bool(tags) and all(tag == OUTSIDE or split_tag(tag)[1] for tag in tags)
         except DataError:
             return False
+
+
+@Predictor.register("biaffine_dependency_parser")
+class DependencyParserPredictor(Predictor):
+    """Takes a text, or its `words` as a list. In `predicted_heads`, words count from 1 and 0 is the root."""
+
+
+@Predictor.register("transformer_qa")
+class TransformerQAPredictor(Predictor):
+    """Takes a `question` and its `context`. The answer is `best_span_str`, which `start` and `end` slice from that."""
+
+    def predict(self, question: str, passage: str) -> JsonDict:  # type: ignore[override]
+        return self.predict_json({"question": question, "context": passage})
 
 
 def _entities(text: str, tokens: Sequence[Token], tags: list[str]) -> list[JsonDict]:

@@ -21,7 +21,7 @@ from allentrain.models import Archive, Model, load_archive
 ReaderChoice = Literal["train", "validation"]
 
 MAX_BATCH_TOKENS = 16_384
-_LABEL_ARGUMENTS = ("label", "labels", "tags")
+_LABEL_ARGUMENTS = ("label", "labels", "tags", "target", "dependencies")
 
 
 class Predictor(Registrable):

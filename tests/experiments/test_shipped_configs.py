@@ -1,4 +1,5 @@
 import csv
+import math
 
 import pytest
 
@@ -20,6 +21,30 @@ def trained(name, run, overrides):
 def test_the_demo_s_configs_learn(tmp_path, monkeypatch, name, score):
     monkeypatch.chdir(samples.ROOT)
     assert trained(name, tmp_path, {})[0][f"best_validation_{score}"] > 0.8
+
+
+CONFIGS = sorted(path.stem for path in (samples.ROOT / "training_config").glob("*.jsonnet"))
+TINY_MODELS = {
+    "wnut17_roberta": ("roberta", 768, 64),
+    "t5": ("t5",),
+    "shakespeare_gpt2": ("gpt2", 16, 128),
+    "question_answering": ("distilbert", 16, 384),
+}
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_config_trains_saves_loads_and_predicts(name, tmp_path, monkeypatch, tiny, request):
+    monkeypatch.chdir(samples.ROOT)
+    path = samples.ROOT / f"training_config/{name}.jsonnet"
+    if "https://" in str(Params.from_file(path)):
+        monkeypatch.setenv("PUBLIC_DATA", str(request.getfixturevalue("shared") / "data"))
+    if "fine_tuning" in path.read_text():
+        monkeypatch.setenv("MODEL", tiny(*TINY_MODELS.get(name, ("bert", 384, 64))))
+    is_reptile = name == "reptile"  # Its tasks are not batches, so it cannot make a trial run.
+    metrics, archive = trained(name, tmp_path, {"trainer.max_steps": 2} if is_reptile else {"debug.trial_run": True})
+    assert math.isfinite(metrics["test_loss" if name == "question_answering" else "validation_loss"])
+    text = "Is it cold in Oslo?"
+    assert Predictor.from_archive(archive).predict_json({"text": text, "context": text, "seed": 1})
 
 
 def test_banking77_trains_from_its_csv_and_both_commands_reproduce_the_score(shared, tmp_path):

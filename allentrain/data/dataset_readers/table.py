@@ -2,7 +2,7 @@
 
 import csv
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -38,19 +38,24 @@ def read_columns(
     def body() -> Lines:
         return islice(numbered_lines(path, encoding), header.line, None)
 
-    rows = _quoted_rows(body(), header.delimiter)
-    if width == 1:  # No delimiter parts anything, so a comma is part of the text.
-        rows = _quoted_rows(body(), "\t") if _fits(_quoted_rows(body(), "\t"), 1) else _plain_rows(body())
-    elif header.delimiter == "\t" and (
-        _fits(_plain_rows(body()), width) or not _fits(_quoted_rows(body(), "\t"), width)
-    ):
+    for line, row in table_rows(body, header.delimiter, width):
+        yield line, row if isinstance(row, DataError) else _pick(row, positions, width)
+
+
+def table_rows(
+    lines: Callable[[], Lines], delimiter: str, width: int, has_quotes: bool = True
+) -> Iterator[tuple[int, Row]]:
+    """The rows that are not empty, of a table that should have `width` columns."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
+    rows = _quoted_rows(lines(), delimiter)
+    if not has_quotes:
+        rows = ((number, line.rstrip("\n").split(delimiter)) for number, line in lines())
+    elif width == 1:  # No delimiter parts anything, so a comma is part of the text.
+        rows = _quoted_rows(lines(), "\t") if _fits(_quoted_rows(lines(), "\t"), 1) else _plain_rows(lines())
+    elif delimiter == "\t" and (_fits(_plain_rows(lines()), width) or not _fits(_quoted_rows(lines(), "\t"), width)):
         # Most TSV files do not quote. Read as CSV, a bare quotation mark would swallow the rows after it.
-        rows = _plain_rows(body())
-    for line, row in rows:
-        if isinstance(row, DataError):
-            yield line, row
-        elif any(map(str.strip, row)):
-            yield line, _pick(row, positions, width)
+        rows = _plain_rows(lines())
+    return ((line, row) for line, row in rows if isinstance(row, DataError) or any(map(str.strip, row)))
 
 
 def _pick(row: list[str], positions: list[int], width: int) -> Row:

@@ -1,5 +1,7 @@
 """A token for each character or byte."""
 
+from collections.abc import Sequence
+
 from overrides import override
 
 from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
@@ -34,6 +36,13 @@ class CharacterTokenizer(Tokenizer):
             forms = map(str.lower, text) if self._lowercase else text
             tokens = [Token(character, start, start + 1) for start, form in enumerate(forms) for character in form]
         return [*map(_marker, self._start_tokens), *tokens, *map(_marker, self._end_tokens)]
+
+    @override
+    def tokenize_for_field(self, text: str) -> Sequence[Token] | Sequence[str]:
+        is_plain = not (self._byte_encoding or self._start_tokens or self._end_tokens)
+        if is_plain and type(self).tokenize is CharacterTokenizer.tokenize:
+            return list("".join(map(str.lower, text)) if self._lowercase else text)
+        return self.tokenize(text)
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)

@@ -3,6 +3,7 @@
 from allentrain.modules.seq2seq_encoders.recurrent import GruSeq2SeqEncoder, LstmSeq2SeqEncoder, PytorchSeq2SeqWrapper
 from allentrain.modules.seq2seq_encoders.seq2seq_encoder import Seq2SeqEncoder
 from allentrain.modules.seq2seq_encoders.tokenwise import FeedForwardEncoder, PassThroughEncoder
+from allentrain.modules.seq2seq_encoders.transformer import PytorchTransformer
 
 __all__ = [
     "FeedForwardEncoder",
@@ -10,5 +11,6 @@ __all__ = [
     "LstmSeq2SeqEncoder",
     "PassThroughEncoder",
     "PytorchSeq2SeqWrapper",
+    "PytorchTransformer",
     "Seq2SeqEncoder",
 ]

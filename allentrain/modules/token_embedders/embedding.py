@@ -56,6 +56,7 @@ class Embedding(TokenEmbedder):
         if padding_index is not None:
             self.weight.data[padding_index] = 0
         self.num_embeddings = num_embeddings
+        self.vocab_namespace = vocab_namespace
         self.padding_index = padding_index
         self.max_norm = max_norm
         self.norm_type = norm_type

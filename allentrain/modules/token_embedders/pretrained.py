@@ -11,9 +11,11 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.data.tokenizers.pretrained import Template
 from allentrain.modules.scalar_mix import ScalarMix
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
+from allentrain.modules.transformer.inspection import pieces_of, showing_attention, word_pieces
 from allentrain.modules.transformer.packed import can_pack, first_position, run_packed
 from allentrain.modules.transformer.tuning import PretrainedLoader
 from allentrain.modules.transformer.windows import Windows
+from allentrain.nn.util import TextTensors
 
 SubTokenMode = Literal["avg", "first"]
 
@@ -84,6 +86,15 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
             layers = outputs.hidden_states[1:] if mix else [outputs.last_hidden_state]
             layers = [layer * mask.unsqueeze(2) for layer in layers]
         return mix(layers) if mix else layers[0]
+
+    def attention(self, tokens: TextTensors) -> list[tuple[list[str], Tensor]]:
+        """Each text's pieces in its first window, and the last layer's attention among them, as the heads' mean."""
+        ids, mask = (each[:, : self._max_length] for each in word_pieces(tokens))
+        types = next((each["type_ids"][:, : self._max_length] for each in tokens.values() if "type_ids" in each), None)
+        with showing_attention(self.transformer_model):
+            weights = self._run_padded(ids, mask, types, output_attentions=True).attentions[-1].mean(1)
+        texts = zip(pieces_of(self.tokenizer, ids, mask), weights, strict=True)
+        return [(pieces, own[: len(pieces), : len(pieces)]) for pieces, own in texts]
 
     def _run_padded(self, token_ids: Tensor, mask: Tensor, type_ids: Tensor | None, **options: Any) -> Any:
         types = {} if type_ids is None or not self._has_types else {"token_type_ids": type_ids}

@@ -36,6 +36,8 @@ class Lora(FromParams):
 class PretrainedLoader:
     """The config keys of every component that holds a pretrained model. docs/transformers.md describes them."""
 
+    auto_class = "AutoModel"
+
     def __init__(
         self,
         model_name: str,
@@ -71,8 +73,6 @@ class PretrainedLoader:
             if not train_parameters or (freeze_layers is not None and layer_number(model, name) < freeze_layers):
                 parameter.requires_grad_(False)
         self._adopt(model)
-
-    auto_class = "AutoModel"
 
     def _adopt(self, model: Any) -> None:
         self.transformer_model = model

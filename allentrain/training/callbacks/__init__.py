@@ -1,5 +1,6 @@
 """Code that runs at set points of training."""
 
+from allentrain.training.callbacks.attention_plots import AttentionPlotsCallback
 from allentrain.training.callbacks.callback import TrainerCallback
 from allentrain.training.callbacks.callback_list import Callbacks
 from allentrain.training.callbacks.console import ConsoleLoggerCallback
@@ -13,6 +14,7 @@ from allentrain.training.callbacks.tensorboard import TensorBoardCallback
 from allentrain.training.callbacks.weights_and_biases import WandBCallback
 
 __all__ = [
+    "AttentionPlotsCallback",
     "Callbacks",
     "ConsoleLoggerCallback",
     "GradualUnfreezingCallback",

@@ -49,7 +49,7 @@ Kind = Literal["step", "epoch", "validation", "other"]
 def to_entry(name: str, value: Any) -> Entry:
     if isinstance(value, torch.Tensor | np.ndarray | np.generic) and not isinstance(value, str):
         return Histogram.of(torch.as_tensor(value)) if value.ndim else value.item()
-    if isinstance(value, str | int | float):
+    if isinstance(value, str | int | float | Picture):
         return value
     if hasattr(value, "savefig"):
         return Picture.of(value)

@@ -1,0 +1,41 @@
+"""The scores of dependency parsers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from allentrain.metrics.metric import Metric
+from allentrain.nn.util import mask_or_ones
+
+
+@Metric.register("attachment_scores")
+class AttachmentScores(Metric):
+    """`UAS` and `LAS` are the shares of tokens with the right head, or head and label; `UEM` and `LEM`, of sentences.
+
+    Tokens whose gold label is among `ignore_classes` do not count.
+    """
+
+    counts: Any
+
+    def __init__(self, ignore_classes: list[int] | None = None) -> None:
+        self._ignore_classes = ignore_classes or []
+        self.add_state("counts", torch.zeros(6, dtype=torch.long))
+
+    def __call__(
+        self,
+        predicted_indices: Tensor,
+        predicted_labels: Tensor,
+        gold_indices: Tensor,
+        gold_labels: Tensor,
+        mask: Tensor | None = None,
+    ) -> None:
+        mask = mask_or_ones(mask, gold_indices) & ~torch.isin(gold_labels, gold_labels.new_tensor(self._ignore_classes))
+        attached = predicted_indices == gold_indices
+        right = torch.stack([attached, attached & (predicted_labels == gold_labels), torch.ones_like(mask)])
+        self.counts = self.counts + torch.cat([(right & mask).sum((1, 2)), (right | ~mask).all(2).sum(1)]).cpu()
+
+    def compute(self) -> dict[str, float]:
+        by_kind = self.counts.view(2, 3).double()
+        shares = (by_kind[:, :2] / by_kind[:, 2:].clamp(min=1)).flatten().tolist()
+        return dict(zip(("UAS", "LAS", "UEM", "LEM"), shares, strict=True))

@@ -1,0 +1,88 @@
+"""Scores the rows of a matrix against one vector."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from allentrain.common import Registrable
+from allentrain.modules import matrix_attention
+from allentrain.nn import Activation
+from allentrain.nn.util import masked_softmax
+
+
+class Attention(nn.Module, Registrable):
+    """Takes (batch, size) and (batch, rows, size), and gives (batch, rows). A subclass writes `_forward_internal`."""
+
+    def __init__(self, normalize: bool = True) -> None:
+        super().__init__()
+        self._normalize = normalize
+
+    def forward(self, vector: Tensor, matrix: Tensor, matrix_mask: Tensor | None = None) -> Tensor:
+        scores = self._forward_internal(vector, matrix)
+        return masked_softmax(scores, matrix_mask) if self._normalize else scores
+
+    def _forward_internal(self, vector: Tensor, matrix: Tensor) -> Tensor:
+        """By default, a matrix attention that the class also inherits from, on a matrix of one row."""
+        return super().forward(vector.unsqueeze(1), matrix).squeeze(1)
+
+
+@Attention.register("dot_product")
+class DotProductAttention(Attention, matrix_attention.DotProductMatrixAttention):
+    pass
+
+
+@Attention.register("cosine")
+class CosineAttention(Attention, matrix_attention.CosineMatrixAttention):
+    pass
+
+
+@Attention.register("scaled_dot_product")
+class ScaledDotProductAttention(DotProductAttention):
+    """Divides by the square root of `scaling_factor`, which by default is the vectors' size."""
+
+    def __init__(self, scaling_factor: int | None = None, normalize: bool = True) -> None:
+        super().__init__(normalize)
+        self.scaling_factor = scaling_factor
+
+    def _forward_internal(self, vector: Tensor, matrix: Tensor) -> Tensor:
+        return super()._forward_internal(vector, matrix) / math.sqrt(self.scaling_factor or matrix.size(-1))
+
+
+@Attention.register("bilinear")
+class BilinearAttention(Attention, matrix_attention.BilinearMatrixAttention):
+    def __init__(
+        self, vector_dim: int, matrix_dim: int, activation: Activation | None = None, normalize: bool = True
+    ) -> None:
+        matrix_attention.BilinearMatrixAttention.__init__(self, vector_dim, matrix_dim, activation)
+        self._normalize = normalize
+
+
+@Attention.register("linear")
+class LinearAttention(Attention, matrix_attention.LinearMatrixAttention):
+    def __init__(
+        self,
+        tensor_1_dim: int,
+        tensor_2_dim: int,
+        combination: str = "x,y",
+        activation: Activation | None = None,
+        normalize: bool = True,
+    ) -> None:
+        matrix_attention.LinearMatrixAttention.__init__(self, tensor_1_dim, tensor_2_dim, combination, activation)
+        self._normalize = normalize
+
+
+@Attention.register("additive")
+class AdditiveAttention(Attention):
+    """v · tanh(W x + U y) (Bahdanau et al. 2015)."""
+
+    def __init__(self, vector_dim: int, matrix_dim: int, normalize: bool = True) -> None:
+        super().__init__(normalize)
+        self._w_matrix, self._u_matrix, self._v_vector = (
+            nn.Parameter(nn.init.xavier_uniform_(torch.empty(shape)))
+            for shape in [(vector_dim, vector_dim), (matrix_dim, vector_dim), (vector_dim, 1)]
+        )
+
+    def _forward_internal(self, vector: Tensor, matrix: Tensor) -> Tensor:
+        hidden = (vector @ self._w_matrix).unsqueeze(1) + matrix @ self._u_matrix
+        return (hidden.tanh() @ self._v_vector).squeeze(2)

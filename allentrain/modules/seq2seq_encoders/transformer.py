@@ -1,0 +1,65 @@
+"""torch's transformer encoder, trained from scratch."""
+
+from typing import Literal
+
+import torch
+from overrides import override
+from torch import Tensor, nn
+
+from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.modules.seq2seq_encoders.seq2seq_encoder import Seq2SeqEncoder
+from allentrain.nn.util import add_positional_features, mask_or_ones
+
+
+@Seq2SeqEncoder.register("pytorch_transformer")
+class PytorchTransformer(Seq2SeqEncoder):
+    """With `causal`, each token sees only itself and those before it."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        num_layers: int,
+        feedforward_hidden_dim: int = 2048,
+        num_attention_heads: int = 8,
+        positional_encoding: Literal["sinusoidal", "embedding"] | None = None,
+        positional_embedding_size: int = 512,
+        dropout_prob: float = 0.1,
+        activation: Literal["relu", "gelu"] = "relu",
+        causal: bool = False,
+    ) -> None:
+        super().__init__()
+        if input_dim % num_attention_heads:
+            raise ConfigurationError(f"input_dim must be a multiple of the {num_attention_heads} heads.")
+        layer = nn.TransformerEncoderLayer(
+            input_dim, num_attention_heads, feedforward_hidden_dim, dropout_prob, activation, batch_first=True
+        )
+        self._transformer = nn.TransformerEncoder(layer, num_layers, enable_nested_tensor=False)
+        for parameter in self.parameters():  # The layers start as copies of one.
+            if parameter.dim() > 1:
+                nn.init.xavier_uniform_(parameter)
+        is_learned = positional_encoding == "embedding"
+        self._positional_embedding = nn.Embedding(positional_embedding_size, input_dim) if is_learned else None
+        self._is_sinusoidal = positional_encoding == "sinusoidal"
+        self._input_dim, self._causal = input_dim, causal
+
+    @override
+    def get_input_dim(self) -> int:
+        return self._input_dim
+
+    @override
+    def get_output_dim(self) -> int:
+        return self._input_dim
+
+    def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
+        length, mask = inputs.size(1), mask_or_ones(mask, inputs)
+        if self._is_sinusoidal:
+            inputs = add_positional_features(inputs)
+        if self._positional_embedding is not None:
+            if length > (limit := self._positional_embedding.num_embeddings):
+                raise DataError(f"a text has {length} tokens, but the positional_embedding_size is {limit}.")
+            inputs = inputs + self._positional_embedding.weight[:length]
+        if self._causal:  # Padding comes last, where no real token sees it.
+            ahead = nn.Transformer.generate_square_subsequent_mask(length, inputs.device)
+            return self._transformer(inputs, ahead, is_causal=True) * mask.unsqueeze(2)
+        is_hidden = ~mask & (torch.arange(length, device=mask.device) > 0)  # An empty text must see something.
+        return self._transformer(inputs, src_key_padding_mask=is_hidden) * mask.unsqueeze(2)

@@ -1,0 +1,111 @@
+"""The search itself."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from allentrain.common import Registrable
+from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.nn.beam_search.constraints import Constraint
+from allentrain.nn.beam_search.samplers import DeterministicSampler, Sampler
+from allentrain.nn.beam_search.scorers import FinalSequenceScorer, SequenceLogProbabilityScorer
+
+State = dict[str, Any]
+"""Tensors with a row for each hypothesis, or objects with `reorder_cache`, as transformers' caches are."""
+Step = Callable[..., tuple[Tensor, State]]
+
+
+class BeamSearch(Registrable):
+    """Each hypothesis has `per_node_beam_size` children, by default `beam_size`. None ends before `min_steps`."""
+
+    default_implementation = "beam_search"
+
+    def __init__(
+        self,
+        end_index: int,
+        max_steps: int = 50,
+        beam_size: int = 10,
+        per_node_beam_size: int | None = None,
+        sampler: Sampler | None = None,
+        min_steps: int | None = None,
+        final_sequence_scorer: FinalSequenceScorer | None = None,
+        constraints: Sequence[Constraint] | None = None,
+    ) -> None:
+        check_positive(max_steps=max_steps, beam_size=beam_size, per_node_beam_size=per_node_beam_size)
+        if not 0 <= (min_steps or 0) <= max_steps:
+            raise ConfigurationError(f"min_steps must be from 0 to max_steps, not {min_steps}.")
+        self.end_index = end_index
+        self.max_steps = max_steps
+        self.beam_size = beam_size
+        self.per_node_beam_size = per_node_beam_size or beam_size
+        self.sampler = sampler or DeterministicSampler()
+        self.min_steps = min_steps or 0
+        self.final_sequence_scorer = final_sequence_scorer or SequenceLogProbabilityScorer()
+        self.constraints = constraints or ()
+
+    @torch.no_grad()
+    def search(self, start_predictions: Tensor, start_state: State, step: Step) -> tuple[Tensor, Tensor]:
+        """The sequences, (batch, beam, steps), and their scores, the best first. `end_index` pads them.
+
+        `step` takes the last tokens, the state and optionally the step's number, and gives log probabilities and the
+        next state. An input whose beam has all ended is not stepped again. A missing sequence scores -inf.
+        """
+        takes_number = len(inspect.signature(step).parameters) > 2
+        size, device = len(start_predictions), start_predictions.device
+        sequences = start_predictions.new_full((size, self.beam_size, self.max_steps), self.end_index)
+        results = torch.full((size, self.beam_size), -torch.inf, device=device)
+        inputs, last, state = torch.arange(size, device=device), start_predictions, start_state
+        history, totals = last.new_empty(size, 0), results.new_zeros(size)
+        marks = results.new_zeros(size, self.sampler.num_marks)
+        for number in range(self.max_steps):
+            log_probs, state = step(last, state, number) if takes_number else step(last, state)
+            log_probs = self._allowed(log_probs.float(), history)
+            parents, last, marks = self._choose(log_probs, marks, history, len(inputs))
+            totals = (totals[parents] + log_probs[parents, last]).where(marks[..., 0] > -torch.inf, -torch.inf)
+            last = last.where(totals > -torch.inf, self.end_index)
+            history = torch.cat([history[parents], last.unsqueeze(2)], dim=2)
+            goes_on = (last != self.end_index).any(1) & (number + 1 < self.max_steps)
+            sequences[inputs[~goes_on], : last.size(1), : number + 1] = history[~goes_on]
+            results[inputs[~goes_on], : last.size(1)] = totals[~goes_on]
+            if not len(inputs := inputs[goes_on]):
+                break
+            parents, last, marks, totals, history = (
+                each[goes_on].flatten(0, 1) for each in (parents, last, marks, totals, history)
+            )
+            if self.beam_size > 1 or not goes_on.all():
+                state = {name: _rows(value, parents) for name, value in state.items()}
+        sequences = sequences[..., : number + 1]
+        scores, order = self.final_sequence_scorer.score(sequences, results, self.end_index).sort(descending=True)
+        return sequences.take_along_dim(order.unsqueeze(2), 1), scores
+
+    def _allowed(self, log_probs: Tensor, history: Tensor) -> Tensor:
+        for constraint in self.constraints:
+            log_probs = constraint.apply(history, log_probs)
+        is_end = torch.arange(log_probs.size(1), device=log_probs.device) == self.end_index
+        if history.size(1) < self.min_steps:
+            log_probs = log_probs.masked_fill(is_end, -torch.inf)
+        has_ended = (history[:, -1:] == self.end_index).any(1, keepdim=True)
+        return log_probs.where(~has_ended, is_end.log()) if has_ended.any() else log_probs
+
+    def _choose(self, log_probs: Tensor, marks: Tensor, history: Tensor, inputs: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The next beam, each part (inputs, beam, ...): its parents' rows, its tokens and its marks."""
+        count = min(self.per_node_beam_size if history.size(1) else self.beam_size, log_probs.size(1))
+        marks, tokens = self.sampler.extend(log_probs, marks, count)
+        # A sampler that draws with replacement would multiply a sequence that has ended.
+        marks[(history[:, -1:] == self.end_index).any(1), 1:] = -torch.inf
+        candidates = marks[..., 0].view(inputs, -1)
+        best = candidates.topk(min(self.beam_size, candidates.size(1))).indices
+        best += torch.arange(inputs, device=best.device).unsqueeze(1) * candidates.size(1)
+        return best // count, tokens.flatten()[best], marks.flatten(0, 1)[best]
+
+
+BeamSearch.register("beam_search")(BeamSearch)
+
+
+def _rows(value: Any, rows: Tensor) -> Any:
+    if hasattr(value, "reorder_cache"):
+        value.reorder_cache(rows)
+    return value.index_select(0, rows) if isinstance(value, Tensor) else value

@@ -1,0 +1,57 @@
+"""The predictors of models that write text."""
+
+from typing import Annotated, Any
+
+import torch
+from overrides import override
+
+from allentrain.common import JsonDict, Lazy, Params, Supplies
+from allentrain.common.util import derive_seed
+from allentrain.data import DatasetReader, Instance
+from allentrain.models.generation import until_end
+from allentrain.models.language_model import CausalModel
+from allentrain.nn.beam_search import BeamSearch
+from allentrain.nn.randomness import seeded
+from allentrain.predictors.predictor import Predictor
+
+_SAMPLING = Params({"beam_size": 1, "max_steps": 100, "sampler": {"type": "top-p", "p": 0.9}})
+
+
+@Predictor.register("seq2seq")
+class Seq2SeqPredictor(Predictor):
+    """Takes the text under `source`, `text` or `sentence`."""
+
+
+@Predictor.register("language_model")
+class LanguageModelPredictor(Predictor):
+    """Gives a text's `log_probability` and a `continuation`, which by default is 100 tokens of nucleus sampling.
+
+    The draws follow from the text and `seed`. With a `beam_search` of null, nothing is generated.
+    """
+
+    def __init__(
+        self,
+        model: CausalModel,
+        dataset_reader: DatasetReader,
+        beam_search: Annotated[Lazy[BeamSearch], Supplies("end_index")] | None = Lazy(BeamSearch, _SAMPLING),
+        seed: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(model, dataset_reader, **kwargs)
+        self._causal = model
+        self._search = beam_search and beam_search.construct(end_index=model.end_index)
+        self._seed = seed
+
+    @override
+    def _finish(self, instance: Instance, prediction: JsonDict) -> JsonDict:
+        prompt = prediction.pop("token_ids")
+        if self._search is None:
+            return prediction
+        ids = torch.tensor([prompt], device=self._model._get_prediction_device())
+        with seeded(derive_seed(self._seed, prompt)):
+            found = self._search.search(ids[:, -1], {"ids": ids[:, :-1]}, self._causal.next_token)
+        best = until_end(*found, self._search.end_index)[0][0]
+        return {
+            "continuation": self._causal.text_of(best, getattr(self._dataset_reader, "keeps_spaces", False)),
+            **prediction,
+        }
