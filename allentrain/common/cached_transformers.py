@@ -85,6 +85,8 @@ def get(model_name: str, *, auto_class: str = "AutoModel", load_weights: bool = 
         model.tie_weights()
     elif load_weights:
         model = _from_pretrained(auto_class, model_name, {"dtype": "float32", **kwargs})
+        for parameter in model.parameters():  # Mapped from the file, they are not aligned as the kernels like.
+            parameter.data = parameter.data.clone()
     else:
         model = build(_from_pretrained("AutoConfig", model_name, kwargs), dtype="float32", trust_remote_code=False)
     _noted(key, deepcopy(model.config))

@@ -54,6 +54,7 @@ class Adversarial(Model):
         discriminator: FeedForward,
         size: int,
         initializer: InitializerApplicator | None,
+        /,
         **kwargs: Any,
     ) -> None:
         super().__init__(vocab, **kwargs)

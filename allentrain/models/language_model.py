@@ -63,7 +63,7 @@ class CausalModel(Model):
 
 @Model.register("language_model")
 class LanguageModel(CausalModel):
-    """Embeds the ids of `namespace`, and runs an `encoder` that looks only backwards. It writes from `context` tokens."""
+    """The `encoder` must look only backwards. To generate, it reads the last `context` tokens."""
 
     def __init__(
         self,
@@ -147,10 +147,8 @@ class PretrainedLanguageModel(PretrainedLoader, CausalModel):
         ids = torch.cat([state["ids"], last.unsqueeze(1)], dim=1)
         cache = state.get("cache") if ids.size(1) <= self._limit else None
         ids = ids[:, -self._limit :]
-        outputs = self.transformer_model(
-            input_ids=ids if cache is None else ids[:, -1:], past_key_values=cache, use_cache=True
-        )
-        return outputs.logits[:, -1].log_softmax(1), {"ids": ids, "cache": outputs.past_key_values}
+        outputs = self.transformer_model(input_ids=ids if cache is None else ids[:, -1:], cache=cache, use_cache=True)
+        return outputs.logits[:, -1].log_softmax(1), {"ids": ids, "cache": outputs.cache}
 
     @override
     def text_of(self, ids: list[int], keeps_spaces: bool) -> str:

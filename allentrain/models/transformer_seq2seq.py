@@ -68,8 +68,8 @@ class TransformerSeq2Seq(PretrainedLoader, Model):
         )
 
     def _step(self, last: Tensor, state: State) -> tuple[Tensor, State]:
-        outputs = self._decode(last.unsqueeze(1), state, past_key_values=state["cache"], use_cache=True)
-        return outputs.logits[:, -1].log_softmax(1, dtype=torch.float32), state | {"cache": outputs.past_key_values}
+        outputs = self._decode(last.unsqueeze(1), state, cache=state["cache"], use_cache=True)
+        return outputs.logits[:, -1].log_softmax(1, dtype=torch.float32), state | {"cache": outputs.cache}
 
     def _texts(self, sequences: list[list[int]]) -> list[str]:
         return [self.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in sequences]

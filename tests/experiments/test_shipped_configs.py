@@ -44,7 +44,7 @@ def test_every_config_trains_saves_loads_and_predicts(name, tmp_path, monkeypatc
     metrics, archive = trained(name, tmp_path, {"trainer.max_steps": 2} if is_reptile else {"debug.trial_run": True})
     assert math.isfinite(metrics["test_loss" if name == "question_answering" else "validation_loss"])
     text = "Is it cold in Oslo?"
-    assert Predictor.from_archive(archive).predict_json({"text": text, "context": text, "seed": 1})
+    assert Predictor.from_archive(archive).predict_json({"text": text, "context": text, "hypothesis": text, "seed": 1})
 
 
 def test_banking77_trains_from_its_csv_and_both_commands_reproduce_the_score(shared, tmp_path):

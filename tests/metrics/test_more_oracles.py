@@ -11,7 +11,7 @@ from sklearn import metrics as sklearn
 from allentrain import metrics
 
 random = Random(0)
-PREDICTED, GOLD = ([" ".join(random.choices("abcd", k=random.randint(1, most))) for _ in range(30)] for most in (9, 12))
+PREDICTED, GOLD = ([" ".join(random.choices("abc", k=random.randint(1, most))) for _ in range(30)] for most in (9, 12))
 
 
 def in_batches(metric, *columns):

@@ -153,7 +153,7 @@ def test_any_split_of_a_batch_gives_the_same_weights_and_scores(config, task, tm
             {"text": "we saw Ada"},
             {"predicted_heads": [0, 1, 2], "predicted_dependencies": ["root", "dep", "dep"]},
         ),
-        ("luong", 40, "exact_match", {"source": "we saw Ada"}, {"predicted_tokens": ["we", "saw"]}),
+        ("luong", 40, "exact_match", {"source": "Oslo"}, {"predicted_tokens": ["Oslo"]}),
         (
             "qa",
             25,

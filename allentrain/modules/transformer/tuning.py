@@ -30,7 +30,8 @@ class Lora(FromParams):
         check_positive(r=self.r, alpha=self.alpha)
         peft = import_extra("peft", "transformers")
         settings = {"lora_alpha": self.alpha, "lora_dropout": self.dropout, "target_modules": self.target_modules}
-        peft.inject_adapter_in_model(peft.LoraConfig(r=self.r, **settings), model)
+        is_transposed = any(type(module).__name__ == "Conv1D" for module in model.modules())  # As in GPT-2.
+        peft.inject_adapter_in_model(peft.LoraConfig(r=self.r, fan_in_fan_out=is_transposed, **settings), model)
 
 
 class PretrainedLoader:
@@ -66,7 +67,7 @@ class PretrainedLoader:
         if reinit_modules:
             _reinitialize(model, reinit_modules)
         if gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            model.activation_checkpointing_enable()
         if lora is not None:
             lora.add_to(model)
         for name, parameter in model.named_parameters():
