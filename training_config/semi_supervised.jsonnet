@@ -1,4 +1,4 @@
-// Learns from 24 labelled sample texts, and from its own confident guesses on all of them.
+// Learns from 20 labelled sample texts, and from its own confident guesses on all of them.
 // Run it from the repository's root. The labels of the unlabelled file are not read.
 (import 'sample_classifier.jsonnet') + {
   train_data_path: 'training_config/sample_data/intents_few.csv',

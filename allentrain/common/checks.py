@@ -52,7 +52,8 @@ def suggest(wrong: str, valid: Iterable[str], noun: str = "choices", most: int =
     """Words the nearest valid spelling, followed by the valid ones."""
     names = sorted(valid)
     by_lowercase = {name.lower(): name for name in names}
-    nearest = get_close_matches(wrong.lower(), by_lowercase, n=1, cutoff=0.5)
+    nearest = get_close_matches(wrong.lower(), by_lowercase, cutoff=0.5)
+    nearest.sort(key=lambda name: sorted(name) != sorted(wrong.lower()))  # difflib underrates two swapped letters.
     guess = f"Did you mean {by_lowercase[nearest[0]]}? " if nearest else ""
     if not names:
         return f"There are no {noun}."

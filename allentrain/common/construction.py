@@ -153,11 +153,16 @@ def _plan_mapping(annotations: tuple[Any, ...], value: Any, place: Place) -> Bui
         raise WrongType(place, "an object", value)
     key_type, item_type = annotations
     builders = {}
-    for key, item in value.items():
+    for key, item in _in_order(value):
         # JSON's keys are always strings.
         parsed = int(key) if key_type is int and str(key).removeprefix("-").isdecimal() else key
         builders[plan(key_type, parsed, place.child(key))({})] = plan(item_type, item, place.child(key))
     return lambda extras: {key: build(extras) for key, build in builders.items()}
+
+
+def _in_order(config: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
+    """As Jsonnet gives them. Parts draw their first weights as they are built, so the order changes the result."""
+    return sorted(config.items(), key=lambda item: str(item[0]))
 
 
 def plan_component(base: type, value: Any, place: Place, *, called_on: type | None = None) -> Builder:
@@ -178,7 +183,7 @@ def plan_component(base: type, value: Any, place: Place, *, called_on: type | No
         return lambda extras: _build_by_own_method(cls, config, place, extras)
 
     keys = constructor_keys(cls, constructor or "__init__")
-    builders = {name: _plan_key(name, item, keys, title, place) for name, item in config.items()}
+    builders = {name: _plan_key(name, item, keys, title, place) for name, item in _in_order(config)}
     if place.supplied is not None:
         _check_required(keys, {*builders, *place.supplied}, title, place)
 

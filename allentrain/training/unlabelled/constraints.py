@@ -16,7 +16,7 @@ from allentrain.data.multitask.batches import TASK_KEY
 from allentrain.evaluation import Loss, Metrics
 from allentrain.models import Model
 from allentrain.nn.util import get_batch_size
-from allentrain.training.engines import Engine
+from allentrain.training.engines import DdpEngine
 from allentrain.training.optimization import Optimization, OptimizerArgument
 from allentrain.training.optimizers import Optimizer
 from allentrain.training.unlabelled.objective import LABEL_FIELDS, UnlabelledObjective
@@ -31,7 +31,7 @@ class Multipliers(Model):
     def __init__(self, size: int, optimizer: OptimizerArgument, rate_decay: float) -> None:
         super().__init__(Vocabulary())
         self.values = torch.nn.Parameter(torch.zeros(size))
-        self.optimization = Optimization(list(self.named_parameters()), Engine(self, -1), optimizer=optimizer)
+        self.optimization = Optimization(list(self.named_parameters()), DdpEngine(self, cuda_device=-1), optimizer=optimizer)
         (self._first_rate,) = self.optimization.learning_rates
         self._rate_decay = rate_decay
 
