@@ -217,11 +217,11 @@ class Ewt(Task):
         self.data = data
         self.allowed = {
             "B-PER": ["PROPN"],
-            "I-PER": ["PROPN", "PUNCT"],
-            "B-LOC": ["PROPN", "ADJ"],
-            "I-LOC": ["PROPN", "PART", "NOUN"],
-            "B-ORG": ["PROPN", "ADJ"],
-            "I-ORG": ["PROPN", "ADJ", "ADP", "PUNCT", "PART"],
+            "I-PER": ["PROPN"],
+            "B-LOC": ["PROPN"],
+            "I-LOC": ["PROPN"],
+            "B-ORG": ["PROPN"],
+            "I-ORG": ["PROPN", "ADP", "PUNCT"],
         }
         characters = {
             "type": "character_encoding",

@@ -117,7 +117,8 @@ class Experiment(Splits):
             write_predictions=self.write_predictions,
             seed=derive_seed(*self.seeds),
         )
-        if UNLABELLED in self.paths and "unlabelled_data_loader" not in constructor_keys(type(trainer)):
+        kind: Any = type(trainer)
+        if UNLABELLED in self.paths and "unlabelled_data_loader" not in constructor_keys(kind):
             raise ConfigurationError(
                 'This trainer would not use unlabelled_data_path. Set trainer.type to "semi_supervised".', path=""
             )

@@ -79,7 +79,7 @@ class ROUGE(WeightedMeans):
             super().__call__(self._scores(predicted, gold))
 
     def _scores(self, predicted: list[Any], gold: list[Any]) -> dict[str, float]:
-        scores = {}
+        scores: dict[str, float] = {}
         for size in range(1, self._ngram_size + 1):
             ours, theirs = (Counter(zip(*(each[i:] for i in range(size)), strict=False)) for each in (predicted, gold))
             right = (ours & theirs).total()

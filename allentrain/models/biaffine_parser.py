@@ -94,7 +94,7 @@ class BiaffineDependencyParser(Model):
         heads = self._decode(arcs.detach(), mask)
         with torch.no_grad():
             relations = torch.zeros_like(heads).masked_scatter_(
-                mask, self._relation_logits(*sides, heads, mask).argmax(1)
+                mask, self._relation_logits(sides, heads, mask).argmax(1)
             )
         outputs = {"words": [each["words"] for each in metadata], "mask": mask, "arc_log_probs": arcs}
         outputs |= {"heads": heads, "head_tags": relations}
@@ -102,7 +102,7 @@ class BiaffineDependencyParser(Model):
             return outputs
         head_tags, head_indices = padded(head_tags), padded(head_indices)
         arc_loss = nn.functional.nll_loss(arcs[mask], head_indices[mask])
-        tag_loss = nn.functional.cross_entropy(self._relation_logits(*sides, head_indices, mask), head_tags[mask])
+        tag_loss = nn.functional.cross_entropy(self._relation_logits(sides, head_indices, mask), head_tags[mask])
         self._attachment_scores(heads, relations, head_indices, head_tags, self._scored(mask, metadata))
         return outputs | {
             "arc_loss": arc_loss,
@@ -120,8 +120,9 @@ class BiaffineDependencyParser(Model):
             ~(nn.functional.pad(mask, (1, 0), value=True)[:, None] & is_other), -torch.inf
         ).log_softmax(2)
 
-    def _relation_logits(self, as_head: Tensor, as_child: Tensor, heads: Tensor, mask: Tensor) -> Tensor:
+    def _relation_logits(self, sides: list[Tensor], heads: Tensor, mask: Tensor) -> Tensor:
         """For the real words alone. As two matrix products, which are far quicker than the module's own kernel."""
+        as_head, as_child = sides
         left = as_head.take_along_dim(heads.unsqueeze(2), 1)[mask]
         weight = self.tag_bilinear.weight
         halves = nn.functional.linear(as_child[:, 1:][mask], weight.flatten(0, 1)).unflatten(1, weight.shape[:2])

@@ -21,7 +21,7 @@ class MultiLabelClassifier(BasicClassifier):
         if not 0 < threshold < 1:
             raise ConfigurationError(f"threshold must be between 0 and 1, not {threshold}.")
         self._threshold = threshold
-        self._f1 = {each: FBetaMultiLabelMeasure(1, each, threshold=threshold) for each in ("micro", "macro")}  # type: ignore[arg-type]
+        self._f1 = {each: FBetaMultiLabelMeasure(1, each, threshold=threshold) for each in ("micro", "macro")}
         self._accuracy = CategoricalAccuracy()
 
     @override

@@ -71,12 +71,12 @@ class MultiTaskModel(Model):
         self._private_encoders = nn.ModuleDict(private_encoders)
         self._heads = nn.ModuleDict({name: self._build_head(name, head) for name, head in heads.items()})
         self._check_namespaces()
-        self._discriminator = task_discriminator and self._build_discriminator(task_discriminator)
+        self._discriminator = self._build_discriminator(task_discriminator) if task_discriminator else None
         self._pickers = {
             name: ArgumentPicker(
                 name, module, (arg_name_mapping or {}).get(name, {}), (allowed_arguments or {}).get(name)
             )
-            for name, module in {BACKBONE: backbone, **self.heads}.items()
+            for name, module in [(BACKBONE, backbone), *self._heads.items()]
         }
         self._losses = WeightedMeans()
         if initializer is not None:
@@ -178,7 +178,7 @@ class MultiTaskModel(Model):
 
     def _run_head(self, name: str, batch: TensorDict, shared: Outputs) -> Outputs:
         if name in self._private_encoders:
-            inputs: Tensor = shared.get("embedded_text", shared["encoded_text"])
+            inputs = shared.get("embedded_text", shared["encoded_text"])
             private = self._private_encoders[name](inputs, shared["encoded_text_mask"])
             shared = shared | {"encoded_text": torch.cat([shared["encoded_text"], private], dim=-1)}
         return self._heads[name](**self._pickers[name].arguments(batch | shared))

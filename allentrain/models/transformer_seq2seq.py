@@ -83,7 +83,8 @@ class TransformerSeq2Seq(PretrainedLoader, Model):
             weights = model(**inputs, output_attentions=True, use_cache=False).cross_attentions[-1].mean(1)
         sides = pieces_of(self.tokenizer, targets, real), pieces_of(self.tokenizer, ids, mask)
         return [
-            AttentionMap(*each, own[: len(each[0]), : len(each[1])]) for *each, own in zip(*sides, weights, strict=True)
+            AttentionMap(rows, columns, own[: len(rows), : len(columns)])
+            for rows, columns, own in zip(*sides, weights, strict=True)
         ]
 
     @override

@@ -39,7 +39,7 @@ class LanguageModelPredictor(Predictor):
     ) -> None:
         super().__init__(model, dataset_reader, **kwargs)
         self._causal = model
-        self._search = beam_search and beam_search.construct(end_index=model.end_index)
+        self._search = beam_search.construct(end_index=model.end_index) if beam_search else None
         self._seed = seed
 
     @override
@@ -49,8 +49,8 @@ class LanguageModelPredictor(Predictor):
             return prediction
         ids = torch.tensor([prompt], device=self._model._get_prediction_device())
         with seeded(derive_seed(self._seed, prompt)):
-            found = self._search.search(ids[:, -1], {"ids": ids[:, :-1]}, self._causal.next_token)
-        best = until_end(*found, self._search.end_index)[0][0]
+            sequences, scores = self._search.search(ids[:, -1], {"ids": ids[:, :-1]}, self._causal.next_token)
+        best = until_end(sequences, scores, self._search.end_index)[0][0]
         return {
             "continuation": self._causal.text_of(best, getattr(self._dataset_reader, "keeps_spaces", False)),
             **prediction,

@@ -92,7 +92,7 @@ class MultiTaskPredictor(Predictor):
 
     @override
     def _finish(self, instance: Instance, prediction: JsonDict) -> JsonDict:
-        finished = {}
+        finished: JsonDict = {}
         for name, predictor in self._predictors(task_of(instance)).items():
             prefix = f"{name}_"
             own = {key.removeprefix(prefix): value for key, value in prediction.items() if key.startswith(prefix)}

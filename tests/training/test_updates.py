@@ -226,7 +226,7 @@ def test_a_callback_can_skip_a_batch_or_make_the_backward_pass():
                 trainer.request("skip_batch")
 
         def on_backward(self, trainer, batch_outputs, backward_called, **kwargs):
-            (2 * batch_outputs["loss"]).backward()
+            (2 * batch_outputs["loss"]).backward(retain_graph=True)
             return True
 
     assert weights_after([1, 10, 100], callbacks=[Meddler()]) == [-202]

@@ -52,6 +52,6 @@ def _all_of(results: Iterable[Instance | DataError], path: Any) -> list[Instance
 
 
 def _joined(source: Instance, target: Instance) -> Instance:
-    joined = Instance(source.fields | {TARGET_PREFIX + name: field for name, field in target.fields.items()})
+    joined = Instance(dict(source.fields) | {TARGET_PREFIX + name: field for name, field in target.fields.items()})
     joined.line = source.line
     return joined

@@ -92,7 +92,7 @@ class TransformerSquadReader(RecordReader):
         windows = np.full((2, len(starts), len(before) + sizes.max() + len(last)), -1, np.int32)
         for number, start in enumerate(starts):
             own = [*before, *((each, self._template.type_ids[1]) for each in pieces[start : start + room]), *last]
-            windows[:, number, : len(own)] = np.transpose(own)
+            windows[:, number, : len(own)] = np.array(own).T
         metadata = {"id": id, "context": context, "offsets": offsets, "shifts": starts - len(before)}
         fields: dict[str, Field[Any]] = {
             "token_ids": TensorField(windows[0], -1),

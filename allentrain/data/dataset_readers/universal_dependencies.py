@@ -49,7 +49,7 @@ class UniversalDependenciesDatasetReader(ColumnsReader):
         heads = map(int, self._column(record, _HEAD))
         return self.text_to_instance(words, tags, list(zip(self._tags(record, _RELATION), heads, strict=True)))
 
-    def text_to_instance(  # type: ignore[override]
+    def text_to_instance(
         self,
         words: Sequence[Token] | Sequence[str],
         upos_tags: Sequence[str] | None = None,

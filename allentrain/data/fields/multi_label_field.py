@@ -23,7 +23,7 @@ class MultiLabelField(Field[torch.Tensor]):
         skip_indexing: bool = False,
         num_labels: int | None = None,
     ) -> None:
-        self.labels: Sequence[Any] = labels
+        self.labels: Any = labels
         if not all(isinstance(label, int if skip_indexing else str) for label in labels):
             raise ConfigurationError(f"A MultiLabelField takes strings, or ints with skip_indexing, not {labels!r}.")
         if skip_indexing and (not num_labels or not all(0 <= label < num_labels for label in self.labels)):

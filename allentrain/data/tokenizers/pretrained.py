@@ -125,8 +125,9 @@ class PendingPieces(Sequence[Token]):
 
 
 def _tokens(encoding: Any) -> list[Token]:
-    pieces = zip(encoding.tokens, encoding.ids, encoding.type_ids, encoding.offsets, encoding.sequence_ids, strict=True)
+    specials = [sequence is None for sequence in encoding.sequence_ids]
+    pieces = zip(encoding.tokens, encoding.ids, encoding.type_ids, encoding.offsets, specials, strict=True)
     return [
-        Token(text, *(() if sequence is None else span), text_id=text_id, type_id=type_id)
-        for text, text_id, type_id, span, sequence in pieces
+        Token(text, None if is_special else start, None if is_special else end, text_id=text_id, type_id=type_id)
+        for text, text_id, type_id, (start, end), is_special in pieces
     ]

@@ -35,11 +35,10 @@ _BERT = Layer(
     *(f"output.{name}" for name in ("dense", "dropout", "LayerNorm")),
 )
 _DISTILBERT = Layer(
-    *(f"attention.{name}" for name in ("q_lin", "k_lin", "v_lin", "dropout", "out_lin")),
-    None,
-    "sa_layer_norm",
-    *(f"ffn.{name}" for name in ("lin1", "activation", "lin2", "dropout")),
-    "output_layer_norm",
+    *("attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.dropout"),
+    *("attention.out_lin", None, "sa_layer_norm"),
+    *("ffn.lin1", "ffn.activation"),
+    *("ffn.lin2", "ffn.dropout", "output_layer_norm"),
 )
 _ARCHITECTURES = {
     **dict.fromkeys(["BertModel", "RobertaModel", "XLMRobertaModel", "CamembertModel"], ("encoder.layer", _BERT)),

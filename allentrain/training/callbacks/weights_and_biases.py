@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from overrides import override
 
 from allentrain.common.checks import AllentrainError, ConfigurationError
@@ -58,7 +59,13 @@ class WandBCallback(LogWriterCallback):
         if watch_model and self.distribution_interval is None:
             self.distribution_interval = WATCH_INTERVAL
         self._files_to_save = files_to_save
-        self._options = {"project": project, "entity": entity, "group": group, "name": name, "notes": notes}
+        self._options: dict[str, Any] = {
+            "project": project,
+            "entity": entity,
+            "group": group,
+            "name": name,
+            "notes": notes,
+        }
         self._options |= {"tags": tags and list(tags), **(wandb_kwargs or {})}
         self._id, self._rows = secrets.token_hex(8), 0
 
@@ -114,7 +121,7 @@ def _value(entry: Entry, folder: str) -> Any:
     import wandb
 
     if isinstance(entry, Histogram):
-        return wandb.Histogram(np_histogram=(entry.counts, entry.edges))
+        return wandb.Histogram(np_histogram=(np.array(entry.counts), np.array(entry.edges)))
     if isinstance(entry, Picture):
         with tempfile.NamedTemporaryFile(suffix=".png", dir=folder, delete=False) as file:
             file.write(entry.png)

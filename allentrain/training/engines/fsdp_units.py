@@ -67,7 +67,7 @@ class ShardedModel:
         self._root.units = nn.ModuleList(Unit(model, each, on_gathered) for each in places.values())
         self._units: list[Any] = [self._root, *self._root.units]
         policy = MixedPrecisionPolicy(gathered_dtype, gathered_dtype and torch.float32, cast_forward_inputs=False)
-        for name, unit in zip(places, self._root.units, strict=True):
+        for name, unit in zip(places, self._units[1:], strict=True):
             fully_shard(unit, mesh=self._mesh, reshard_after_forward=reshard_after_forward, mp_policy=policy)
             module = model.get_submodule(name)
             vars(module)["forward"] = partial(self._call, unit, module.forward)
@@ -117,7 +117,7 @@ class ShardedModel:
         for unit in self._units:
             unit.lend([nn.Parameter(each.full_tensor(), each.requires_grad) for each in unit.held])
 
-    def cut(self, whole: Tensor) -> DTensor:
+    def cut(self, whole: Tensor) -> Any:
         """Without communication, and without keeping `whole` alive."""
         return distribute_tensor(whole.detach(), self._mesh, [Shard(0)], src_data_rank=None).clone()
 

@@ -26,7 +26,7 @@ from allentrain.training.validator import with_prefix
 class ReptileTrainer(GradientDescentTrainer):
     """A step is a task. The `inner` optimizer adapts to it, and the `outer` one moves part of the way there."""
 
-    needs = ("whole_weights",)
+    needs = frozenset(["whole_weights"])
     data_loader: TaskLoader
 
     def __init__(self, *, inner_steps: int = 5, adaptation_steps: int | None = None, **kwargs: Any) -> None:

@@ -31,7 +31,9 @@ class Multipliers(Model):
     def __init__(self, size: int, optimizer: OptimizerArgument, rate_decay: float) -> None:
         super().__init__(Vocabulary())
         self.values = torch.nn.Parameter(torch.zeros(size))
-        self.optimization = Optimization(list(self.named_parameters()), DdpEngine(self, cuda_device=-1), optimizer=optimizer)
+        self.optimization = Optimization(
+            list(self.named_parameters()), DdpEngine(self, cuda_device=-1), optimizer=optimizer
+        )
         (self._first_rate,) = self.optimization.learning_rates
         self._rate_decay = rate_decay
 

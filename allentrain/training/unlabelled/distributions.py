@@ -69,6 +69,7 @@ def _head(model: Model, task: str) -> torch.nn.Module | None:
 
 def _distribution(head: torch.nn.Module | None, outputs: Outputs, prefix: str) -> Distribution:
     logits = outputs[f"{prefix}logits"]
+    mask: Tensor | None
     if logits.dim() == 2:
         logits = logits.unsqueeze(1)
         mask, tags = mask_or_ones(None, logits), None

@@ -49,7 +49,8 @@ def config(data, tmp_path_factory):
         elif name in ("pseudo_labels", "mean_teacher", "constraints"):
             params = semi_supervised(name, data, tmp_path_factory.mktemp("columns"))
         else:
-            params = shipped(name, SHORT)
+            layer = {"input_dim": 32, "num_layers": 1, "hidden_dims": 8, "activations": "tanh"}
+            params = shipped(name, SHORT | ({"model.query_encoder.feedforward": layer} if name == "retrieval" else {}))
         return params.with_overrides(overrides or {})
 
     return build
