@@ -233,6 +233,7 @@ class GradientDescentTrainer(TrainingLoop):
     def _lengths(self, optimizer: str) -> dict[str, int]:
         """Whichever of the lengths that schedules ask for can be worked out, in that optimizer's updates."""
         epochs, total, per_epoch = self.limits.num_epochs, self.limits.max_steps, self.steps_in_epoch(0)
+        epochs = 1 if epochs == 0 else epochs  # A schedule is built even if it will never run.
         if per_epoch and (epochs or total):
             steps = 0
             for epoch in count():

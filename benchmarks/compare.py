@@ -1,0 +1,180 @@
+"""Runs allentrain and each peer in turn on the same work, and prints whole-process times, peak memory and scores.
+
+    pip install -e '.[dev]' -r benchmarks/requirements.txt
+    bash ../shared/allennlp/install.sh /tmp/allennlp
+    python benchmarks/compare.py ../shared/workloads /tmp/allennlp /tmp/work [--only train:classify_bag batching]
+
+A job is `train:WORKLOAD`, `predict:WORKLOAD`, `evaluate:WORKLOAD` or `batching`. `predict` and `evaluate` use the
+archives that `train` left in the work folder.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+WORKLOADS = ["classify_bag", "classify_cnn", "tag_lstm_crf", "classify_transformer"]
+BEST = "classify_transformer_best"
+JOBS = [
+    *(f"{kind}:{each}" for kind in ("train", "predict", "evaluate") for each in WORKLOADS),
+    f"train:{BEST}",
+    "batching",
+]
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+PEERS = Path(__file__).parent / "peers"
+# AllenNLP's transformers can read neither safetensors nor the newer tokenizer files.
+SAVE_ENCODER = """
+import shutil, sys, torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
+name, folder = sys.argv[1:]
+for file in ("config.json", "vocab.txt", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
+    shutil.copy(hf_hub_download(name, file), folder)
+torch.save(load_file(f"{folder}/model.safetensors"), f"{folder}/pytorch_model.bin")
+"""
+
+
+class Result(NamedTuple):
+    seconds: float
+    megabytes: float
+    score: float | None = None
+
+
+class Bench:
+    def __init__(self, options):
+        self.options, self.work = options, options.work.resolve()
+        self.programs = {
+            "allentrain": [sys.executable, "-m", "allentrain"],
+            "allennlp": [options.allennlp / "allennlp"],
+        }
+        threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(options.threads))
+        paths = {"DATA": str(self.work / "data"), "ENCODER": str(self.work / "encoder")}
+        self.environment = os.environ | threads | paths | {"CUDA_VISIBLE_DEVICES": ""}
+        self.work.mkdir(parents=True, exist_ok=True)
+        self.measure(sys.executable, options.workloads / "prepare.py", paths["DATA"])
+
+    def measure(self, *command):
+        with (self.work / "last.log").open("w") as log:
+            start = time.perf_counter()
+            process = subprocess.Popen(list(map(str, command)), env=self.environment, stdout=log, stderr=log)
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{(self.work / 'last.log').read_text()[-3000:]}")
+        return Result(time.perf_counter() - start, usage.ru_maxrss / 1024)
+
+    def train(self, name, workload):
+        if "transformer" in workload and not (self.work / "encoder/pytorch_model.bin").exists():
+            (self.work / "encoder").mkdir(exist_ok=True)
+            self.measure(sys.executable, "-c", SAVE_ENCODER, ENCODER, self.work / "encoder")
+        run, precision = self.work / f"{name}_{workload}", self.options.best_precision if workload == BEST else "fp32"
+        shutil.rmtree(run, ignore_errors=True)
+        if name in self.programs:
+            best = {
+                "data_loader": {"batch_sampler": {"type": "bucket", "batch_size": 32}},
+                "trainer.precision": precision,
+            }
+            config = self.options.workloads / f"{workload.removesuffix('_best')}.jsonnet"
+            result = self.measure(
+                *self.programs[name], "train", config, "-s", run, *["-o", json.dumps(best)] * (workload == BEST)
+            )
+        else:
+            result = self.measure(sys.executable, PEERS / f"with_{name}.py", workload, run, precision)
+        metrics = json.loads((run / "metrics.json").read_text())
+        names = (f"best_validation_{each}" for each in ("f1-measure-overall", "accuracy", "score"))
+        return result._replace(score=next(metrics[each] for each in names if each in metrics))
+
+    def inputs(self, workload, count, split="dev"):
+        """The split's examples, over and over."""
+        kind, separator = ("tag", "\n\n") if workload.startswith("tag") else ("classify", "\n")
+        examples = filter(None, (self.work / f"data/{kind}.{split}").read_text().split(separator))
+        with (path := self.work / f"{kind}_{count}").open("w") as file:
+            file.writelines(each.strip("\n") + separator for each in islice(cycle(examples), count))
+        return path
+
+    def score(self, name, workload, command):
+        archive, output = self.work / f"{name}_{workload}/model.tar.gz", self.work / "output"
+        flags = ["--output-file", output, *["--silent", "--use-dataset-reader"] * (command == "predict")]
+
+        def run(count, *more):
+            return self.measure(*self.programs[name], command, archive, self.inputs(workload, count), *flags, *more)
+
+        if (
+            name == "allennlp"
+        ):  # Its tagger's own predictor would download a spaCy model, which this input does not need.
+            flags += ["--predictor", "text_classifier"] * (command == "predict")
+            sizes = self.options.batch_sizes
+            best = (
+                min(sizes, key=lambda size: run(self.options.inputs // 20, "--batch-size", size))
+                if sizes[1:]
+                else sizes[0]
+            )
+            print(f"AllenNLP's batch size is {best}.", file=sys.stderr)
+            flags += ["--batch-size", best]
+        return run(self.options.inputs)
+
+    def batching(self, name):
+        path = self.inputs("classify", self.options.sentences, "train")
+        config = self.work / "batching.jsonnet"
+        config.write_text(
+            f"(import '{self.options.workloads.resolve()}/classify_cnn.jsonnet') + {{train_data_path: '{path}'}}"
+        )
+        python = sys.executable if name == "allentrain" else self.options.allennlp / "bin/python"
+        return self.measure(python, PEERS / "batching.py", name, config)
+
+    def run(self, job, name):
+        kind, _, workload = job.partition(":")
+        if kind == "train":
+            return self.train(name, workload)
+        return self.batching(name) if kind == "batching" else self.score(name, workload, kind)
+
+    def compare(self, job):
+        able = (
+            {"lightning", "trainer"}
+            if job.endswith(BEST)
+            else {"allennlp"}
+            if not job.startswith("train")
+            else self.options.peers
+        )
+        names = ["allentrain", *(each for each in self.options.peers if each in able)]
+        rounds = [[self.run(job, name) for name in names] for _ in range(self.options.repeats)]
+        medians = [
+            Result(*(None if None in each else median(each) for each in zip(*own, strict=True)))
+            for own in zip(*rounds, strict=True)
+        ]
+        for name, (seconds, megabytes, score) in zip(names, medians, strict=True):
+            ratios = f"{seconds / medians[0].seconds:.2f} | {megabytes:.0f} | {megabytes / medians[0].megabytes:.2f}"
+            print(
+                f"| {job} | {name} | {seconds:.1f} | {ratios} | {'' if score is None else f'{score:.4f}'} |", flush=True
+            )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("workloads", type=Path, help="the folder of the workloads' configs")
+    parser.add_argument("allennlp", type=Path, help="the folder that AllenNLP is installed in")
+    parser.add_argument("work", type=Path, help="a folder for data and runs")
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS, metavar="JOB")
+    parser.add_argument("--peers", nargs="*", default=["allennlp", "lightning", "trainer"])
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--inputs", type=int, default=100_000, help="for predict and evaluate")
+    parser.add_argument("--sentences", type=int, default=1_000_000, help="for batching")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[32, 128, 512], help="AllenNLP gets its quickest")
+    parser.add_argument(
+        "--best-precision", choices=["bf16", "fp32"], default="bf16", help="fp32 if the CPU has no bf16"
+    )
+    bench = Bench(parser.parse_args())
+    print("| Job | Framework | Seconds | Times ours | Peak MB | Times ours | Score |\n" + "|---" * 7 + "|")
+    for job in bench.options.only:
+        bench.compare(job)
+
+
+if __name__ == "__main__":
+    main()
