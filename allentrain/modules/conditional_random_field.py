@@ -1,12 +1,14 @@
 """A linear-chain conditional random field."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from allentrain.common.tag_schemes import TagScheme, is_transition_allowed
+from allentrain.modules.crf_partition import log_partition, prefix_scores
 from allentrain.nn.util import mask_or_ones
 
 
@@ -73,8 +75,7 @@ class ConditionalRandomField(nn.Module):
             + start.index_select(0, tags[:, 0])
             + end.index_select(0, tags.gather(1, last).squeeze(1))
         )
-        whole = _prefix_scores(logits, start, transitions).take_along_dim(last.unsqueeze(2), 1).squeeze(1)
-        return (gold - (whole + end).logsumexp(1)).where(mask[:, 0], 0).sum()
+        return (gold - log_partition(logits, start, transitions, end, last)).where(mask[:, 0], 0).sum()
 
     def log_marginals(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
         """The log probability of each tag at each token, over all the sequences that have it there."""
@@ -83,7 +84,7 @@ class ConditionalRandomField(nn.Module):
         suffixes = [end.expand(len(logits), -1)]
         for emission, real in zip(logits.unbind(1)[:0:-1], mask.unsqueeze(2).unbind(1)[:0:-1], strict=True):
             suffixes.append((transitions + (emission + suffixes[-1]).unsqueeze(1)).logsumexp(2).where(real, end))
-        return (_prefix_scores(logits, start, transitions) + torch.stack(suffixes[::-1], 1)).log_softmax(2)
+        return (prefix_scores(logits, start, transitions) + torch.stack(suffixes[::-1], 1)).log_softmax(2)
 
     @torch.no_grad()
     def decode(self, logits: Tensor, mask: Tensor | None = None, top_k: int = 1) -> tuple[Tensor, Tensor]:
@@ -92,15 +93,18 @@ class ConditionalRandomField(nn.Module):
         logits, start, transitions, end = self._scores(logits)
         size, penalty = self.num_tags, self._constraint_mask.log()
         start, end = start + penalty[size, :size], end + penalty[:size, size + 1]
+        transitions = transitions + penalty[:size, :size]
+        if top_k == 1:
+            return _best_path(logits, mask, start, transitions, end)
         # A state is a tag and a rank among the paths that end in it, numbered tag * top_k + rank.
-        into = (transitions + penalty[:size, :size]).T.repeat_interleave(top_k, 1)
+        into = transitions.T.repeat_interleave(top_k, 1)
         scores = nn.functional.pad((start + logits[:, 0]).unsqueeze(2), (0, top_k - 1), value=-torch.inf).flatten(1)
         stay, pointers = torch.arange(size * top_k, device=logits.device), []
         for emission, real in zip(logits.unbind(1)[1:], mask.unsqueeze(2).unbind(1)[1:], strict=True):
-            best, previous = _best(scores.unsqueeze(1) + into, top_k)
+            best, previous = (scores.unsqueeze(1) + into).topk(top_k)
             scores = (best + emission.unsqueeze(2)).flatten(1).where(real, scores)
             pointers.append(previous.flatten(1).where(real, stay))
-        totals, state = _best(scores + end.repeat_interleave(top_k), top_k)
+        totals, state = (scores + end.repeat_interleave(top_k)).topk(top_k)
         states = [state]
         for previous in reversed(pointers):
             states.append(previous.gather(1, states[-1]))
@@ -125,15 +129,18 @@ def ranked_paths(paths: Tensor, scores: Tensor, mask: Tensor) -> list[list[tuple
     ]
 
 
-def _prefix_scores(logits: Tensor, start: Tensor, transitions: Tensor) -> Tensor:
-    """For each token and tag, the log of the total score of the paths that end there."""
-    first, *rest = logits.unbind(1)
-    prefixes = [start + first]
-    for emission in rest:
-        prefixes.append((prefixes[-1].unsqueeze(2) + transitions).logsumexp(1) + emission)
-    return torch.stack(prefixes, 1)
-
-
-def _best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    values, indices = scores.max(-1, keepdim=True) if count == 1 else scores.topk(count)
-    return values, indices
+def _best_path(logits: Tensor, mask: Tensor, start: Tensor, transitions: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
+    """Viterbi without back-pointers: finding a maximum is far quicker than finding its place, for every tag."""
+    prefixes = logits.permute(1, 2, 0).clone(memory_format=torch.contiguous_format)  # The batch is innermost.
+    prefixes[0] += start.unsqueeze(1)
+    moves = transitions.unsqueeze(2)
+    for before, prefix in pairwise(prefixes.unbind()):
+        prefix += (before.unsqueeze(1) + moves).amax(0)
+    # Each sequence's padding takes an extra tag, for the end, to which its last token moves.
+    into, stop = torch.cat([transitions.T, end.unsqueeze(0)]), len(end)
+    tags, path = mask.new_full(mask.shape[:1], stop, dtype=torch.long), []
+    for prefix, is_padding in zip(prefixes.mT.unbind()[::-1], (~mask).unbind(1)[::-1], strict=True):
+        path.append(tags := (into.index_select(0, tags) + prefix).argmax(1).masked_fill_(is_padding, stop))
+    last = (mask.sum(1) - 1).clamp(min=0)
+    totals = (prefixes[last, :, torch.arange(len(last), device=last.device)] + end).amax(1, keepdim=True)
+    return (torch.stack(path[::-1], 1) * mask).unsqueeze(1), totals

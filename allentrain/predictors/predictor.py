@@ -1,10 +1,11 @@
 """The base class of predictors, which is also the predictor for any model that names no other."""
 
 import inspect
-import json
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal
+
+import orjson
 
 from allentrain.common import JsonDict, Params, Registrable
 from allentrain.common.checks import DataError, check_positive
@@ -77,7 +78,7 @@ class Predictor(Registrable):
         return parse_json_object(line)
 
     def dump_line(self, outputs: JsonDict) -> str:
-        return json.dumps(outputs, ensure_ascii=False) + "\n"
+        return _as_json(outputs).decode() + "\n"
 
     def predict(self, sentence: str) -> JsonDict:
         return self.predict_json({"sentence": sentence})
@@ -101,8 +102,9 @@ class Predictor(Registrable):
     def _predict(self, instances: list[Instance]) -> list[JsonDict]:
         for instance in instances:
             self._dataset_reader.apply_token_indexers(instance)
-        outputs = self._model.forward_on_instances(instances)
-        return [self._finish(instance, sanitize(each)) for instance, each in zip(instances, outputs, strict=True)]
+        # What `sanitize` does, far sooner.
+        outputs = orjson.loads(_as_json(self._model.forward_on_instances(instances)))
+        return [self._finish(instance, each) for instance, each in zip(instances, outputs, strict=True)]
 
     def _finish(self, instance: Instance, prediction: JsonDict) -> JsonDict:
         """Adds what only the input can tell."""
@@ -173,3 +175,10 @@ class Predictor(Registrable):
 
 
 Predictor.register("default")(Predictor)
+
+
+def _as_json(value: Any) -> bytes:
+    def plain(item: Any) -> Any:
+        return item.tolist() if hasattr(item, "tolist") else sanitize(item)
+
+    return orjson.dumps(value, plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS)

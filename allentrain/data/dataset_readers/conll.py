@@ -1,6 +1,7 @@
 """Readers of files with one token a line, and a blank line after each sentence."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, Literal
@@ -81,7 +82,7 @@ class ColumnsReader(TaggingReader):
         words = self._column(rows, column)
         if "" in words:
             raise DataError("the token is empty.", line=rows[words.index("")][0])
-        return self._tokens(words)
+        return self._tokens(list(map(sys.intern, words)))  # A dataset keeps them, for the predictions.
 
     def _tags(self, rows: list[Row], column: int) -> list[str]:
         return [self._checked_label(tag, line) for tag, (line, _) in zip(self._column(rows, column), rows, strict=True)]

@@ -27,4 +27,4 @@ class BagOfEmbeddingsEncoder(Seq2VecEncoder):
         weights = mask_or_ones(mask, tokens).to(tokens.dtype)
         if self._averaged:
             weights = weights / weights.sum(1, keepdim=True).clamp(min=1)
-        return (tokens * weights.unsqueeze(-1)).sum(1)
+        return (weights.unsqueeze(1) @ tokens).squeeze(1)

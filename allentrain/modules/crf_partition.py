@@ -1,0 +1,57 @@
+"""The total score of all of a CRF's paths, with no autograd node for each token."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+MAX_SPREAD = 200.0
+"""Up to this gap between transition scores, what underflows in fp64 is too small to matter."""
+
+
+def prefix_scores(logits: Tensor, start: Tensor, transitions: Tensor) -> Tensor:
+    """For each token and tag, the log of the total score of the paths that end there."""
+    first, *rest = logits.unbind(1)
+    prefixes = [start + first]
+    for emission in rest:
+        prefixes.append((prefixes[-1].unsqueeze(2) + transitions).logsumexp(1) + emission)
+    return torch.stack(prefixes, 1)
+
+
+def log_partition(logits: Tensor, start: Tensor, transitions: Tensor, end: Tensor, last: Tensor) -> Tensor:
+    """For each sequence, whose final position is in `last`, of shape (batch, 1)."""
+    low, high = transitions.detach().aminmax()
+    if not high - low <= MAX_SPREAD:
+        return (prefix_scores(logits, start, transitions).take_along_dim(last.unsqueeze(2), 1)[:, 0] + end).logsumexp(1)
+    places = torch.arange(logits.size(1), device=logits.device).view(-1, 1, 1)
+    # The first and the last tokens take in the edges' scores, and the padding has none.
+    scores = logits.transpose(0, 1) + start.where(places == 0, 0) + end.where(places == last, 0)
+    return _ScaledForward.apply(scores.where(places <= last, 0), transitions, places <= last, places == last)
+
+
+class _ScaledForward(torch.autograd.Function):
+    """The forward-backward algorithm on probabilities, which are rescaled to a sum of 1 at each token."""
+
+    @staticmethod
+    def forward(context: Any, scores: Tensor, transitions: Tensor, is_real: Tensor, is_last: Tensor) -> Tensor:
+        peaks, top = scores.amax(2, keepdim=True).double(), transitions.max()
+        emissions, moves = (scores - peaks).exp(), (transitions.double() - top).exp()
+        prefixes, totals, before = emissions.clone(memory_format=torch.contiguous_format), torch.empty_like(peaks), None
+        for prefix, total in zip(prefixes, totals, strict=True):
+            if before is not None:
+                prefix *= before @ moves
+            before = prefix.div_(torch.sum(prefix, 1, keepdim=True, out=total))
+        context.save_for_backward(prefixes, emissions / totals, moves, is_last)
+        return (((totals.log() + peaks + top) * is_real).sum(0)[:, 0] - top).to(scores.dtype)
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        prefixes, emissions, moves, is_last = context.saved_tensors
+        suffixes = (is_last * gradient.unsqueeze(1).double()).expand_as(prefixes).contiguous()
+        rows, back = suffixes.unbind(), moves.T
+        for suffix, after, emission in zip(rows[-2::-1], rows[:0:-1], emissions.unbind()[:0:-1], strict=True):
+            suffix.addmm_(after * emission, back)
+        of_moves = moves * (prefixes[:-1].flatten(0, 1).T @ (suffixes * emissions)[1:].flatten(0, 1))
+        return (prefixes * suffixes).to(gradient.dtype), of_moves.to(gradient.dtype), None, None
