@@ -1,5 +1,6 @@
 """Settings for the whole process, which a program may make and an import may not."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -16,19 +17,19 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 ECHO_SECONDS = 0.5
 
 _M_TRIM_THRESHOLD = -1
-_M_MMAP_THRESHOLD = -3
-_LARGEST_MMAP_THRESHOLD = 32 * 2**20
+_M_MMAP_MAX = -4
 
 
 def tune_process() -> None:
     # Importing torch and reading data make millions of objects that live on; frequent collections only walk them.
     gc.set_threshold(50_000, 20, 100)
+    atexit.register(gc.freeze)  # Nor need they be walked as the interpreter ends.
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if platform.system() == "Linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         # glibc hands large blocks back at once, so every step would fault its tensors' pages in again.
-        libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_MMAP_THRESHOLD)
-        libc.mallopt(_M_TRIM_THRESHOLD, 8 * _LARGEST_MMAP_THRESHOLD)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 @contextmanager

@@ -47,28 +47,31 @@ class CnnEncoder(Seq2VecEncoder):
         return self._output_dim
 
     def forward(self, tokens: Tensor, mask: Tensor | None) -> Tensor:
-        # The real tokens are laid end to end, so that no arithmetic is spent on padding.
-        mask = mask_or_ones(mask, tokens)
+        # Only windows of real tokens are gathered, so that no arithmetic is spent on padding.
+        mask, flat = mask_or_ones(mask, tokens), tokens.flatten(0, 1)
         lengths = mask.sum(1)
-        flat = tokens.flatten(0, 1).index_select(0, mask.flatten().nonzero().squeeze(1))
-        tokens_left = (lengths.unsqueeze(1) - mask.cumsum(1) + 1)[mask]
-        widest = max(self._widths)
-        extended = nn.functional.pad(flat, (0, 0, 0, widest))
-        windows = torch.cat([extended[offset : offset + len(flat) + 1] for offset in range(widest)], dim=1)
         pooled = []
         for index, width in enumerate(self._widths):
-            convolution = getattr(self, f"conv_layer_{index}")
-            weight = convolution.weight.transpose(1, 2).flatten(1)
-            features = self._activation(nn.functional.linear(windows[:, : weight.size(1)], weight, convolution.bias))
-            starts, counts = (tokens_left >= width).nonzero().squeeze(1), (lengths - width + 1).clamp(min=0)
-            pooled.append(_max_of_runs(features, starts, counts))
+            convolution, counts = getattr(self, f"conv_layer_{index}"), (lengths - (width - 1)).clamp_(min=0)
+            starts = (torch.arange(mask.size(1), device=mask.device) < counts.unsqueeze(1)).view(-1).nonzero()
+            windows = nn.functional.embedding(starts + torch.arange(width, device=mask.device), flat).flatten(1)
+            features = nn.functional.linear(windows, convolution.weight.mT.flatten(1))
+            pooled.append(self._pool(features, convolution.bias, counts))
         output = torch.cat(pooled, dim=1)
         return output if self.projection_layer is None else self.projection_layer(output)
 
+    def _pool(self, features: Tensor, bias: Tensor, counts: Tensor) -> Tensor:
+        # An activation that never falls leaves the largest value the largest, so it is needed for that one only.
+        if type(self._activation) in (nn.ReLU, nn.Tanh):
+            return self._activation(_max_of_runs(features, counts) + bias) * (counts > 0).unsqueeze(1)
+        return _max_of_runs(self._activation(features + bias), counts) * (counts > 0).unsqueeze(1)
 
-def _max_of_runs(features: Tensor, rows: Tensor, counts: Tensor) -> Tensor:
-    """The maximum of `features[rows]` over consecutive runs of `counts` rows, and 0 for an empty run."""
+
+def _max_of_runs(features: Tensor, counts: Tensor) -> Tensor:
+    """The maximum over consecutive runs of `counts` rows. An empty run gets any value."""
+    if not len(features):
+        return features.sum(0).expand(len(counts), -1)
     # embedding_bag only finds the winners, as its own backward pass loops over the features one by one.
+    rows = torch.arange(len(features), device=features.device)
     *_, winners = torch.embedding_bag(features.detach(), rows, counts.cumsum(0) - counts, mode=_MAX_MODE)
-    has_rows = (counts > 0).unsqueeze(1)
-    return features.gather(0, winners * has_rows) * has_rows
+    return features.gather(0, winners * (counts > 0).unsqueeze(1))

@@ -133,6 +133,8 @@ class Engine(Registrable):
             return 0.0
         # Higher powers of ordinary gradients overflow or vanish in fp32, as even squares do in fp16.
         is_safe = norm_type in (1, 2, math.inf) and all(gradient.itemsize >= 4 for gradient in gradients)
+        if is_safe and norm_type == 2 and self.device.type == "cpu":  # BLAS is several times quicker here.
+            return math.sqrt(sum(torch.vdot(flat, flat).item().real for flat in map(torch.ravel, gradients)))
         norms = torch._foreach_norm(gradients, norm_type, None if is_safe else torch.float64)
         return torch.linalg.vector_norm(torch.stack(norms), norm_type).item()
 
