@@ -28,7 +28,8 @@ class Ragged(NamedTuple):
         if not len(self.values):
             return np.full((*rows.shape, len(steps)), fill)
         gathered = self.values.take(starts[..., None] + steps, mode="clip")
-        return np.where(steps < lengths[..., None], gathered, fill)
+        gathered[steps >= lengths[..., None]] = fill
+        return gathered
 
     def joined(self, rows: Ints) -> Ints:
         """These rows, end to end."""

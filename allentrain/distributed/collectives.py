@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def world_size() -> int:
-    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+    return dist.get_world_size() if dist.is_initialized() else 1
 
 
 def is_distributed() -> bool:

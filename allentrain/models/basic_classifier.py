@@ -20,7 +20,6 @@ from allentrain.models.util import (
     without_padding,
 )
 from allentrain.modules import FeedForward, Seq2SeqEncoder, Seq2VecEncoder, TextFieldEmbedder
-from allentrain.modules.text_field_embedders import BasicTextFieldEmbedder
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
 
@@ -56,8 +55,7 @@ class Classifier(Model):
         self._label_smoothing = label_smoothing
         self.register_buffer("_class_weights", weigh_classes(self.vocab, label_namespace, class_weights), False)
 
-    def _classify(self, vectors: Tensor, mask: Tensor, label: Tensor | None) -> Outputs:
-        vectors = self._seq2vec_encoder(vectors, mask=mask)
+    def _classify(self, vectors: Tensor, label: Tensor | None) -> Outputs:
         if self._dropout is not None:
             vectors = self._dropout(vectors)
         if self._feedforward is not None:
@@ -111,11 +109,6 @@ class BasicClassifier(Classifier):
         self._text_field_embedder = text_field_embedder
         self._seq2seq_encoder = seq2seq_encoder
         self._namespace = namespace
-        self._reads_first_token_only = (
-            seq2vec_encoder.reads_first_token_only
-            and seq2seq_encoder is None
-            and type(text_field_embedder) is BasicTextFieldEmbedder
-        )
         before = {"text_field_embedder": text_field_embedder, "seq2seq_encoder": seq2seq_encoder}
         self._add_layers(
             before, seq2vec_encoder, feedforward, dropout, num_labels, label_namespace, class_weights, label_smoothing
@@ -125,11 +118,13 @@ class BasicClassifier(Classifier):
 
     def forward(self, tokens: TextFieldTensors, label: Tensor | None = None, metadata: Any = None) -> Outputs:
         mask = get_text_field_mask(tokens)
-        hint = {"first_token_only": True} if self._reads_first_token_only else {}
-        vectors = self._text_field_embedder(tokens, **hint)
-        if self._seq2seq_encoder is not None:
-            vectors = self._seq2seq_encoder(vectors, mask=mask)
-        outputs = self._classify(vectors, mask, label) | {"mask": mask}
+        if self._seq2seq_encoder is None:
+            pooled = self._text_field_embedder.pooled(tokens, self._seq2vec_encoder, mask)
+        else:
+            pooled = self._seq2vec_encoder(
+                self._seq2seq_encoder(self._text_field_embedder(tokens), mask=mask), mask=mask
+            )
+        outputs = self._classify(pooled, label) | {"mask": mask}
         with suppress(ValueError):  # A model of characters alone has no token ids.
             if (ids := get_token_ids_from_text_field_tensors(tokens)).shape == mask.shape:  # Not pieces of words.
                 outputs["token_ids"] = ids

@@ -53,7 +53,7 @@ class ClassifierHead(Head, Classifier):
         return self._seq2vec_encoder.get_input_dim()
 
     def forward(self, encoded_text: Tensor, encoded_text_mask: Tensor, label: Tensor | None = None) -> Outputs:
-        return self._classify(encoded_text, encoded_text_mask, label)
+        return self._classify(self._seq2vec_encoder(encoded_text, mask=encoded_text_mask), label)
 
 
 class TaggingHead(Head, Tagger):

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
 from allentrain.data import TextFieldTensors
-from allentrain.modules.token_embedders import TokenEmbedder
+from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, Seq2VecEncoder
+from allentrain.modules.token_embedders import Embedding, TokenEmbedder
 
 
 class TextFieldEmbedder(nn.Module, Registrable):
@@ -19,6 +20,10 @@ class TextFieldEmbedder(nn.Module, Registrable):
     def forward(self, text_field_input: TextFieldTensors, num_wrapping_dims: int = 0, **kwargs: Any) -> Tensor:
         """`num_wrapping_dims` is the number of `ListField`s around the text field."""
         raise NotImplementedError
+
+    def pooled(self, text_field_input: TextFieldTensors, encoder: Seq2VecEncoder, mask: Tensor) -> Tensor:
+        """`encoder(self(text_field_input), mask)`, without any work that the encoder makes needless."""
+        return encoder(self(text_field_input), mask=mask)
 
     def get_output_dim(self) -> int:
         raise NotImplementedError
@@ -46,6 +51,18 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
     def get_output_dim(self) -> int:
         return sum(embedder.get_output_dim() for embedder in self._token_embedders.values())
 
+    def pooled(self, text_field_input: TextFieldTensors, encoder: Seq2VecEncoder, mask: Tensor) -> Tensor:
+        if type(self) is not BasicTextFieldEmbedder:
+            return super().pooled(text_field_input, encoder, mask)
+        if type(encoder) is BagOfEmbeddingsEncoder and text_field_input.keys() == self._arguments.keys():
+            (name, embedder), *others = self._token_embedders.items()
+            is_table = type(embedder) is Embedding and embedder.is_plain and not (others or self._token_dropout)
+            if is_table and text_field_input[name].keys() == {"tokens"} and _are_unwatched(self, embedder, encoder):
+                ids, mode = text_field_input[name]["tokens"], "mean" if encoder._averaged else "sum"
+                return nn.functional.embedding_bag(ids, embedder.weight, mode=mode, padding_idx=0)
+        hint = encoder.reads_first_token_only and _are_unwatched(self)
+        return encoder(self(text_field_input, **({"first_token_only": True} if hint else {})), mask=mask)
+
     def forward(self, text_field_input: TextFieldTensors, num_wrapping_dims: int = 0, **kwargs: Any) -> Tensor:
         if text_field_input.keys() != self._arguments.keys():
             raise ConfigurationError(
@@ -66,3 +83,8 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
         if self._token_dropout is None:
             return vectors
         return vectors * self._token_dropout(vectors.new_ones(*vectors.shape[:-1], 1))
+
+
+def _are_unwatched(*modules: nn.Module) -> bool:
+    """Whether no hook and no wrapper expects to see these modules' own inputs and outputs."""
+    return not any(each._forward_hooks or each._forward_pre_hooks or "forward" in vars(each) for each in modules)

@@ -66,3 +66,15 @@ def test_an_empty_sentence_adds_nothing():
     mask[0] = False
     torch.testing.assert_close(crf(logits, tags, mask), crf(logits[1:], tags[1:], mask[1:]))
     assert crf.viterbi_tags(logits, mask)[0][0] == []
+
+
+@pytest.mark.parametrize("spread", [199, 201, 5000])
+def test_extreme_transitions_and_long_sequences_lose_nothing(spread):
+    torch.manual_seed(0)
+    crf, lengths = ConditionalRandomField(6).double(), torch.tensor([[300], [1], [40]])
+    crf.transitions.data = (torch.rand(6, 6).double() > 0.7).double() * spread
+    logits = (300 * torch.randn(3, 300, 6, dtype=torch.float64)).requires_grad_()
+    mask, tags = torch.arange(300) < lengths, torch.zeros(3, 300, dtype=torch.long)
+    (gradient,) = torch.autograd.grad(crf(logits, tags, mask), logits)
+    marginals = crf.log_marginals(logits, mask).exp()
+    torch.testing.assert_close(gradient[mask], (torch.eye(6)[tags] - marginals)[mask])

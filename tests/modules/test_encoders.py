@@ -6,7 +6,7 @@ from torch import nn
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data import Vocabulary
-from allentrain.modules import Embedding, FeedForward, Seq2SeqEncoder, Seq2VecEncoder, TokenEmbedder
+from allentrain.modules import Embedding, FeedForward, Seq2SeqEncoder, Seq2VecEncoder, TextFieldEmbedder, TokenEmbedder
 
 SHAPES = {"one": [1], "equal": [3, 3], "one long": [2, 40, 1], "empty": [0, 3], "many": [1 + i % 7 for i in range(50)]}
 awkward_lengths = pytest.mark.parametrize("lengths", SHAPES.values(), ids=SHAPES)
@@ -43,14 +43,14 @@ def test_recurrent_encoders(kind, settings, lengths):
 
 
 @awkward_lengths
-@pytest.mark.parametrize("activation", ["relu", "tanh"])
+@pytest.mark.parametrize("activation", ["relu", "tanh", "mish"])
 def test_cnn(activation, lengths):
     config = {"embedding_dim": 3, "num_filters": 4, "ngram_filter_sizes": [1, 3], "conv_layer_activation": activation}
     cnn = Seq2VecEncoder.from_params({"type": "cnn", **config})
 
     def pooled(layer, tokens):
         is_short = len(tokens) < layer.kernel_size[0]
-        return torch.zeros(4) if is_short else getattr(torch, activation)(layer(tokens.T)).amax(1)
+        return torch.zeros(4) if is_short else getattr(nn.functional, activation)(layer(tokens.T)).amax(1)
 
     assert_agrees(
         cnn, lambda tokens: torch.cat([pooled(cnn.conv_layer_0, tokens), pooled(cnn.conv_layer_1, tokens)]), lengths
@@ -98,3 +98,21 @@ def test_max_norm_limits_the_output_and_leaves_the_weights():
     embedding = Embedding(2, weight=torch.tensor([[3.0, 4.0]]), max_norm=1.0)
     torch.testing.assert_close(embedding(torch.tensor([0])), torch.tensor([[0.6, 0.8]]))
     assert embedding.weight.tolist() == [[3, 4]]
+
+
+@awkward_lengths
+@pytest.mark.parametrize("averaged", [False, True])
+def test_pooling_in_the_embedder_equals_embedding_and_then_pooling(averaged, lengths):
+    embedder = TextFieldEmbedder.from_params({"token_embedders": {"words": {"embedding_dim": 3, "num_embeddings": 9}}})
+    encoder = Seq2VecEncoder.from_params({"type": "boe", "embedding_dim": 3, "averaged": averaged})
+    mask = torch.arange(max(lengths) + 1) < torch.tensor(lengths).unsqueeze(1)
+    text = {"words": {"tokens": torch.randint(1, 9, mask.shape) * mask}}
+    results = embedder.pooled(text, encoder, mask), encoder(embedder(text), mask)
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each.square().sum(), list(embedder.parameters())) for each in results)
+    )
+    seen = []
+    encoder.register_forward_hook(lambda *_: seen.append(1))
+    embedder.pooled(text, encoder, mask)
+    assert seen

@@ -65,6 +65,11 @@ class Embedding(TokenEmbedder):
         self.output_dim = projection_dim or embedding_dim
         self._projection = nn.Linear(embedding_dim, projection_dim) if projection_dim else None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only looks rows up, and their gradients are the usual ones."""
+        return not (self.max_norm or self._projection or self.scale_grad_by_freq or self.sparse or self.padding_index)
+
     @override
     def get_output_dim(self) -> int:
         return self.output_dim

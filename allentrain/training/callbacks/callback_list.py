@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from torch import Tensor
@@ -41,8 +42,7 @@ class Callbacks(list[TrainerCallback]):
 
     def use(self, hook: str) -> bool:
         """Whether any callback has this hook, and so whether its arguments are worth working out."""
-        default = getattr(TrainerCallback, hook)
-        return any(getattr(type(callback), hook) is not default for callback in self)
+        return _is_overridden(hook, *map(type, self))
 
     def call(self, hook: str, *args: Any, **kwargs: Any) -> None:
         for callback in self:
@@ -117,6 +117,11 @@ class Callbacks(list[TrainerCallback]):
         for name, callback in self._named():
             if name in state:
                 callback.load_state_dict(state[name])
+
+
+@cache
+def _is_overridden(hook: str, *classes: type) -> bool:
+    return any(getattr(each, hook) is not getattr(TrainerCallback, hook) for each in classes)
 
 
 def _is_log_writer(callback: TrainerCallback) -> bool:

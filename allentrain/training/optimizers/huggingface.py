@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.training.optimizers.fused import FusedAdam
 from allentrain.training.optimizers.optimizer import DenseOptimizer, Optimizer, can_fuse
 from allentrain.training.optimizers.parameter_groups import ModelParameters, ParameterGroups, make_parameter_groups
 
@@ -15,7 +16,7 @@ _LONG_RUN = 2.0**24
 
 
 @Optimizer.register("huggingface_adamw")
-class HuggingfaceAdamWOptimizer(DenseOptimizer, torch.optim.AdamW):
+class HuggingfaceAdamWOptimizer(FusedAdam, torch.optim.AdamW):
     """torch's AdamW with other defaults. Without `correct_bias` it is the Adam that BERT was trained with."""
 
     def __init__(

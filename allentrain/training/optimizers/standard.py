@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from allentrain.training.optimizers.fused import FusedAdam
 from allentrain.training.optimizers.optimizer import DenseOptimizer, Optimizer, can_fuse, is_fusable
 from allentrain.training.optimizers.parameter_groups import ModelParameters, ParameterGroups, make_parameter_groups
 
@@ -30,7 +31,7 @@ def _choose_kernels(optimizer: Any, *_: Any) -> None:
 
 
 @Optimizer.register("adam")
-class AdamOptimizer(DenseOptimizer, torch.optim.Adam):
+class AdamOptimizer(FusedAdam, torch.optim.Adam):
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -46,7 +47,7 @@ class AdamOptimizer(DenseOptimizer, torch.optim.Adam):
 
 
 @Optimizer.register("adamw")
-class AdamWOptimizer(DenseOptimizer, torch.optim.AdamW):
+class AdamWOptimizer(FusedAdam, torch.optim.AdamW):
     def __init__(
         self,
         model_parameters: ModelParameters,
