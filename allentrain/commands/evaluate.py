@@ -30,6 +30,10 @@ class Evaluate(Subcommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add_archive_arguments(parser, "a file in the training format, or several with commas between them")
         parser.add_argument("--predictions-output-file", help="write each instance's prediction to this file")
+        parser.add_argument("--extend-vocab", action="store_true", help="give new words vectors of their own")
+        parser.add_argument(
+            "--embedding-sources-mapping", default="", help="for that: an object of word-vector files by module name"
+        )
         parser.add_argument("--batch-weight-key", help="the model output that weights each batch's loss")
 
     @override
@@ -55,6 +59,7 @@ class Evaluate(Subcommand):
                 held_out=args.held_out,
                 batch_weight_key=args.batch_weight_key,
                 predictions_output_file=predictions_file,
+                embedding_sources=json.loads(args.embedding_sources_mapping or "{}") if args.extend_vocab else None,
             )
             if metrics_file and distributed.is_primary():
                 dump_metrics(metrics_file, results[path])

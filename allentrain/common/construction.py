@@ -165,7 +165,9 @@ def _in_order(config: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
     return sorted(config.items(), key=lambda item: str(item[0]))
 
 
-def plan_component(base: type, value: Any, place: Place, *, called_on: type | None = None) -> Builder:
+def plan_component(
+    base: type, value: Any, place: Place, *, called_on: type | None = None, constructor: str | None = None
+) -> Builder:
     """Plans a `FromParams` object. `called_on` is the class whose own `from_params`, if any, is already running."""
     registrable = hasattr(base, "choose_implementation")
     if isinstance(value, str) and registrable:
@@ -173,8 +175,8 @@ def plan_component(base: type, value: Any, place: Place, *, called_on: type | No
     if not isinstance(value, dict):
         raise WrongType(place, "an object", value)
     config = copy(value)
-    cls, constructor, title = base, None, base.__name__
-    if hasattr(base, "choose_implementation") and (base is called_on or not _parses_itself(base)):
+    cls, title = base, base.__name__
+    if hasattr(base, "choose_implementation") and not constructor and (base is called_on or not _parses_itself(base)):
         try:
             cls, constructor, title = base.choose_implementation(config.pop("type", None))
         except ConfigurationError as error:

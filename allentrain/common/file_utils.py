@@ -1,6 +1,7 @@
 """Local, compressed and remote files, and writes that a crash cannot tear."""
 
 import hashlib
+import json
 import lzma
 import os
 import re
@@ -12,7 +13,7 @@ from io import TextIOWrapper
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import urlsplit
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from allentrain.common.checks import DataError
 
@@ -23,9 +24,20 @@ def cache_root() -> Path:
     return Path(os.environ.get("ALLENTRAIN_CACHE_ROOT") or Path.home() / ".cache" / "allentrain")
 
 
-def cached_path(url_or_filename: PathOrUrl, cache_dir: PathOrUrl | None = None) -> str:
-    """The path of a local file that exists, or of the cached copy of a URL, which is downloaded once."""
+def cached_path(
+    url_or_filename: PathOrUrl,
+    cache_dir: PathOrUrl | None = None,
+    extract_archive: bool = False,
+    force_extract: bool = False,
+) -> str:
+    """The path of a local file that exists, or of the cached copy of a URL, which is downloaded once.
+
+    With `extract_archive`, a zip or tar file is unpacked into the cache, and `ARCHIVE!MEMBER` names a file in it.
+    """
     location = os.fspath(url_or_filename)
+    if extract_archive:
+        location, member = (location, "") if os.path.exists(location) else location.partition("!")[::2]
+        return cached_path(_extracted(cached_path(location, cache_dir), cache_dir, force_extract) / member)
     if "://" not in location:
         path = os.path.expanduser(location)
         if not os.path.exists(path):
@@ -42,6 +54,24 @@ def cached_path(url_or_filename: PathOrUrl, cache_dir: PathOrUrl | None = None) 
         if not target.exists():
             _download(location, target)
     return str(target)
+
+
+def _extracted(path: str, cache_dir: PathOrUrl | None, afresh: bool) -> Path:
+    import tarfile
+
+    from filelock import FileLock
+
+    if os.path.isdir(path) or not (is_zipfile(path) or tarfile.is_tarfile(path)):
+        return Path(path)
+    target = Path(cache_dir or cache_root()).expanduser() / f"{file_digest(path)}-extracted"
+    with FileLock(f"{target}.lock"):
+        if afresh or not target.exists():
+            for folder in (target, partial := target.with_suffix(".partial")):
+                shutil.rmtree(folder, ignore_errors=True)
+            options: Any = {"format": "zip"} if is_zipfile(path) else {"format": "tar", "filter": "data"}
+            shutil.unpack_archive(path, partial, **options)
+            partial.rename(target)
+    return target
 
 
 def _download(url: str, target: Path) -> None:
@@ -95,6 +125,24 @@ def _open_text(path: PathOrUrl, **decoding: Any) -> Iterator[IO[str]]:
             raise DataError(f"name one of its files, as ({location})#FILE. It holds: {', '.join(names)}.", path)
         with TextIOWrapper(archive.open(member or names[0]), **decoding) as file:
             yield file
+
+
+def text_lines_from_file(filename: PathOrUrl, strip_lines: bool = True) -> Iterator[str]:
+    for number, line in numbered_lines(filename):
+        yield check_decoded(line.strip() if strip_lines else line, number)
+
+
+def json_lines_from_file(filename: PathOrUrl) -> Iterator[Any]:
+    return map(json.loads, filter(None, text_lines_from_file(filename)))
+
+
+def read_set_from_file(filename: PathOrUrl) -> set[str]:
+    return {line.rstrip() for line in text_lines_from_file(filename, strip_lines=False)}
+
+
+def get_file_extension(path: PathOrUrl, dot: bool = True, lower: bool = True) -> str:
+    suffix = PurePosixPath(path).suffix[not dot :]
+    return suffix.lower() if lower else suffix
 
 
 def split_zip_member(path: PathOrUrl) -> tuple[str, str | None]:

@@ -3,13 +3,16 @@
 import json
 import logging
 import os
+import zlib
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.file_utils import PathOrUrl, cached_path, write_atomically
+from allentrain.common.overridable import Overridable
 from allentrain.common.overrides import apply_overrides, flatten
 from allentrain.common.util import JsonDict
 
@@ -17,9 +20,13 @@ logger = logging.getLogger(__name__)
 
 Overrides = str | JsonDict
 _REQUIRED: Any = object()
+_USUAL_ORDERS = [
+    ["dataset_reader", "model", "train_data_path", "validation_data_path", "test_data_path", "trainer", "vocabulary"],
+    ["type"],
+]
 
 
-class Params(MutableMapping[str, Any]):
+class Params(MutableMapping[str, Any], Overridable):
     """A mapping of config keys. `history` is the dotted path that leads to it, such as `"trainer."`."""
 
     def __init__(self, params: JsonDict, history: str = "") -> None:
@@ -85,8 +92,17 @@ class Params(MutableMapping[str, Any]):
             keys = ", ".join(self.history + key for key in self.params)
             raise ConfigurationError(f"{class_name} does not use {keys}.", path=self.history)
 
-    def as_dict(self, quiet: bool = False) -> JsonDict:
-        return self.params
+    def as_dict(self, quiet: bool = False, infer_type_and_cast: bool = False) -> JsonDict:
+        """With `infer_type_and_cast`, strings that spell numbers or truth values become those."""
+        return _cast(self.params) if infer_type_and_cast else self.params
+
+    def as_ordered_dict(self, preference_orders: Sequence[Sequence[str]] | None = None) -> JsonDict:
+        """At every depth, the keys that the orders name come first, and then the others by the alphabet."""
+        return _ordered(self.params, [key for order in preference_orders or _USUAL_ORDERS for key in order])
+
+    def get_hash(self) -> str:
+        """Changes with the content, and not with the order of the keys."""
+        return str(zlib.adler32(json.dumps(self.params, sort_keys=True, default=_plain).encode()))
 
     def as_flat_dict(self) -> JsonDict:
         return dict(flatten(self.params))
@@ -94,9 +110,10 @@ class Params(MutableMapping[str, Any]):
     def duplicate(self) -> "Params":
         return deepcopy(self)
 
-    def to_file(self, params_file: PathOrUrl) -> None:
+    def to_file(self, params_file: PathOrUrl, preference_orders: Sequence[Sequence[str]] | None = None) -> None:
+        config = self.as_ordered_dict(preference_orders) if preference_orders else self.params
         with write_atomically(params_file) as temporary:
-            temporary.write_text(json.dumps(self.params, indent=2, default=_plain) + "\n")
+            temporary.write_text(json.dumps(config, indent=2, default=_plain) + "\n")
 
     def _wrap(self, key: str, value: Any) -> Any:
         if isinstance(value, dict):
@@ -122,6 +139,22 @@ class Params(MutableMapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"{self.history}Params({self.params})"
+
+
+def _ordered(config: JsonDict, first: list[str]) -> JsonDict:
+    keys = dict.fromkeys([*filter(config.__contains__, first), *sorted(config)])
+    return {key: _ordered(config[key], first) if isinstance(config[key], dict) else config[key] for key in keys}
+
+
+def _cast(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _cast(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_cast, value))
+    for kind in (int, float) if isinstance(value, str) else ():
+        with suppress(ValueError):
+            return kind(value)
+    return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
 
 
 def _plain(value: Any) -> Any:

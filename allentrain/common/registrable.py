@@ -2,13 +2,15 @@
 
 import importlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ClassVar, TypeVar
 
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.from_params import FromParams
+from allentrain.common.params import Params
+from allentrain.common.scope import why_left_out
 
 Class = TypeVar("Class", bound=type)
 Entry = tuple[type, str | None]
@@ -37,6 +39,17 @@ class Registrable(FromParams):
     """A base class whose subclasses are registered under names, which the config's `type` key chooses among."""
 
     default_implementation: ClassVar[str | None] = None
+    closed_methods: ClassVar[Mapping[str, str]] = {}
+    """Methods that a subclass may not override, each with what to do instead."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in () if "closed_methods" in vars(cls) else cls.closed_methods.keys() & vars(cls):
+            raise ConfigurationError(f"{cls.__name__} cannot override {name}. {cls.closed_methods[name]}")
+
+    def to_params(self) -> Params:
+        names = [name for registry in _registries.values() for name, (cls, _) in registry.items() if cls is type(self)]
+        return Params({**({"type": names[0]} if names else {}), **super().to_params().params})
 
     @classmethod
     def register(cls, name: str, constructor: str | None = None, exist_ok: bool = False) -> Callable[[Class], Class]:
@@ -70,10 +83,12 @@ class Registrable(FromParams):
         entries = cls._entries()
         if name in entries:
             return entries[name]
+        if name.partition(".")[0] in ("allennlp", "allennlp_models"):
+            raise ConfigurationError(f"{name} is AllenNLP's. `allentrain migrate` finds its counterpart.")
         if "." in name:
             return cls._import_class(name), None
         raise ConfigurationError(
-            f"{name!r} is not a registered {cls.__name__}.\n{suggest(name, entries, 'names')}\n"
+            f"{name!r} is not a registered {cls.__name__}.\n{why_left_out(name) or suggest(name, entries, 'names')}\n"
             "If it is your own, name its package with --include-package."
         )
 

@@ -36,15 +36,17 @@ def constructor_keys(cls: type, constructor: str = "__init__") -> dict[str, Key]
     Those are its base classes', and that of the class in its attribute `forwards_keys_to`, if it wraps one.
     """
     keys: dict[str, Key] = {}
+    is_wrapper = False
     for owner, function in _definitions(cls, constructor):
         parameters = inspect.signature(function).parameters.values()
         for parameter in parameters:
-            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            is_named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+            if is_named and not (is_wrapper and parameter.default is parameter.empty):
                 keys.setdefault(parameter.name, Key(parameter, function))
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
             break
         if inner := vars(owner).get("forwards_keys_to"):
-            # The wrapper gives it what it requires.
+            is_wrapper = True  # It gives that class, and its own bases, what they require.
             keys = {name: key for name, key in constructor_keys(inner).items() if not key.required} | keys
     return keys
 

@@ -2,9 +2,14 @@
 
 import hashlib
 import json
+import logging
 import math
+import os
+import random
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, chdir, contextmanager
 from itertools import islice
 from os import PathLike
 from typing import Any, TypeVar
@@ -24,6 +29,83 @@ def lazy_groups_of(iterable: Iterable[T], group_size: int) -> Iterator[list[T]]:
     iterator = iter(iterable)
     while group := list(islice(iterator, group_size)):
         yield group
+
+
+def group_by_count(iterable: Iterable[Any], count: int, default_value: Any) -> list[list[Any]]:
+    """The last group is filled up with `default_value`."""
+    return [pad_sequence_to_length(group, count, lambda: default_value) for group in lazy_groups_of(iterable, count)]
+
+
+def pad_sequence_to_length(
+    sequence: Iterable[Any],
+    desired_length: int,
+    default_value: Callable[[], Any] = lambda: 0,
+    padding_on_right: bool = True,
+) -> list[Any]:
+    """A sequence that is too long is cut on the side that would be padded."""
+    items = list(sequence)
+    padding = [default_value() for _ in range(desired_length - len(items))]
+    return (
+        items[:desired_length] + padding
+        if padding_on_right
+        else padding + items[len(items + padding) - desired_length :]
+    )
+
+
+def ensure_list(iterable: Iterable[T]) -> list[T]:
+    return iterable if isinstance(iterable, list) else list(iterable)
+
+
+def is_lazy(iterable: Iterable[Any]) -> bool:
+    return not isinstance(iterable, list)
+
+
+def shuffle_iterable(i: Iterable[T], pool_size: int = 1024) -> Iterator[T]:
+    """Holds at most `pool_size` items, and yields one of them at random."""
+    pool: list[T] = []
+    for item in i:
+        pool.insert(random.randint(0, len(pool)), item)
+        if len(pool) == pool_size:
+            yield pool.pop()
+    yield from pool
+
+
+def cycle_iterator_function(iterator_function: Callable[[], Iterable[T]]) -> Iterator[T]:
+    """Like `itertools.cycle`, but it starts a new iterator each time, and so holds no items."""
+    while True:
+        yield from iterator_function()
+
+
+def add_noise_to_dict_values(dictionary: Mapping[T, float], noise_param: float) -> dict[T, float]:
+    """Changes each value by up to that share of itself."""
+    return {key: value * random.uniform(1 - noise_param, 1 + noise_param) for key, value in dictionary.items()}
+
+
+def namespace_match(pattern: str, namespace: str) -> bool:
+    """A pattern may start with a star, as `*tags` does."""
+    return namespace.endswith(pattern[1:]) if pattern.startswith("*") else namespace == pattern
+
+
+def sanitize_wordpiece(wordpiece: str) -> str:
+    """Without the mark of its place in a word."""
+    return re.sub(r"^(##|Ġ|▁)", "", wordpiece)
+
+
+def flatten_filename(file_path: str) -> str:
+    return file_path.replace("/", "_SLASH_")
+
+
+def pushd(new_dir: str | PathLike[str], verbose: bool = False) -> AbstractContextManager[None]:
+    return chdir(new_dir)
+
+
+@contextmanager
+def push_python_path(path: str | PathLike[str]) -> Iterator[None]:
+    sys.path.insert(0, entry := os.path.realpath(path))
+    try:
+        yield
+    finally:
+        sys.path.remove(entry)
 
 
 def derive_seed(*parts: object) -> int:
@@ -56,6 +138,10 @@ def sanitize(x: Any) -> Any:
     raise TypeError(f"Cannot write a {type(x).__name__} as JSON. Give its class a to_json method.")
 
 
-def dump_metrics(file_path: str | PathLike[str], metrics: JsonDict) -> None:
-    with write_atomically(file_path) as temporary:
-        temporary.write_text(json.dumps(sanitize(metrics), indent=2) + "\n")
+def dump_metrics(file_path: str | PathLike[str] | None, metrics: JsonDict, log: bool = False) -> None:
+    text = json.dumps(sanitize(metrics), indent=2)
+    if file_path:
+        with write_atomically(file_path) as temporary:
+            temporary.write_text(text + "\n")
+    if log:
+        logging.getLogger(__name__).info("Metrics: %s", text)

@@ -1,9 +1,11 @@
 """Batches a few instances field by field. Loaders use `Dataset`, which gives the same tensors sooner."""
 
 from collections.abc import Iterable, Iterator
+from statistics import fmean
 from typing import Any
 
 from allentrain.common.checks import DataError
+from allentrain.common.overridable import Overridable
 from allentrain.data.fields.field import batch_fields, longest_padding
 from allentrain.data.instance import Instance
 from allentrain.data.vocabulary import Vocabulary
@@ -12,7 +14,7 @@ TensorDict = dict[str, Any]
 """A batch as a model receives it: for each field's name, its padded tensors."""
 
 
-class Batch(Iterable[Instance]):
+class Batch(Iterable[Instance], Overridable):
     def __init__(self, instances: Iterable[Instance]) -> None:
         self.instances = list(instances)
         for instance in self.instances:
@@ -25,11 +27,20 @@ class Batch(Iterable[Instance]):
     def get_padding_lengths(self) -> dict[str, dict[str, int]]:
         return {name: longest_padding(each[name] for each in self.instances) for name in self.instances[0]}
 
-    def as_tensor_dict(self, padding_lengths: dict[str, dict[str, int]] | None = None) -> TensorDict:
+    def as_tensor_dict(
+        self, padding_lengths: dict[str, dict[str, int]] | None = None, verbose: bool = False
+    ) -> TensorDict:
+        if verbose:
+            self.print_statistics()
         return {
             name: batch_fields([each[name] for each in self.instances], (padding_lengths or {}).get(name))
             for name in self.instances[0]
         }
+
+    def print_statistics(self) -> None:
+        for name in self.instances[0]:
+            lengths = [len(each[name]) for each in self.instances]
+            print(f"{name}: lengths from {min(lengths)} to {max(lengths)}, with a mean of {fmean(lengths):.1f}")
 
     def __iter__(self) -> Iterator[Instance]:
         return iter(self.instances)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
+from allentrain.common.overridable import Overridable
 from allentrain.data.fields import Field
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 
-class Instance(Mapping[str, Field[Any]]):
+class Instance(Mapping[str, Field[Any]], Overridable):
     """Named fields. The names are those of the arguments of the model's `forward`."""
 
     __slots__ = ("fields", "indexed", "line")

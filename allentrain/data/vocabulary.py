@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from allentrain.common import Registrable, cached_transformers
+from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError, DataError, suggest
-from allentrain.common.file_utils import PathOrUrl
+from allentrain.common.file_utils import PathOrUrl, numbered_lines
+from allentrain.common.util import namespace_match
 from allentrain.data.vocabulary_files import StoredVocabulary, read_vocabulary, write_vocabulary
 from allentrain.data.word_vectors import read_words
+from allentrain.nn import cached_transformers
 
 DEFAULT_NON_PADDED_NAMESPACES = ("*tags", "*labels")
 DEFAULT_PADDING_TOKEN = "@@PADDING@@"
@@ -37,7 +39,7 @@ def count_vocab_items(instances: Iterable[Countable]) -> TokenCounts:
 
 
 def namespace_matches(patterns: Iterable[str], namespace: str) -> bool:
-    return any(namespace.endswith(each[1:]) if each.startswith("*") else namespace == each for each in patterns)
+    return any(namespace_match(each, namespace) for each in patterns)
 
 
 class UnknownLabel(DataError, KeyError):
@@ -120,13 +122,25 @@ class Vocabulary(Registrable):
         )
         vocab.label_counts = stored.label_counts
         for namespace, tokens in stored.tokens.items():
-            padded = vocab.is_padded(namespace)
-            if padded and vocab._oov_token not in tokens:
-                raise DataError(f"{namespace}.txt has no {vocab._oov_token}. Set vocabulary.oov_token.", directory)
-            tokens = [vocab._padding_token, *tokens] if padded else tokens
-            vocab._index_to_token[namespace] = dict(enumerate(tokens))
-            vocab._token_to_index[namespace] = {token: index for index, token in enumerate(tokens)}
+            vocab._replace(namespace, tokens, directory)
         return vocab
+
+    def set_from_file(
+        self, filename: PathOrUrl, is_padded: bool = True, oov_token: str = DEFAULT_OOV_TOKEN, namespace: str = "tokens"
+    ) -> None:
+        """Replaces a namespace by a file's lines, of which `oov_token` is the unknown token."""
+        if not is_padded:
+            self._non_padded_namespaces.add(namespace)
+        lines = (line.removesuffix("\n").replace("@@NEWLINE@@", "\n") for _, line in numbered_lines(filename))
+        self._replace(namespace, [self._oov_token if line == oov_token else line for line in lines], filename)
+
+    def _replace(self, namespace: str, tokens: list[str], source: PathOrUrl) -> None:
+        if self.is_padded(namespace):
+            if self._oov_token not in tokens:
+                raise DataError(f"the namespace {namespace} has no {self._oov_token}. Set oov_token.", source)
+            tokens = [self._padding_token, *tokens]
+        self._index_to_token[namespace] = dict(enumerate(tokens))
+        self._token_to_index[namespace] = {token: index for index, token in enumerate(tokens)}
 
     @classmethod
     def from_files_and_instances(cls, instances: Iterable[Countable], directory: PathOrUrl, **kwargs: Any) -> Self:
@@ -234,6 +248,12 @@ class Vocabulary(Registrable):
 
     def get_namespaces(self) -> set[str]:
         return set(self._index_to_token)
+
+    def print_statistics(self) -> None:
+        for namespace in sorted(self.get_namespaces()):
+            tokens = list(self._token_to_index[namespace])[2 * self.is_padded(namespace) :]
+            print(f"{namespace}: {len(tokens)} tokens")
+            print(f"  most frequent: {tokens[:10]}\n  longest: {sorted(tokens, key=len, reverse=True)[:10]}")
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, f"_{name}") for name in ("non_padded_namespaces", "padding_token", "oov_token")}

@@ -1,5 +1,6 @@
 """Ranks, collectives and launching. With one process, the collectives do nothing and cost nothing."""
 
+from allentrain.distributed.accelerator import DdpAccelerator
 from allentrain.distributed.collectives import (
     all_gather,
     all_sum,
@@ -16,6 +17,7 @@ from allentrain.distributed.launch import run_as_job, run_on_processes
 from allentrain.distributed.processes import Processes
 
 __all__ = [
+    "DdpAccelerator",
     "DistributedError",
     "Processes",
     "all_gather",

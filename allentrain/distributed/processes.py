@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from allentrain.common import FromParams
 from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.distributed.accelerator import DdpAccelerator
 from allentrain.distributed.placement import DEFAULT_PORT, LOOPBACK
 
 
@@ -19,6 +20,7 @@ class Processes(FromParams):
     primary_address: str = LOOPBACK
     primary_port: int = DEFAULT_PORT
     timeout_seconds: float = 1800
+    ddp_accelerator: DdpAccelerator | None = None
 
     def __post_init__(self) -> None:
         check_positive(num_nodes=self.num_nodes, timeout_seconds=self.timeout_seconds)

@@ -31,11 +31,11 @@ class Loss:
     @classmethod
     def of(cls, model: Model, batch: TensorDict, weight_key: str | None = None, **arguments: Any) -> "Loss":
         """Runs the model on the batch, and on any further `arguments`."""
-        try:
-            outputs = model(**batch, **arguments)
-        except TypeError:
-            _check_fields_fit(model, {**batch, **arguments})
-            raise
+        return cls.among(run_model(model, {**batch, **arguments}), model, batch, weight_key)
+
+    @classmethod
+    def among(cls, outputs: Outputs, model: Model, batch: TensorDict, weight_key: str | None = None) -> "Loss":
+        """Finds the loss and its weight in the model's outputs for the batch."""
         if not isinstance(outputs, dict):
             raise ConfigurationError(
                 f"{type(model).__name__}.forward must return a dict, not {type(outputs).__name__}."
@@ -56,6 +56,14 @@ class Loss:
         if self.is_sum and self.weight and "loss" in means:
             means["loss"] /= self.weight
         return means
+
+
+def run_model(model: Model, batch: TensorDict) -> Outputs:
+    try:
+        return model(**batch)
+    except TypeError:
+        _check_fields_fit(model, batch)
+        raise
 
 
 def _is_scalar(value: Any) -> bool:

@@ -1,6 +1,5 @@
 """A whole config, checked and ready to build."""
 
-import random
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,18 +7,16 @@ from itertools import islice
 from pathlib import PurePath
 from typing import Annotated, Any
 
-import numpy as np
-import torch
-
 from allentrain.common import FromParams, Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.common.signatures import constructor_keys
 from allentrain.common.util import derive_seed
 from allentrain.data import DataLoader, Vocabulary
 from allentrain.data.data_loaders import IterableLoader
-from allentrain.distributed import Processes, broadcast
+from allentrain.distributed import DdpAccelerator, Processes, broadcast
 from allentrain.experiments.splits import TEST, TRAIN, UNLABELLED, VALIDATION, Splits
 from allentrain.models import Model
+from allentrain.nn.randomness import seed_each_generator
 from allentrain.training import GradientDescentTrainer, Trainer
 from allentrain.training.validator import MAIN_SET
 
@@ -60,8 +57,12 @@ class Experiment(Splits):
         pytorch_seed: int | None = None,
         debug: Debug | None = None,
         distributed: Processes | None = None,
+        ddp_accelerator: DdpAccelerator | None = None,
+        local_rank: int = 0,
         **kwargs: Any,
     ) -> None:
+        if local_rank:
+            raise ConfigurationError("The launcher sets local_rank. For another machine, give --node-rank.", path="")
         self.debug = debug or Debug()
         super().__init__(**{"data_fraction": self.debug.data_fraction, **kwargs})
         if evaluate_on_test and not any(name.startswith(TEST) for name in self.paths):
@@ -82,9 +83,7 @@ class Experiment(Splits):
         self.seeds = [first if seed is None else seed for seed in (first, numpy_seed, pytorch_seed)]
 
     def seed_generators(self) -> None:
-        random.seed(self.seeds[0])
-        np.random.seed(self.seeds[1] % 2**32)
-        torch.manual_seed(self.seeds[2])
+        seed_each_generator(*self.seeds)
 
     def index_data(self, vocab: Vocabulary) -> None:
         """Test data too, if it will be scored: a mistake in it should not wait for the end of training."""
@@ -115,8 +114,10 @@ class Experiment(Splits):
             validation_data_loader=validation.pop(MAIN_SET, None),
             validation_data_loaders=validation,
             write_predictions=self.write_predictions,
+            write_best_weights=False,  # The archive has them.
             seed=derive_seed(*self.seeds),
         )
+        vars(trainer).setdefault("model", model)
         kind: Any = type(trainer)
         if UNLABELLED in self.paths and "unlabelled_data_loader" not in constructor_keys(kind):
             raise ConfigurationError(

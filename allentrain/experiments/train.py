@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from allentrain import distributed
-from allentrain.common import Params, cached_transformers
+from allentrain.common import Params, defaults
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.construction import Place, plan_component
 from allentrain.common.file_utils import PathOrUrl, split_zip_member
+from allentrain.common.logging import FILE_FRIENDLY_VARIABLE
 from allentrain.common.params import Overrides
 from allentrain.common.plugins import import_plugins
 from allentrain.common.util import dump_metrics
@@ -27,9 +28,10 @@ from allentrain.experiments.recovery import check_config_continues, check_data_c
 from allentrain.experiments.run_directory import METRICS_NAME, RunDirectory
 from allentrain.experiments.splits import TEST, TRAIN
 from allentrain.models import Model, archive_model, load_archive
-from allentrain.models.archival import ARCHIVE_NAME, PRETRAINED_NAME, VOCABULARY_NAME
-from allentrain.models.weights import Weights
+from allentrain.models.archival import ARCHIVE_NAME, PRETRAINED_NAME, VOCABULARY_NAME, inherited_defaults
+from allentrain.nn import cached_transformers
 from allentrain.nn.util import get_batch_size
+from allentrain.nn.weights import Weights
 from allentrain.training import Trainer, TrainingInterrupted
 from allentrain.training.checkpointer import CHECKPOINTS_NAME
 from allentrain.training.freezing import summarize_parameters
@@ -51,11 +53,11 @@ def naming_the_config(file: PathOrUrl) -> Iterator[None]:
 
 
 def train_model_from_file(
-    parameter_filename: PathOrUrl, serialization_dir: PathOrUrl, overrides: Overrides = "", **options: Any
+    parameter_filename: PathOrUrl, serialization_dir: PathOrUrl, overrides: Overrides = "", *args: Any, **options: Any
 ) -> Model | None:
-    """`options` are those of `train_model`."""
+    """The other arguments are those of `train_model`."""
     with naming_the_config(parameter_filename):
-        return train_model(Params.from_file(parameter_filename, overrides), serialization_dir, **options)
+        return train_model(Params.from_file(parameter_filename, overrides), serialization_dir, *args, **options)
 
 
 def train_model(
@@ -63,13 +65,14 @@ def train_model(
     serialization_dir: PathOrUrl,
     recover: bool = False,
     force: bool = False,
-    *,
-    reset: Collection[Resettable] = (),
+    node_rank: int = 0,
     include_package: Iterable[str] | None = None,
     dry_run: bool = False,
+    file_friendly_logging: bool = False,
+    return_model: bool | None = True,
+    *,
+    reset: Collection[Resettable] = (),
     nproc: int | None = None,
-    node_rank: int = 0,
-    return_model: bool = True,
 ) -> Model | None:
     """Returns the model with its best weights. The scores are in the run directory's `metrics.json`.
 
@@ -80,6 +83,8 @@ def train_model(
         raise ConfigurationError("--reset applies only with --recover.")
     if restart_count():  # The launcher repeats the first command line, whose --force would now delete this very run.
         recover, force, reset = True, False, ()
+    if file_friendly_logging:
+        os.environ[FILE_FRIENDLY_VARIABLE] = "1"
     import_plugins(include_package or ())
     plan_component(Experiment, params.params, Place("", frozenset(["serialization_dir"])))
     processes = Processes.from_params(Params(params.params.get("distributed") or {}, "distributed.").duplicate())
@@ -102,6 +107,7 @@ def _run(
     run = RunDirectory(Path(serialization_dir))
     with ExitStack() as stack:
         pretrained = stack.enter_context(cached_transformers.recording())
+        stack.enter_context(defaults.in_force(inherited_defaults(params.params)))
         experiment = Experiment.from_params(params.duplicate(), serialization_dir=os.fspath(serialization_dir))
         if distributed.is_primary():
             stack.enter_context(run.claimed(recover, force, _local_paths(params.params)))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from allentrain.common.checks import ConfigurationError, check_positive
@@ -34,8 +35,13 @@ class CategoricalAccuracy(Metric):
             correct = best.gather(-1, gold_labels.long().unsqueeze(-1)).squeeze(-1).double() / best.sum(-1)
         elif self._top_k == 1:
             correct = scores.argmax(-1) == gold_labels
-        else:
-            correct = (scores.topk(min(self._top_k, scores.size(-1))).indices == gold_labels.unsqueeze(-1)).any(-1)
+        else:  # Of equal scores, the lower class comes first, as with argmax.
+            gold = gold_labels.long().unsqueeze(-1)
+            own, is_lower = (
+                scores.gather(-1, gold.clamp(min=0)),
+                torch.arange(scores.size(-1), device=gold.device) < gold,
+            )
+            correct = (((scores > own) | (scores == own) & is_lower).sum(-1) < self._top_k) & (gold_labels >= 0)
         self.count(correct, mask)
 
     def count(self, correct: Tensor, mask: Tensor | None = None) -> None:
@@ -46,3 +52,49 @@ class CategoricalAccuracy(Metric):
 
     def compute(self) -> float:
         return float(self.correct_count) / float(self.total_count) if self.total_count else 0.0
+
+
+@Metric.register("boolean_accuracy")
+class BooleanAccuracy(CategoricalAccuracy):
+    """How often an instance's predictions all equal its gold labels. One that is wholly masked does not count."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
+        if predictions.shape != gold_labels.shape:
+            raise ValueError(
+                f"The predictions are {list(predictions.shape)}, and the labels {list(gold_labels.shape)}."
+            )
+        real = _real(mask, gold_labels).reshape(len(gold_labels), -1)
+        self.count(((predictions == gold_labels).view_as(real) | ~real).all(1), real.any(1))
+
+
+@Metric.register("sequence_accuracy")
+class SequenceAccuracy(BooleanAccuracy):
+    """How often one of the (batch, beam, tokens) predictions is the gold sequence."""
+
+    def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
+        self.count(((predictions == gold_labels.unsqueeze(1)) | ~_real(mask, gold_labels).unsqueeze(1)).all(2).any(1))
+
+    def compute(self) -> Any:
+        return {"accuracy": super().compute()}
+
+
+@Metric.register("unigram_recall")
+class UnigramRecall(BooleanAccuracy):
+    """The mean share of an instance's gold tokens, but for padding and the end, that are anywhere in its beam."""
+
+    def __call__(
+        self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None, end_index: int = -1
+    ) -> None:
+        wanted = _real(mask, gold_labels) & (gold_labels != 0) & (gold_labels != end_index)
+        found = (gold_labels.unsqueeze(2) == predictions.flatten(1).unsqueeze(1)).any(2) & wanted
+        self.count(found.sum(1).double() / wanted.sum(1).clamp(min=1))
+
+    def compute(self) -> Any:
+        return {"unigram_recall": super().compute()}
+
+
+def _real(mask: Tensor | None, labels: Tensor) -> Tensor:
+    return labels.new_ones(labels.shape, dtype=torch.bool) if mask is None else mask.bool()

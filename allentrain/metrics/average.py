@@ -1,6 +1,7 @@
 """Running means."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 
@@ -26,6 +27,20 @@ class Average(Metric):
 
     def compute(self) -> float:
         return self.total / self.count if self.count else 0.0
+
+
+@Metric.register("entropy")
+class Entropy(Average):
+    """The mean entropy of the distributions that are not masked."""
+
+    def __call__(self, logits: torch.Tensor, mask: torch.Tensor | None = None) -> None:  # type: ignore[override]
+        entropies = torch.special.entr(logits.detach().softmax(-1, dtype=torch.float64)).sum(-1)
+        real = entropies if mask is None else entropies[mask.bool()]
+        if real.numel():
+            super().__call__(real.mean(), real.numel())
+
+    def compute(self) -> Any:
+        return {"entropy": super().compute()}
 
 
 class WeightedMeans(Metric):

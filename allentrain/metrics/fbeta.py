@@ -51,14 +51,17 @@ class FBetaMeasure(Metric):
         self.counts = self.counts + torch.stack(rows).cpu()
 
     def compute(self) -> dict[str, Any]:
+        return self._scores(self._average)
+
+    def _scores(self, average: Average) -> dict[str, Any]:
         if isinstance(self.counts, Tensor):
             counts = self.counts.numpy()[:, self._labels or slice(None)]
         else:
             counts = np.zeros((3, len(self._labels or [0])))
-        right, predicted, gold = counts.sum(1) if self._average == "micro" else counts
+        right, predicted, gold = counts.sum(1) if average == "micro" else counts
         scores = precision_recall_fscore(right, predicted, gold, self._beta)
-        if self._average in ("macro", "weighted"):
-            scores = np.average(scores, axis=1, weights=gold if self._average == "weighted" and gold.any() else None)
+        if average in ("macro", "weighted"):
+            scores = np.average(scores, axis=1, weights=gold if average == "weighted" and gold.any() else None)
         return dict(zip(("precision", "recall", "fscore"), scores.tolist(), strict=True))
 
 
@@ -79,6 +82,31 @@ class FBetaMultiLabelMeasure(FBetaMeasure):
         if mask is not None:
             marks &= mask.bool() if mask.dim() == gold.dim() else mask.bool().unsqueeze(-1)
         self.counts = self.counts + marks.reshape(3, -1, gold.size(-1)).sum(1).cpu()
+
+
+@Metric.register("f1_multi_label")
+class F1MultiLabelMeasure(FBetaMultiLabelMeasure):
+    def __init__(self, average: Average = None, labels: list[int] | None = None, threshold: float = 0.5) -> None:
+        super().__init__(1.0, average, labels, threshold)
+
+
+@Metric.register("fbeta_verbose")
+class FBetaVerboseMeasure(FBetaMeasure):
+    """Each class's scores and all three averages, under names such as `LABEL-recall` and `macro-fscore`."""
+
+    def __init__(
+        self, beta: float = 1.0, labels: list[int] | None = None, index_to_label: dict[int, str] | None = None
+    ) -> None:
+        super().__init__(beta, None, labels)
+        self._index_to_label = index_to_label or {}
+
+    def compute(self) -> dict[str, Any]:
+        results = {}
+        for name, scores in self._scores(None).items():
+            for label, score in zip(self._labels or range(len(scores)), scores, strict=True):
+                results[f"{self._index_to_label.get(label, label)}-{name}"] = score
+        averages: tuple[Average, ...] = ("macro", "weighted", "micro")
+        return results | {f"{each}-{name}": score for each in averages for name, score in self._scores(each).items()}
 
 
 @Metric.register("f1")

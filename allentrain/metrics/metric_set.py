@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from allentrain import distributed
+from allentrain.common.checks import ConfigurationError
 from allentrain.metrics.metric import Metric
 
 States = dict[str, dict[str, Any]]
@@ -43,6 +44,11 @@ class MetricSet:
     def merge_over_ranks(self) -> None:
         """Gives every rank the state of all. A collective; read the metrics with `reset=True` after it."""
         if distributed.is_distributed():
+            for name, metric in self.by_name().items():
+                if not metric.declared_state and metric.state_dict():
+                    raise ConfigurationError(
+                        f"The metric {name[1:]} would score only one process's data. Declare its state with add_state."
+                    )
             self._load(self._merge(distributed.all_gather(self._local_states())))
 
     def state_dict(self) -> dict[str, Any]:

@@ -58,5 +58,34 @@ class SpearmanCorrelation(PearsonCorrelation):
     """Pearson's, of the ranks. Equal values share the mean of their ranks."""
 
     def _values(self) -> Any:
-        tallies = (np.unique(each, return_inverse=True, return_counts=True) for each in super()._values())
-        return np.stack([(counts.cumsum() - counts / 2)[places] for _, places, counts in tallies])
+        return np.stack(list(map(_ranks, super()._values())))
+
+
+@Metric.register("covariance")
+class Covariance(PearsonCorrelation):
+    """That of a sample, and so 0 for fewer than two values."""
+
+    def compute(self) -> float:
+        values = self._values()
+        return float(np.cov(values)[0, 1]) if values.shape[1] > 1 else 0.0
+
+
+@Metric.register("auc")
+class Auc(PearsonCorrelation):
+    """The area under the ROC curve: how often a positive scores above a negative. 0.5 until there is one of each."""
+
+    def __init__(self, positive_label: int = 1) -> None:
+        super().__init__()
+        self._positive_label = positive_label
+
+    def compute(self) -> float:
+        scores, labels = self._values()
+        ranks = _ranks(scores)[labels == self._positive_label]
+        pairs = len(ranks) * (len(labels) - len(ranks))
+        return float(ranks.sum() - len(ranks) ** 2 / 2) / pairs if pairs else 0.5
+
+
+def _ranks(values: Any) -> Any:
+    """From 0.5."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - counts / 2)[places]

@@ -47,9 +47,13 @@ class SpanBasedF1Measure(Metric):
         for name in ("right", "predicted", "gold"):
             self.add_state(name, {})
 
-    def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
-        """`predictions` is (batch, tokens, tags); `gold_labels` and `mask` are (batch, tokens)."""
-        self.count(predictions.detach().argmax(-1), gold_labels, mask)
+    def __call__(
+        self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None, prediction_map: Tensor | None = None
+    ) -> None:
+        """`predictions` is (batch, tokens, tags). `prediction_map` has each row's tags' ids in the vocabulary."""
+        sides = [predictions.detach().argmax(-1), gold_labels.long()]
+        predicted, gold = sides if prediction_map is None else (prediction_map.gather(1, each) for each in sides)
+        self.count(predicted, gold, mask)
 
     def count(self, predicted_labels: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
         """Counts tags that have already been decoded. All three are (batch, tokens)."""

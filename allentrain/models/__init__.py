@@ -11,6 +11,7 @@ from allentrain.models.meta_tagger import MetaTagger
 from allentrain.models.model import Model
 from allentrain.models.multi_label_classifier import MultiLabelClassifier
 from allentrain.models.multitask import MultiTaskModel
+from allentrain.models.pairs import ESIM, DecomposableAttention
 from allentrain.models.regressor import Regressor
 from allentrain.models.simple_seq2seq import SimpleSeq2Seq
 from allentrain.models.taggers import CrfTagger, SimpleTagger
@@ -18,11 +19,13 @@ from allentrain.models.transformer_qa import TransformerQA
 from allentrain.models.transformer_seq2seq import TransformerSeq2Seq
 
 __all__ = [
+    "ESIM",
     "Archive",
     "BasicClassifier",
     "BiEncoder",
     "BiaffineDependencyParser",
     "CrfTagger",
+    "DecomposableAttention",
     "DomainAdversarial",
     "Head",
     "LanguageModel",

@@ -8,6 +8,7 @@ import torch
 from overrides import override
 from torch import Tensor, nn
 
+from allentrain.common import defaults
 from allentrain.common.checks import DataError, check_dimensions_match
 from allentrain.data import TensorDict, TextFieldTensors, Vocabulary
 from allentrain.metrics import AttachmentScores
@@ -43,7 +44,7 @@ class BiaffineDependencyParser(Model):
         use_mst_decoding_for_validation: bool = True,
         dropout: float = 0.0,
         input_dropout: float = 0.0,
-        unscored_pos_tags: Sequence[str] = (),
+        unscored_pos_tags: Sequence[str] | None = None,
         initializer: InitializerApplicator | None = None,
         **kwargs: Any,
     ) -> None:
@@ -65,7 +66,9 @@ class BiaffineDependencyParser(Model):
         self._head_sentinel = nn.Parameter(torch.randn(1, 1, size))
         self._dropout, self._input_dropout = InputVariationalDropout(dropout), Dropout(input_dropout)
         self.use_mst_decoding_for_validation = use_mst_decoding_for_validation
-        self._unscored_pos_tags = set(unscored_pos_tags)
+        self._unscored_pos_tags = set(
+            defaults.current()["unscored_pos_tags"] if unscored_pos_tags is None else unscored_pos_tags
+        )
         self._attachment_scores = AttachmentScores()
         if initializer is not None:
             initializer(self)

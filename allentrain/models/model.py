@@ -1,15 +1,17 @@
 """The base class of models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
 
-from allentrain.common import Registrable
+from allentrain.common import Params, Registrable
+from allentrain.common.file_utils import PathOrUrl
 from allentrain.data import Instance, TensorDict, Vocabulary
 from allentrain.data.dataset import Dataset
+from allentrain.distributed import DdpAccelerator
 from allentrain.modules.token_embedders import PretrainedTransformerEmbedder
 from allentrain.nn import RegularizerApplicator
 from allentrain.nn.util import move_to_device
@@ -37,12 +39,45 @@ class Model(torch.nn.Module, Registrable):
     """Whether `loss` is a mean or a sum. It decides how the parts of a split batch are combined."""
 
     def __init__(
-        self, vocab: Vocabulary, regularizer: RegularizerApplicator | None = None, serialization_dir: str | None = None
+        self,
+        vocab: Vocabulary,
+        regularizer: RegularizerApplicator | None = None,
+        serialization_dir: str | None = None,
+        ddp_accelerator: DdpAccelerator | None = None,
     ) -> None:
         super().__init__()
         self.vocab = vocab
         self._regularizer = regularizer
         self.serialization_dir = serialization_dir
+        self.ddp_accelerator = ddp_accelerator
+
+    @classmethod
+    def load(
+        cls, config: Params, serialization_dir: PathOrUrl, weights_file: PathOrUrl | None = None, cuda_device: int = -1
+    ) -> "Model":
+        """The model of a run directory or an unpacked archive, built by `config`."""
+        from allentrain.models.archival import load_archive  # That module builds on this one.
+
+        return load_archive(serialization_dir, cuda_device, {"model": config.params["model"]}, weights_file).model
+
+    @classmethod
+    def from_archive(cls, archive_file: str, vocab: Vocabulary | None = None) -> "Model":
+        """A trained model, to train further. It grows to fit `vocab`, which must extend the archive's own."""
+        from allentrain.models.archival import load_for_training
+
+        return load_for_training(archive_file, vocab)
+
+    def extend_embedder_vocab(self, embedding_sources_mapping: Mapping[str, str] | None = None) -> None:
+        """Grows each embedding to fit `self.vocab`. The mapping has files of word vectors, by the modules' names."""
+        for name, module in self.named_modules():
+            if hasattr(module, "extend_vocab"):
+                file = (embedding_sources_mapping or {}).get(name)
+                module.extend_vocab(self.vocab, extension_pretrained_file=file, model_path=name)
+
+    def get_parameters_for_histogram_logging(self) -> list[str]:
+        return [name for name, _ in self.named_parameters()]
+
+    get_parameters_for_histogram_tensorboard_logging = get_parameters_for_histogram_logging
 
     def forward(self, *inputs: Any, **named_inputs: Any) -> Outputs:
         raise NotImplementedError
@@ -88,6 +123,9 @@ class Model(torch.nn.Module, Registrable):
 
     def _get_prediction_device(self) -> torch.device:
         return next((parameter.device for parameter in self.parameters()), torch.device("cpu"))
+
+
+Model.register("from_archive", constructor="from_archive")(Model)
 
 
 def to_numpy(tensor: torch.Tensor) -> Any:

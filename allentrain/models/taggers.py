@@ -1,21 +1,24 @@
 """A tag for each token."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from overrides import override
 from torch import Tensor, nn
 
+from allentrain.common import defaults
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
-from allentrain.common.tag_schemes import TagScheme
+from allentrain.common.tag_schemes import OUTSIDE, TagScheme
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics import CategoricalAccuracy, SpanBasedF1Measure
 from allentrain.models.model import Model, Outputs
-from allentrain.models.util import chained_output_dim, count_labels, without_padding
+from allentrain.models.util import chained_output_dim, count_labels, weigh_classes, without_padding
 from allentrain.modules import ConditionalRandomField, FeedForward, Seq2SeqEncoder, TextFieldEmbedder, TimeDistributed
-from allentrain.modules.conditional_random_field import allowed_transitions, ranked_paths
+from allentrain.modules.conditional_random_field import allowed_transitions
+from allentrain.modules.weighted_crf import WEIGHT_STRATEGIES
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.util import get_text_field_mask, sequence_cross_entropy_with_logits
+from allentrain.nn.viterbi import ranked_paths
 
 Metadata = list[dict[str, Any]] | None
 
@@ -111,6 +114,7 @@ class PathTagger(Tagger):
     """Chooses a sentence's tags together, with a CRF. With a `label_encoding`, only valid sequences are decoded.
 
     The loss is a sum over sentences. With `top_k` above 1, the best sequences and their scores are in `top_k_tags`.
+    `ignore_loss_on_o_tags` leaves the tokens tagged O out of the chain whose likelihood is the loss.
     """
 
     loss_reduction = "sum"
@@ -124,6 +128,9 @@ class PathTagger(Tagger):
         constrain_crf_decoding: bool | None = None,
         dropout: float | None = None,
         top_k: int = 1,
+        ignore_loss_on_o_tags: bool = False,
+        label_weights: dict[str, float] | None = None,
+        weight_strategy: Literal["emission", "emission_transition", "lannoy"] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(vocab, **kwargs)
@@ -131,6 +138,7 @@ class PathTagger(Tagger):
         self.dropout = Dropout(dropout or 0.0)
         self._feedforward = feedforward
         self.top_k = top_k
+        self._ranks_by_logits = defaults.current()["accuracy3_by_logits"]
         scheme = self._scheme_if(constrain_crf_decoding, "constrain_crf_decoding")
         try:
             constraints = scheme and allowed_transitions(
@@ -138,7 +146,14 @@ class PathTagger(Tagger):
             )
         except DataError as error:
             raise ConfigurationError(f"label_encoding does not suit the data: {error}") from None
-        self.crf = ConditionalRandomField(self.num_tags, constraints, include_start_end_transitions)
+        if weight_strategy and label_weights is None:
+            raise ConfigurationError("weight_strategy needs label_weights.")
+        if (weights := weigh_classes(vocab, self.label_namespace, label_weights)) is None:
+            self.crf = ConditionalRandomField(self.num_tags, constraints, include_start_end_transitions)
+        else:
+            kind = WEIGHT_STRATEGIES[weight_strategy or "emission"]
+            self.crf = kind(self.num_tags, weights.tolist(), constraints, include_start_end_transitions)
+        self._unscored_tag = vocab.get_token_index(OUTSIDE, self.label_namespace) if ignore_loss_on_o_tags else None
 
     @override
     def _tag(self, vectors: Tensor, mask: Tensor, tags: Tensor | None, metadata: Metadata) -> Outputs:
@@ -150,8 +165,10 @@ class PathTagger(Tagger):
             outputs["top_k_tags"] = ranked_paths(paths, scores, mask)
         if tags is not None:
             tags = self._padded(tags, mask)
-            outputs["loss"] = -self.crf(logits, tags, mask)
-            self._score(outputs["tags"], logits, tags, mask)
+            outputs["loss"] = -self.crf(
+                logits, tags, mask if self._unscored_tag is None else mask & (tags != self._unscored_tag)
+            )
+            self._score(outputs["tags"], logits if self._ranks_by_logits else torch.zeros_like(logits), tags, mask)
         return outputs
 
     @override

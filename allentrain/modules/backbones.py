@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError, check_dimensions_match
-from allentrain.data import TextFieldTensors
+from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.modules.seq2seq_encoders import Seq2SeqEncoder
 from allentrain.modules.text_field_embedders import TextFieldEmbedder
 from allentrain.modules.token_embedders.pretrained import PretrainedTransformerEmbedder, SubTokenMode, pool_words
+from allentrain.modules.transformer.inspection import pieces_of
 from allentrain.nn import Dropout
 from allentrain.nn.util import get_text_field_mask
 
@@ -100,14 +101,26 @@ class EncoderBackbone(Backbone):
 
 @Backbone.register("pretrained_transformer")
 class PretrainedTransformerBackbone(Backbone):
-    """Reads the field `text` or `tokens`. With the mismatched indexer, its vectors are for words."""
+    """Reads the field `text` or `tokens`. With the mismatched indexer, its vectors are for words.
+
+    With `output_token_strings`, predictions show the pieces. Those come from the tokenizer, and not from `vocab`.
+    """
 
     forwards_keys_to = PretrainedTransformerEmbedder
 
     def __init__(
-        self, model_name: str, sub_token_mode: SubTokenMode = "avg", dropout: float = 0.0, **kwargs: Any
+        self,
+        vocab: Vocabulary,
+        model_name: str,
+        *,
+        output_token_strings: bool = True,
+        vocab_namespace: str = "tags",
+        sub_token_mode: SubTokenMode = "avg",
+        dropout: float = 0.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__()
+        self._output_token_strings = output_token_strings
         self._embedder = PretrainedTransformerEmbedder(model_name, **kwargs)
         self._sub_token_mode = sub_token_mode
         self._dropout = Dropout(dropout)
@@ -124,4 +137,13 @@ class PretrainedTransformerBackbone(Backbone):
         vectors = self._embedder(each["token_ids"], each.get("wordpiece_mask", each["mask"]), each.get("type_ids"))
         if "offsets" in each:
             vectors = pool_words(vectors, each["offsets"], each["mask"], self._sub_token_mode)
-        return {"encoded_text": self._dropout(vectors), "encoded_text_mask": each["mask"]}
+        pieces = {"token_ids": each["token_ids"]} if self._output_token_strings and "offsets" not in each else {}
+        return {"encoded_text": self._dropout(vectors), "encoded_text_mask": each["mask"], **pieces}
+
+    @override
+    def make_output_human_readable(self, output_dict: dict[str, Any]) -> dict[str, Any]:
+        if "token_ids" not in output_dict:
+            return {}
+        return {
+            "tokens": pieces_of(self._embedder.tokenizer, output_dict["token_ids"], output_dict["encoded_text_mask"])
+        }

@@ -1,7 +1,7 @@
 """A stack of linear layers."""
 
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -9,7 +9,11 @@ from allentrain.common import FromParams
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.nn import Activation, Dropout
 
-T = TypeVar("T")
+
+def per_layer(name: str, setting: Any, num_layers: int) -> list[Any]:
+    if isinstance(setting, list | tuple) and len(setting) != num_layers:
+        raise ConfigurationError(f"{name} has {len(setting)} items, but num_layers is {num_layers}.")
+    return list(setting) if isinstance(setting, list | tuple) else [setting] * num_layers
 
 
 class FeedForward(nn.Module, FromParams):
@@ -25,16 +29,11 @@ class FeedForward(nn.Module, FromParams):
     ) -> None:
         super().__init__()
         check_positive(input_dim=input_dim, num_layers=num_layers)
-
-        def per_layer(name: str, setting: T | list[T]) -> list[T]:
-            if isinstance(setting, list) and len(setting) != num_layers:
-                raise ConfigurationError(f"{name} has {len(setting)} items, but num_layers is {num_layers}.")
-            return setting if isinstance(setting, list) else [setting] * num_layers
-
-        self._dims = [input_dim, *per_layer("hidden_dims", hidden_dims)]
-        self._activations = nn.ModuleList(per_layer("activations", activations))
+        self._dims = [input_dim, *per_layer("hidden_dims", hidden_dims, num_layers)]
+        self.input_dim = input_dim
+        self._activations = nn.ModuleList(per_layer("activations", activations, num_layers))
         self._linear_layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(self._dims))
-        self._dropout = nn.ModuleList(map(Dropout, per_layer("dropout", dropout)))
+        self._dropout = nn.ModuleList(map(Dropout, per_layer("dropout", dropout, num_layers)))
 
     def get_input_dim(self) -> int:
         return self._dims[0]

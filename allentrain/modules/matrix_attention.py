@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from allentrain.common import Registrable
 from allentrain.nn import Activation
-from allentrain.nn.combination import combined_parts, get_combined_dim
+from allentrain.nn.combination import combine_tensors_and_multiply, get_combined_dim
 
 
 class MatrixAttention(nn.Module, Registrable):
@@ -49,10 +49,15 @@ class BilinearMatrixAttention(MatrixAttention):
     ) -> None:
         super().__init__()
         shape = [label_dim] * (label_dim > 1) + [matrix_1_dim + use_input_biases, matrix_2_dim + use_input_biases]
-        self._weight_matrix = nn.Parameter(nn.init.xavier_uniform_(torch.empty(shape)))
+        self._weight_matrix = nn.Parameter(torch.empty(shape))
         self._bias = nn.Parameter(torch.zeros(1))
         self._activation = activation or nn.Identity()
         self._use_input_biases = use_input_biases
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.xavier_uniform_(self._weight_matrix)
+        nn.init.zeros_(self._bias)
 
     def forward(self, matrix_1: Tensor, matrix_2: Tensor) -> Tensor:
         if self._use_input_biases:
@@ -72,13 +77,17 @@ class LinearMatrixAttention(MatrixAttention):
         super().__init__()
         size = get_combined_dim(combination, [tensor_1_dim, tensor_2_dim])
         self._combination = combination
-        bound = math.sqrt(6 / (size + 1))
-        self._weight_vector = nn.Parameter(torch.empty(size).uniform_(-bound, bound))
+        self._weight_vector = nn.Parameter(torch.empty(size))
         self._bias = nn.Parameter(torch.zeros(1))
         self._activation = activation or nn.Identity()
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        bound = math.sqrt(6 / (len(self._weight_vector) + 1))
+        nn.init.uniform_(self._weight_vector, -bound, bound)
+        nn.init.zeros_(self._bias)
 
     def forward(self, matrix_1: Tensor, matrix_2: Tensor) -> Tensor:
-        parts = combined_parts(self._combination, [matrix_1.unsqueeze(2), matrix_2.unsqueeze(1)])
-        weights = self._weight_vector.split([part.size(-1) for part in parts])
-        scores = sum((part @ weight for part, weight in zip(parts, weights, strict=True)), self._bias)
+        sides = [matrix_1.unsqueeze(2), matrix_2.unsqueeze(1)]
+        scores = combine_tensors_and_multiply(self._combination, sides, self._weight_vector) + self._bias
         return self._activation(scores.expand(-1, matrix_1.size(1), matrix_2.size(1)))

@@ -1,22 +1,26 @@
-"""Runs torch's recurrent modules over padded batches, so that padding changes nothing."""
+"""Runs recurrent modules over padded batches, so that padding changes nothing."""
 
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.overridable import Overridable
+from allentrain.modules.augmented_lstm import AugmentedLstm, StackedAlternatingLstm, StackedBidirectionalLstm
 from allentrain.modules.packed_lstm import run_lstm
 from allentrain.nn.util import mask_or_ones
 
+Nonlinearity = Literal["tanh", "relu"]
 
-class RecurrentWrapper(nn.Module):
-    """What the sequence and the vector encoders around `nn.LSTM`, `nn.GRU` and `nn.RNN` share."""
 
-    def __init__(self, module: nn.RNNBase) -> None:
+class RecurrentWrapper(nn.Module, Overridable):
+    """What the sequence and the vector encoders share. The module is called as `nn.LSTM` is."""
+
+    def __init__(self, module: Any) -> None:
         super().__init__()
-        if not module.batch_first:
+        if not getattr(module, "batch_first", True):
             raise ConfigurationError("The recurrent module must have batch_first=True.")
         self._module = module
 
@@ -24,40 +28,32 @@ class RecurrentWrapper(nn.Module):
         return self._module.input_size
 
     def get_output_dim(self) -> int:
-        return (self._module.proj_size or self._module.hidden_size) * (1 + self._module.bidirectional)
+        return (getattr(self._module, "proj_size", 0) or self._module.hidden_size) * (1 + self.is_bidirectional())
 
     def is_bidirectional(self) -> bool:
-        return self._module.bidirectional
+        return getattr(self._module, "bidirectional", False)
 
-    def _encode(self, inputs: Tensor, mask: Tensor | None, hidden_state: Any) -> Tensor:
-        """The output at every token, and zeros at padding."""
+    def _encode(self, inputs: Tensor, mask: Tensor | None, state: Any, needs_state: bool = False) -> tuple[Tensor, Any]:
+        """The output at every token, with zeros at padding, and the final state if that is needed."""
         module, lengths = self._module, mask_or_ones(mask, inputs).sum(1)
         # The CPU has no fp16 kernels for these modules, and bf16 ones only with the instructions for them.
-        is_bf16 = torch.get_autocast_dtype("cpu") == torch.bfloat16
-        if (
-            inputs.is_cpu
-            and torch.is_autocast_enabled("cpu")
-            and not (is_bf16 and torch.cpu._is_avx512_bf16_supported())
-        ):
+        has_kernels = torch.get_autocast_dtype("cpu") == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+        if inputs.is_cpu and torch.is_autocast_enabled("cpu") and not has_kernels:
             with torch.autocast("cpu", enabled=False):
-                return self._encode(inputs.float(), mask, hidden_state)
-        if (
-            inputs.is_cpu
-            and type(module) is nn.LSTM
-            and not module.proj_size
-            and hidden_state is None
-            and lengths.any()
-        ):
-            return run_lstm(module, inputs, lengths)
+                return self._encode(inputs.float(), mask, state, needs_state)
+        is_plain = type(module) is nn.LSTM and not module.proj_size and state is None and not needs_state
+        if is_plain and inputs.is_cpu and lengths.any():
+            return run_lstm(module, inputs, lengths), None
         packed = pack_padded_sequence(inputs, lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False)
-        outputs, _ = pad_packed_sequence(module(packed, hidden_state)[0], batch_first=True, total_length=inputs.size(1))
-        return outputs * (lengths > 0).view(-1, 1, 1)
+        packed, state = module(packed, state)
+        outputs, _ = pad_packed_sequence(packed, batch_first=True, total_length=inputs.size(1))
+        return outputs * (lengths > 0).view(-1, 1, 1), state
 
 
 class TorchRecurrent(RecurrentWrapper):
     """Builds the module `kind` from config keys."""
 
-    kind: type[nn.RNNBase]
+    kind: ClassVar[Any]
 
     def __init__(
         self,
@@ -68,15 +64,36 @@ class TorchRecurrent(RecurrentWrapper):
         dropout: float = 0.0,
         bidirectional: bool = False,
     ) -> None:
-        kind: Any = self.kind
-        super().__init__(
-            kind(
-                input_size,
-                hidden_size,
-                num_layers,
-                bias,
-                batch_first=True,
-                dropout=dropout,
-                bidirectional=bidirectional,
-            )
-        )
+        settings = {"bias": bias, "dropout": dropout, "bidirectional": bidirectional}
+        super().__init__(self.kind(input_size, hidden_size, num_layers, batch_first=True, **settings))
+
+
+class Elman(TorchRecurrent):
+    kind = nn.RNN
+
+    def __init__(
+        self, input_size: int, hidden_size: int, num_layers: int = 1, nonlinearity: Nonlinearity = "tanh", **kwargs: Any
+    ) -> None:
+        super().__init__(input_size, hidden_size, num_layers, **kwargs)
+        self._module.nonlinearity, self._module.mode = nonlinearity, f"RNN_{nonlinearity.upper()}"
+
+
+class Augmented(RecurrentWrapper):
+    forwards_keys_to = AugmentedLstm
+
+    def __init__(self, input_size: int, hidden_size: int, **kwargs: Any) -> None:
+        super().__init__(AugmentedLstm(input_size, hidden_size, **kwargs))
+
+
+class Alternating(RecurrentWrapper):
+    forwards_keys_to = StackedAlternatingLstm
+
+    def __init__(self, input_size: int, hidden_size: int, num_layers: int, **kwargs: Any) -> None:
+        super().__init__(StackedAlternatingLstm(input_size, hidden_size, num_layers, **kwargs))
+
+
+class Bidirectional(RecurrentWrapper):
+    forwards_keys_to = StackedBidirectionalLstm
+
+    def __init__(self, input_size: int, hidden_size: int, num_layers: int, **kwargs: Any) -> None:
+        super().__init__(StackedBidirectionalLstm(input_size, hidden_size, num_layers, **kwargs))

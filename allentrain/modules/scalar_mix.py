@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.overridable import Overridable
 
 
-class ScalarMix(nn.Module):
+class ScalarMix(nn.Module, Overridable):
     """gamma × the softmax-weighted sum of the tensors. `do_layer_norm` first standardizes each over its real tokens."""
 
     def __init__(

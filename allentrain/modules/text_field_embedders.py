@@ -55,6 +55,7 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
         if type(self) is not BasicTextFieldEmbedder:
             return super().pooled(text_field_input, encoder, mask)
         if type(encoder) is BagOfEmbeddingsEncoder and text_field_input.keys() == self._arguments.keys():
+            embedder: Any
             (name, embedder), *others = self._token_embedders.items()
             is_table = type(embedder) is Embedding and embedder.is_plain and not (others or self._token_dropout)
             if is_table and text_field_input[name].keys() == {"tokens"} and _are_unwatched(self, embedder, encoder):
@@ -78,7 +79,8 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
             extras = {key: value for key, value in kwargs.items() if key in self._arguments[name]}
             # A lone tensor goes by position, so that an indexer and an embedder need not agree on its name.
             output = embedder(*tensors.values(), **extras) if len(tensors) == 1 else embedder(**tensors, **extras)
-            outputs.append(output.unflatten(0, wrapping_shape) if num_wrapping_dims else output)
+            if output is not None:
+                outputs.append(output.unflatten(0, wrapping_shape) if num_wrapping_dims else output)
         vectors = outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=-1)
         if self._token_dropout is None:
             return vectors

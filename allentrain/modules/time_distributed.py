@@ -4,8 +4,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from allentrain.common.overridable import Overridable
 
-class TimeDistributed(nn.Module):
+
+class TimeDistributed(nn.Module, Overridable):
     """Folds (batch, time, ...) tensors into (batch * time, ...), but for the keywords named in `pass_through`."""
 
     def __init__(self, module: nn.Module) -> None:

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -31,6 +32,13 @@ def combined_parts(combination: str, tensors: Sequence[Tensor]) -> list[Tensor]:
 
 def combine_tensors(combination: str, tensors: Sequence[Tensor]) -> Tensor:
     return torch.cat(combined_parts(combination, tensors), dim=-1)
+
+
+def combine_tensors_and_multiply(combination: str, tensors: Sequence[Tensor], weights: Tensor) -> Tensor:
+    """`combine_tensors(...) @ weights`, without joining the parts, which need only broadcast to one shape."""
+    parts = combined_parts(combination, tensors)
+    pieces = weights.split([part.size(-1) for part in parts])
+    return reduce(operator.add, map(operator.matmul, parts, pieces))
 
 
 def get_combined_dim(combination: str, tensor_dims: Sequence[int]) -> int:

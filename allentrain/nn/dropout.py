@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from allentrain.common.overridable import Overridable
+
 _LEVELS = 2**16
 
 
@@ -21,10 +23,10 @@ class Dropout(nn.Dropout):
         return dropout(input, self.p, self.training)
 
 
-class InputVariationalDropout(nn.Dropout):
+class InputVariationalDropout(nn.Dropout, Overridable):
     """Drops the same features at every position of a sequence (Gal and Ghahramani 2016)."""
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input_tensor: Tensor) -> Tensor:
         if not (self.training and self.p):
-            return input
-        return input * dropout(input.new_ones(len(input), 1, input.size(-1)), self.p)
+            return input_tensor
+        return input_tensor * dropout(input_tensor.new_ones(len(input_tensor), 1, input_tensor.size(-1)), self.p)

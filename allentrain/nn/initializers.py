@@ -11,8 +11,9 @@ import torch
 from torch.nn import init
 
 from allentrain.common import FromParams, Registrable
-from allentrain.common.checks import ConfigurationError
+from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.util import matches_any
+from allentrain.nn.weights import read_state_dict
 
 logger = logging.getLogger(__name__)
 
@@ -143,6 +144,24 @@ class LstmHiddenBiasInitializer(FunctionInitializer):
 
     def __init__(self) -> None:
         super().__init__(lambda tensor: tensor.zero_().chunk(4)[1].fill_(1.0))
+
+
+@Initializer.register("pretrained")
+class PretrainedModelInitializer(Initializer):
+    """Copies the weight of the same name from a file. `parameter_name_overrides` gives the file's name for ours."""
+
+    def __init__(self, weights_file_path: str, parameter_name_overrides: dict[str, str] | None = None) -> None:
+        self._path = weights_file_path
+        self.weights = read_state_dict(weights_file_path)
+        self.parameter_name_overrides = parameter_name_overrides or {}
+
+    def __call__(self, tensor: torch.Tensor, **kwargs: Any) -> None:
+        name = self.parameter_name_overrides.get(kwargs["parameter_name"], kwargs["parameter_name"])
+        if name not in self.weights:
+            raise ValueError(f"{self._path} has no {name}. {suggest(name, self.weights, 'weights', 10)}")
+        if self.weights[name].shape != tensor.shape:
+            raise ValueError(f"it is {list(tensor.shape)}, and the file's is {list(self.weights[name].shape)}")
+        tensor.detach().copy_(self.weights[name])
 
 
 class InitializerApplicator(FromParams):

@@ -1,7 +1,7 @@
 """Control of the global random generators of Python, NumPy and torch."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -15,6 +15,14 @@ def seed_generators(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed(seed)
+
+
+def seed_each_generator(python_seed: int | None, numpy_seed: int | None, torch_seed: int | None) -> None:
+    """Those of every GPU too. A generator with no seed is left alone."""
+    seeders: list[Callable[[int], object]] = [random.seed, lambda seed: np.random.seed(seed % 2**32), torch.manual_seed]
+    for seeder, seed in zip(seeders, (python_seed, numpy_seed, torch_seed), strict=True):
+        if seed is not None:
+            seeder(seed)
 
 
 @contextmanager

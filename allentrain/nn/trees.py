@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from allentrain.common.checks import ConfigurationError
+
 Heads = NDArray[np.int64]
 
 
@@ -22,6 +24,23 @@ def best_tree(scores: NDArray[Any]) -> Heads:
     finite = scores[np.isfinite(scores)]
     scores[:, 0] -= len(scores) * np.ptp(finite) + 1 if finite.size else 0
     return _chu_liu_edmonds(scores)
+
+
+def decode_mst(energy: NDArray[Any], length: int, has_labels: bool = True) -> tuple[Heads, Heads | None]:
+    """The best tree under node 0, which may have several dependents, and each arc's best label.
+
+    `energy` is (labels, heads, dependents), or (heads, dependents). The root's head is -1.
+    """
+    if energy.ndim != 2 + has_labels:
+        raise ConfigurationError(f"The energy must have {2 + has_labels} dimensions, not {energy.ndim}.")
+    by_label = (energy if has_labels else energy[None])[:, :length, :length]
+    scores = by_label.max(0).T.astype(np.float64)
+    np.fill_diagonal(scores, -np.inf)
+    heads, labels = np.zeros(energy.shape[-1], np.int64), np.ones(energy.shape[-1], np.int64)
+    heads[:length] = _chu_liu_edmonds(scores)
+    heads[0] = -1
+    labels[:length] = by_label.argmax(0)[heads[:length], np.arange(length)]
+    return heads, labels if has_labels else None
 
 
 def _best_heads(scores: NDArray[Any]) -> Heads:

@@ -10,13 +10,16 @@ from overrides import override
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError
 from allentrain.common.tag_schemes import OUTSIDE, split_tag, tags_to_spans
-from allentrain.data import Instance, Token
+from allentrain.data import DatasetReader, Instance, Token
 from allentrain.data.dataset_readers.json_lines import text_value
 from allentrain.data.fields import MetadataField
+from allentrain.data.tokenizers import SpacyTokenizer
+from allentrain.models import Model
 from allentrain.predictors.predictor import Predictor
 
 
 @Predictor.register("text_classifier")
+@Predictor.register("textual_entailment")
 class TextClassifierPredictor(Predictor):
     """A model of pairs also needs the second text, under `second_text` or under its column's name."""
 
@@ -31,7 +34,14 @@ class TextClassifierPredictor(Predictor):
 
 @Predictor.register("sentence_tagger")
 class SentenceTaggerPredictor(Predictor):
-    """Adds `entities`, whose `start` and `end` slice `text`. For input that came as tokens, spaces join them."""
+    """Adds `entities`, whose `start` and `end` slice `text`. For input that came as tokens, spaces join them.
+
+    With a `language`, which is the name of one of spaCy's models, the text is split by spaCy.
+    """
+
+    def __init__(self, model: Model, dataset_reader: DatasetReader, language: str | None = None, **kwargs: Any) -> None:
+        spacy: JsonDict = {"tokenizer": SpacyTokenizer(language, pos_tags=False)} if language else {}
+        super().__init__(model, dataset_reader, **spacy, **kwargs)
 
     @override
     def _json_to_instance(self, json_dict: JsonDict) -> Instance:

@@ -46,7 +46,12 @@ class MultiTaskPredictor(Predictor):
 
     def _for_head(self, name: str, reader: DatasetReader) -> Predictor:
         head = self._multitask.heads[name]
-        extras = {"model": head, "dataset_reader": reader, "frozen": False, "tokenizer": self._tokenizer}
+        extras: JsonDict = {
+            "model": head,
+            "dataset_reader": reader,
+            "frozen": False,
+            "tokenizer": self._given_tokenizer,
+        }
         return Predictor.from_params({"type": head.default_predictor}, **extras)
 
     @override

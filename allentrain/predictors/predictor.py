@@ -1,22 +1,24 @@
 """The base class of predictors, which is also the predictor for any model that names no other."""
 
 import inspect
+import re
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, Literal
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from typing import Any, Literal, NoReturn
 
 import orjson
 
-from allentrain.common import JsonDict, Params, Registrable
-from allentrain.common.checks import DataError, check_positive
+from allentrain.common import JsonDict, Params, Registrable, defaults
+from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.params import Overrides
 from allentrain.common.plugins import import_plugins as import_all_plugins
+from allentrain.common.scope import why_left_out
 from allentrain.common.util import sanitize
 from allentrain.data import DatasetReader, Instance, Token, Tokenizer
 from allentrain.data.dataset_readers.json_lines import parse_json_object, text_value
 from allentrain.data.fields import SequenceField, TensorField, TextField
-from allentrain.data.tokenizers import WordTokenizer
 from allentrain.models import Archive, Model, load_archive
 
 ReaderChoice = Literal["train", "validation"]
@@ -40,7 +42,13 @@ class Predictor(Registrable):
     ) -> None:
         self._model = model.eval() if frozen else model
         self._dataset_reader = dataset_reader
-        self._tokenizer = tokenizer or WordTokenizer()
+        self._given_tokenizer, self._defaults = tokenizer, defaults.current()
+        self.cuda_device = model._get_prediction_device().index if model._get_prediction_device().type == "cuda" else -1
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        with defaults.in_force(self._defaults):
+            return self._given_tokenizer or Tokenizer.default()
 
     @classmethod
     def from_path(
@@ -72,7 +80,8 @@ class Predictor(Registrable):
         name = predictor_name or (archive.model.default_predictor if cls is Predictor else None)
         reader = archive.validation_dataset_reader if dataset_reader_to_load == "validation" else archive.dataset_reader
         params = Params({"type": name, **(extra_args or {})}, "predictor.")
-        return cls.from_params(params, model=archive.model, dataset_reader=reader, frozen=frozen)
+        with defaults.in_force(archive.meta["defaults"]):
+            return cls.from_params(params, model=archive.model, dataset_reader=reader, frozen=frozen)
 
     def load_line(self, line: str) -> JsonDict:
         return parse_json_object(line)
@@ -87,7 +96,10 @@ class Predictor(Registrable):
         return self.predict_instance(self._json_to_instance(inputs))
 
     def predict_batch_json(self, inputs: list[JsonDict]) -> list[JsonDict]:
-        return self.predict_batch_instance([self._json_to_instance(each) for each in inputs])
+        return self.predict_batch_instance(self._batch_json_to_instances(inputs))
+
+    def _batch_json_to_instances(self, json_dicts: list[JsonDict]) -> list[Instance]:
+        return list(map(self._json_to_instance, json_dicts))
 
     def predict_instance(self, instance: Instance) -> JsonDict:
         return self._predict([instance])[0]
@@ -98,6 +110,37 @@ class Predictor(Registrable):
         for rows in self._batches_by_length(instances):
             results.update(zip(rows, self._predict([instances[row] for row in rows]), strict=True))
         return [results[row] for row in range(len(instances))]
+
+    @contextmanager
+    def capture_model_internals(self, module_regex: str = ".*") -> Iterator[dict[int, JsonDict]]:
+        """Fills a dict with the `name` and the latest `output` of each module whose name matches."""
+        results: dict[int, JsonDict] = {}
+
+        def record(number: int, module: Any, inputs: Any, output: Any) -> None:
+            results[number] = {"name": str(module), "output": sanitize(output)}
+
+        with ExitStack() as hooks:
+            for number, (name, module) in enumerate(self._model.named_modules()):
+                if name and re.fullmatch(module_regex, name):
+                    hooks.enter_context(module.register_forward_hook(partial(record, number)))
+            yield results
+
+    def json_to_labeled_instances(self, inputs: JsonDict) -> list[Instance]:
+        instance = self._json_to_instance(inputs)
+        self._dataset_reader.apply_token_indexers(instance)
+        return self.predictions_to_labeled_instances(instance, self._model.forward_on_instance(instance))
+
+    def predictions_to_labeled_instances(self, instance: Instance, outputs: JsonDict) -> list[Instance]:
+        """A subclass may label copies of the instance by the model's own outputs."""
+        raise NotImplementedError
+
+    def get_gradients(self, instances: list[Instance]) -> NoReturn:
+        self.get_interpretable_layer()
+
+    def get_interpretable_layer(self) -> NoReturn:
+        raise ConfigurationError(str(why_left_out("interpret")))
+
+    get_interpretable_text_field_embedder = get_interpretable_layer
 
     def _predict(self, instances: list[Instance]) -> list[JsonDict]:
         for instance in instances:

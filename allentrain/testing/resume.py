@@ -18,7 +18,7 @@ from allentrain.evaluation import Metrics
 from allentrain.experiments import train_model
 from allentrain.experiments.run_directory import METRICS_NAME
 from allentrain.models.archival import ARCHIVE_NAME, WEIGHTS_NAME
-from allentrain.models.weights import read_weights
+from allentrain.nn.weights import read_weights
 from allentrain.training import GradientDescentTrainer
 from allentrain.training.checkpointer import CHECKPOINTS_NAME
 

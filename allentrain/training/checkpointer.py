@@ -8,6 +8,7 @@ import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
 
@@ -16,6 +17,7 @@ from allentrain.common import Registrable
 from allentrain.common.checks import AllentrainError, DataError, check_positive
 from allentrain.common.file_utils import file_digest, sync
 from allentrain.training.progress import Progress, check_not_negative
+from allentrain.training.state_files import read_state
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +39,9 @@ class Checkpointer(Registrable):
     """
 
     default_implementation = "default"
+    closed_methods = dict.fromkeys(
+        ["maybe_save_checkpoint", "save_checkpoint", "load_checkpoint"], "Override is_due, or save."
+    )
 
     def __init__(
         self,
@@ -64,6 +69,23 @@ class Checkpointer(Registrable):
         by_step = steps is not None and progress.step % steps == 0
         by_time = seconds is not None and progress.seconds - progress.saved_seconds >= seconds
         return progress.step != progress.saved_step and (by_step or by_time)
+
+    def maybe_save_checkpoint(
+        self, trainer: Any, num_epochs_completed: int, num_batches_in_epoch_completed: int
+    ) -> bool:
+        """Asks for a save if one is due at the trainer's own position."""
+        if is_due := self.is_due(trainer.progress):
+            self.save_checkpoint(trainer)
+        return is_due
+
+    def save_checkpoint(self, trainer: Any) -> None:
+        """The trainer saves at its next step boundary."""
+        trainer.request("save")
+
+    def load_checkpoint(self) -> dict[str, Any] | None:
+        """The latest one's `weights`, `optimizations` and other `parts`."""
+        folder = self.find_latest_checkpoint()
+        return None if folder is None else read_state(folder)
 
     def save(self, step: int, best_step: int | None, write: Callable[[Path], None]) -> None:
         """Every process's `write` fills a folder beside the target, which is synced and then renamed."""

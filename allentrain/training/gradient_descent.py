@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import torch
 from overrides import override
@@ -19,6 +19,7 @@ from allentrain.common.util import derive_seed, lazy_groups_of
 from allentrain.data import DataLoader, TensorDict
 from allentrain.data.data_loaders import IterableLoader
 from allentrain.evaluation import Loss, Metrics
+from allentrain.evaluation.loss import run_model
 from allentrain.models import Model
 from allentrain.training.callbacks import Callbacks, TrainerCallback, default_callbacks
 from allentrain.training.checkpointer import Checkpointer
@@ -56,6 +57,15 @@ class GradientDescentTrainer(TrainingLoop):
 
     needs: Collection[Need] = ()
     """What a variant asks of the engine. One that cannot serve it is refused before training."""
+
+    closed_methods = {  # noqa: RUF012
+        **dict.fromkeys(
+            ["_train_epoch", "_try_train", "_validation_loss"],
+            "There is one loop. Override compute_loss, train_step, batch_groups or validate.",
+        ),
+        **dict.fromkeys(["clip_gradient", "rescale_gradients"], "Change gradients in a callback's on_backward_end."),
+        "get_checkpoint_state": "Save a part with `track`.",
+    }
 
     def __init__(
         self,
@@ -100,8 +110,16 @@ class GradientDescentTrainer(TrainingLoop):
         callbacks: Sequence[TrainerCallback] | None = None,
         enable_default_callbacks: bool = True,
         seed: int | None = None,
+        write_best_weights: bool = True,
+        run_confidence_checks: bool = True,
+        ddp_accelerator: distributed.DdpAccelerator | None = None,
+        ddp_wrapped_model: None = None,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(model, serialization_dir and str(serialization_dir))
+        super().__init__(serialization_dir, cuda_device, **kwargs)
+        if ddp_wrapped_model is not None:
+            raise ConfigurationError("Leave out ddp_wrapped_model: the engine shares the model between processes.")
+        self.model, self._writes_best_weights = model, write_best_weights
         check_positive(
             num_gradient_accumulation_steps=num_gradient_accumulation_steps, max_skipped_updates=max_skipped_updates
         )
@@ -176,8 +194,17 @@ class GradientDescentTrainer(TrainingLoop):
             start, step = progress.epoch_batches + distributed.rank(), distributed.world_size()
         return lazy_groups_of(loader.batches(progress.data_seed, progress.epoch, start, step), self.accumulation)
 
+    @classmethod
+    def from_partial_objects(cls, model: Model, serialization_dir: str, data_loader: Batches, **kwargs: Any) -> Self:
+        """The constructor, which itself takes parts that are `Lazy`."""
+        return cls(model=model, serialization_dir=serialization_dir, data_loader=data_loader, **kwargs)
+
+    def batch_outputs(self, batch: TensorDict, for_training: bool) -> dict[str, Any]:
+        """The model's outputs."""
+        return run_model(self.model, batch)
+
     def compute_loss(self, batch: TensorDict) -> Loss:
-        loss = Loss.of(self.model, batch)
+        loss = Loss.among(self.batch_outputs(batch, self.model.training), self.model, batch)
         loss.penalty = self.model.get_regularization_penalty()
         return loss
 
@@ -200,6 +227,15 @@ class GradientDescentTrainer(TrainingLoop):
     def updates_per_step(self, optimizer: str) -> float:
         """How often that optimizer steps in a `train_step`, on average. Its schedules' lengths follow from this."""
         return 1
+
+    def rescale_gradients(self) -> float:
+        """Scales the gradients down to `grad_norm`, as each update does, and gives their largest norm before."""
+        return max(each.limit_norm(each.gradient_norm()) for each in self.optimizations.values())
+
+    def clip_gradient(self) -> None:
+        """Clamps the gradients to `grad_clipping`, as each update does."""
+        for optimization in self.optimizations.values():
+            optimization.limit_values()
 
     @property
     def optimizer(self) -> torch.optim.Optimizer:

@@ -4,7 +4,7 @@ from datetime import timedelta
 from typing import Any
 
 from allentrain.evaluation import Metrics, plain_numbers
-from allentrain.models.weights import Weights
+from allentrain.nn.weights import Weights
 from allentrain.training.progress import Progress
 
 

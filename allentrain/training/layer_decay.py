@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from allentrain.common.checks import ConfigurationError
-from allentrain.modules.transformer.tuning import count_layers, layer_number
+from allentrain.nn.pretrained_layers import count_layers, layer_number
 
 
 def decay_rates_by_layer(optimizer: torch.optim.Optimizer, model: torch.nn.Module, decay: float) -> None:

@@ -8,18 +8,20 @@ from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 from random import Random
-from typing import final
+from typing import Any, final
 
 from overrides import override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.file_utils import write_atomically
 from allentrain.common.util import derive_seed, dump_metrics
 from allentrain.evaluation import EvaluationAborted, Metrics, plain_numbers
 from allentrain.metrics import MetricSet, WeightedMeans
-from allentrain.models.weights import Weights
+from allentrain.models.archival import BEST_WEIGHTS_NAME
 from allentrain.nn.randomness import seed_generators, seeded
 from allentrain.nn.util import get_batch_size
+from allentrain.nn.weights import Weights, save_weights
 from allentrain.training.callbacks import Callbacks
 from allentrain.training.checkpointer import Checkpointer
 from allentrain.training.control import Census, Control, Request, TrainingInterrupted
@@ -47,6 +49,7 @@ class TrainingLoop(Trainer):
     moving_average: MovingAverage | None
     checkpointer: Checkpointer | None
     callbacks: Callbacks
+    _writes_best_weights: bool
 
     def _connect_parts(self, max_skipped_updates: int, end_epoch_with_first_rank: bool) -> None:
         self._ends_with_first_rank = end_epoch_with_first_rank
@@ -184,6 +187,9 @@ class TrainingLoop(Trainer):
                 weights = self.best_weights()
                 self.engine.finish()
                 self.engine.load_weights(weights or {})
+                if self._writes_best_weights and self.serialization_dir and distributed.is_primary():
+                    with write_atomically(Path(self.serialization_dir) / BEST_WEIGHTS_NAME) as temporary:
+                        save_weights(weights or {}, temporary)
                 return dict(self.history.report)
             except BaseException as error:
                 self.failure = error
@@ -197,6 +203,10 @@ class TrainingLoop(Trainer):
             return self.history.best_weights
         with self.averaged():
             return self.engine.copy_of_weights()
+
+    @override
+    def get_checkpoint_state(self) -> dict[str, Any]:
+        return self._state.of_everything()
 
     @final
     def _train_epoch(self, epoch: int) -> Metrics:
@@ -355,7 +365,7 @@ class TrainingLoop(Trainer):
         if self.checkpointer is not None:
             self.stopwatch.lap("other")
             self.progress.saved_step, self.progress.saved_seconds = self.progress.step, self.progress.seconds
-            state = self._state.of_everything()
+            state = self.get_checkpoint_state()
             self.checkpointer.save(
                 self.progress.step, self.history.best_step, lambda folder: self.engine.write_checkpoint(folder, state)
             )

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
+from allentrain.common.overridable import Overridable
 
 
-class MetricTracker:
+class MetricTracker(Overridable):
     """`metric_name` is `+accuracy` to maximize or `-loss` to minimize; a list of those is summed.
 
     `patience` is the number of validations in a row that may fail to improve. NaN never improves.
@@ -55,8 +56,8 @@ class MetricTracker:
     def state_dict(self) -> dict[str, Any]:
         return {"best_score": self._best_score, "since_best": self._since_best}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._best_score, self._since_best = state["best_score"], state["since_best"]
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._best_score, self._since_best = state_dict["best_score"], state_dict["since_best"]
 
 
 def _number(name: str, value: Any) -> float:

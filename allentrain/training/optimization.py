@@ -155,14 +155,22 @@ class Optimization(FromParams):
     def gradient_norm(self) -> float:
         return self._engine.gradient_norm(self, self._norm_type)
 
-    def apply(self, norm: float, seed: int) -> list[float]:
-        """Clips, adds noise, moves the schedules on, and steps the optimizer. Gives the learning rates that it used."""
-        self._check_layouts()
+    def limit_norm(self, norm: float) -> float:
+        """Takes the gradients' norm, and gives it back."""
         if self._max_norm is not None and norm > self._max_norm:
             self.rescale(self._max_norm / (norm + 1e-6))
+        return norm
+
+    def limit_values(self) -> None:
         if self._max_value is not None:
             for gradient in self._engine.gradients(self):
                 gradient.clamp_(-self._max_value, self._max_value)
+
+    def apply(self, norm: float, seed: int) -> list[float]:
+        """Clips, adds noise, moves the schedules on, and steps the optimizer. Gives the learning rates that it used."""
+        self._check_layouts()
+        self.limit_norm(norm)
+        self.limit_values()
         if self._noise is not None:
             self._engine.add_noise(self, self._noise.deviation(self.counts.applied), seed)
         self.schedules.before_update()

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.common.overridable import Overridable
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def in_proportion(values: Sequence[float], old_bases: Sequence[float], bases: Se
     return [value * (new / old) if old else value for value, old, new in zip(values, old_bases, bases, strict=True)]
 
 
-class Scheduler:
+class Scheduler(Overridable):
     """Sets one field of each parameter group. A subclass gives `get_values`, which is asked after each validation.
 
     `last_epoch` is the index of the last validation, and so -1 before the first.

@@ -9,7 +9,7 @@ import torch
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.models.archival import WEIGHTS_NAME
-from allentrain.models.weights import read_weights, save_weights
+from allentrain.nn.weights import read_weights, save_weights
 
 STATE_NAME = "state.pt"
 

@@ -56,7 +56,7 @@ class TaskTracker(MetricTracker):
         return super().state_dict() | {"tasks": {task: tracker.state_dict() for task, tracker in self.tasks.items()}}
 
     @override
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        super().load_state_dict(state)
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
         for task, tracker in self.tasks.items():
-            tracker.load_state_dict(state["tasks"][task])
+            tracker.load_state_dict(state_dict["tasks"][task])

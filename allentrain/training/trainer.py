@@ -1,14 +1,20 @@
 """The base class of trainers."""
 
+import os
 from collections.abc import Collection
-from typing import Literal
+from typing import Any, Literal
 
+import torch
 from overrides import override
 
 from allentrain.common import Registrable
+from allentrain.common.checks import ConfigurationError
+from allentrain.distributed import is_distributed, own_device
 from allentrain.evaluation import Metrics
 from allentrain.models import Model
-from allentrain.models.weights import Weights
+from allentrain.models.archival import BEST_WEIGHTS_NAME
+from allentrain.nn.util import int_to_device
+from allentrain.nn.weights import Weights
 
 Resettable = Literal["optimizer", "schedules", "random"]
 
@@ -18,9 +24,23 @@ class Trainer(Registrable):
 
     default_implementation = "gradient_descent"
 
-    def __init__(self, model: Model, serialization_dir: str | None = None) -> None:
-        self.model = model
-        self.serialization_dir = serialization_dir
+    model: Model
+
+    def __init__(
+        self,
+        serialization_dir: str | None = None,
+        cuda_device: int | torch.device | None = None,
+        distributed: bool = False,
+        local_rank: int = 0,
+        world_size: int = 1,
+    ) -> None:
+        if (distributed or local_rank or world_size > 1) and not is_distributed():
+            raise ConfigurationError(
+                "A trainer starts no processes. Use --nproc or the top-level `distributed` block or, in a script, "
+                "allentrain.distributed.run_on_processes."
+            )
+        self.serialization_dir = self._serialization_dir = serialization_dir and os.fspath(serialization_dir)
+        self.cuda_device = int_to_device(own_device() if cuda_device is None or is_distributed() else cuda_device)
 
     def prepare(self, reset: Collection[Resettable] = ()) -> None:
         """Does all that may find a mistake before the first step. `train` calls it, unless you have."""
@@ -33,10 +53,23 @@ class Trainer(Registrable):
         """What the archive should hold. `None` if an interrupted run has nothing worth one yet."""
         return self.model.state_dict()
 
+    def get_best_weights_path(self) -> str | None:
+        """The file of the best weights, if this trainer has written one."""
+        path = os.path.join(self.serialization_dir or "", BEST_WEIGHTS_NAME)
+        return path if self.serialization_dir and os.path.exists(path) else None
+
+    def get_checkpoint_state(self) -> Any:
+        """All that a checkpoint holds, if this trainer has those."""
+        return None
+
 
 @Trainer.register("no_op")
 class NoOpTrainer(Trainer):
     """Archives the model as it was built: for baselines, and models that are already trained."""
+
+    def __init__(self, serialization_dir: str | None, model: Model) -> None:
+        super().__init__(serialization_dir, cuda_device=-1)
+        self.model = model
 
     @override
     def train(self) -> Metrics:

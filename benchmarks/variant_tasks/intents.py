@@ -102,7 +102,7 @@ class UnseenIntents(Task):
         self.config["trainer"]["optimizers"]["outer"]["optimizer"]["lr"] = 1.0
         self.methods = {
             "untrained": {"trainer.num_epochs": 0},
-            "joint": {"trainer.num_epochs": 0, "joint_lr": 1.0},
+            "joint": {"trainer.num_epochs": 0, "joint_lr": 3.0},
             "reptile": {},
         }
 

@@ -165,6 +165,7 @@ class SimpleDataLoader(DatasetLoader):
         batch_size: int,
         shuffle: bool = False,
         batches_per_epoch: int | None = None,
+        quiet: bool = False,
     ) -> Self:
         loader = cls(reader.read(data_path), batch_size, shuffle=shuffle, batches_per_epoch=batches_per_epoch)
         loader.data_path = data_path

@@ -1,7 +1,7 @@
 """The loader that configs get by default."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from overrides import override
@@ -40,8 +40,11 @@ class MultiProcessDataLoader(DatasetLoader):
         shuffle: bool = False,
         batch_sampler: BatchSampler | None = None,
         batches_per_epoch: int | None = None,
+        num_workers: int = 0,
         max_instances_in_memory: int | None = None,
+        start_method: Literal["fork", "spawn", "forkserver"] = "fork",
         cuda_device: int | torch.device | None = None,
+        quiet: bool = False,
         collate_fn: Callable[[list[Instance]], TensorDict] | None = None,
     ) -> None:
         if batch_sampler is None:

@@ -1,9 +1,10 @@
 """Turns files into instances."""
 
 from allentrain.data.dataset_readers.classification import CsvReader, TextClassificationJsonReader
-from allentrain.data.dataset_readers.conll import Conll2003DatasetReader, ConllReader
+from allentrain.data.dataset_readers.conll import Conll2000DatasetReader, Conll2003DatasetReader, ConllReader
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.domains import TwoDomainsReader
+from allentrain.data.dataset_readers.interleaving import InterleavingDatasetReader
 from allentrain.data.dataset_readers.language_modeling import LanguageModelingReader
 from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.dataset_readers.retrieval import RetrievalCsvReader, RetrievalJsonReader
@@ -18,10 +19,12 @@ from allentrain.data.dataset_readers.universal_dependencies import UniversalDepe
 from allentrain.data.dataset_readers.vectors import VectorsReader
 
 __all__ = [
+    "Conll2000DatasetReader",
     "Conll2003DatasetReader",
     "ConllReader",
     "CsvReader",
     "DatasetReader",
+    "InterleavingDatasetReader",
     "LanguageModelingReader",
     "RecordReader",
     "RetrievalCsvReader",

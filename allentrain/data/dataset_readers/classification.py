@@ -15,10 +15,10 @@ from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.json_lines import json_value, parse_json_object, text_value
 from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.dataset_readers.table import read_columns
-from allentrain.data.fields import Field, LabelField, MultiLabelField, TensorField, TextField
+from allentrain.data.fields import Field, LabelField, ListField, MultiLabelField, TensorField, TextField
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
-from allentrain.data.tokenizers import Tokenizer, WordTokenizer
+from allentrain.data.tokenizers import SpacySentenceSplitter, Tokenizer
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
@@ -47,7 +47,7 @@ class ClassificationReader(RecordReader):
     ) -> None:
         super().__init__(token_indexers, **kwargs)
         check_positive(max_sequence_length=max_sequence_length)
-        self._tokenizer = tokenizer or WordTokenizer()
+        self._tokenizer = tokenizer or Tokenizer.default()
         self._max_sequence_length = max_sequence_length
         self._skip_label_indexing = skip_label_indexing
         self._label_namespace = label_namespace
@@ -61,7 +61,7 @@ class ClassificationReader(RecordReader):
             fields["label"] = self._label_field(label)
         return Instance(fields)
 
-    def _text_field(self, text: str, second_text: str | None = None) -> TextField:
+    def _text_field(self, text: str, second_text: str | None = None) -> Any:
         tokenizer, limit = self._tokenizer, self._max_sequence_length
         tokens = (
             tokenizer.tokenize_for_field(text) if second_text is None else tokenizer.tokenize_pair(text, second_text)
@@ -91,12 +91,16 @@ class ClassificationReader(RecordReader):
 
 @DatasetReader.register("text_classification_json")
 class TextClassificationJsonReader(ClassificationReader):
-    """Reads one JSON object a line. With a `label_key` of null, the data is unlabelled."""
+    """Reads one JSON object a line. With a `label_key` of null, the data is unlabelled.
+
+    With `segment_sentences`, `tokens` is a list of spaCy's sentences.
+    """
 
     def __init__(
         self,
         token_indexers: dict[str, TokenIndexer] | None = None,
         tokenizer: Tokenizer | None = None,
+        segment_sentences: bool = False,
         *,
         text_key: str = "text",
         label_key: str | None = "label",
@@ -108,6 +112,14 @@ class TextClassificationJsonReader(ClassificationReader):
         self.second_text_key = second_text_key or self.second_text_key
         self.reads_pairs = second_text_key is not None
         self._label_key = label_key
+        self._splitter = SpacySentenceSplitter() if segment_sentences else None
+
+    @override
+    def _text_field(self, text: str, second_text: str | None = None) -> Any:
+        field = super()._text_field
+        if self._splitter is None:
+            return field(text, second_text)
+        return ListField([field(each, second_text) for each in self._splitter.split_sentences(text) or [""]])
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:

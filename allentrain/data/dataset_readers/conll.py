@@ -128,15 +128,17 @@ class Conll2003DatasetReader(ColumnsReader):
     ) -> None:
         super().__init__(token_indexers, **kwargs)
         if not {tag_label, *feature_labels} <= {None, *self._LAYERS}:
-            raise ConfigurationError("tag_label and feature_labels must be among ner, pos and chunk.")
+            raise ConfigurationError(f"tag_label and feature_labels must be among {', '.join(self._LAYERS)}.")
         self.tag_label = tag_label
         self.feature_labels = feature_labels
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        if labelled and len(record[0][1]) != 4:
-            raise DataError(f"conll2003 has 4 columns, not {len(record[0][1])}. The conll reader takes any number.")
-        layers: list[Any] = [None] * 3
+        if labelled and len(record[0][1]) != (width := 1 + len(self._LAYERS)):
+            raise DataError(
+                f"this format has {width} columns, not {len(record[0][1])}. The conll reader takes any number."
+            )
+        layers: list[Any] = [None] * len(self._LAYERS)
         for index, layer in enumerate(self._LAYERS):
             if labelled and layer == self.tag_label:
                 layers[index] = self._tags(record, index + 1)
@@ -153,7 +155,7 @@ class Conll2003DatasetReader(ColumnsReader):
     ) -> Instance:
         instance = super().text_to_instance(tokens)
         text: Any = instance["tokens"]
-        for layer, tags in zip(self._LAYERS, (pos_tags, chunk_tags, ner_tags), strict=True):
+        for layer, tags in zip(self._LAYERS, (pos_tags, chunk_tags, ner_tags), strict=False):
             if tags is None and layer in self.feature_labels:
                 raise DataError(f"the model needs {layer} tags as input. Use --use-dataset-reader on a file with them.")
             if tags is None or layer not in (self.tag_label, *self.feature_labels):
@@ -164,3 +166,15 @@ class Conll2003DatasetReader(ColumnsReader):
             if layer == self.tag_label:
                 instance.add_field("tags", SequenceLabelField(tags, text, self.label_namespace))
         return instance
+
+
+@DatasetReader.register("conll2000")
+class Conll2000DatasetReader(Conll2003DatasetReader):
+    """Reads the three columns word, POS and chunk."""
+
+    _LAYERS = ("pos", "chunk")
+
+    def __init__(
+        self, token_indexers: dict[str, TokenIndexer] | None = None, tag_label: Layer | None = "chunk", **kwargs: Any
+    ) -> None:
+        super().__init__(token_indexers, tag_label, **kwargs)

@@ -5,22 +5,43 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import partial
 from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from allentrain.common import Registrable
 from allentrain.common.checks import DataError, check_positive
 from allentrain.data.instance import Instance
 
+T = TypeVar("T")
 Deferred = Callable[[], Instance]
 _READ_BY_PREDICTORS = ("text_to_instance", "text_key", "second_text_key", "reads_pairs")
 
 
+class DistributedInfo(NamedTuple):
+    world_size: int
+    global_rank: int
+
+
 class DatasetReader(Registrable):
-    """A subclass writes `_read`, and `text_to_instance` if its models are to predict from raw text."""
+    """A subclass writes `_read`, and `text_to_instance` if its models are to predict from raw text.
+
+    Every process reads everything, and takes its own batches. With `manual_distributed_sharding`, `_read` gives only
+    the process's share instead, by `shard_iterable` or `get_distributed_info`. With `manual_multiprocess_sharding`, it
+    passes its records through `shard_iterable`.
+    """
 
     max_instances: int | None = None
+    manual_distributed_sharding = False
+    _distributed_info: DistributedInfo | None = None
 
-    def __init__(self, max_instances: int | None = None, serialization_dir: str | None = None) -> None:
+    def __init__(
+        self,
+        max_instances: int | None = None,
+        manual_distributed_sharding: bool = False,
+        manual_multiprocess_sharding: bool = False,
+        serialization_dir: str | None = None,
+    ) -> None:
+        self.manual_distributed_sharding = manual_distributed_sharding
+        self.manual_multiprocess_sharding = manual_multiprocess_sharding
         check_positive(max_instances=max_instances)
         self.max_instances = max_instances
         self.serialization_dir = serialization_dir
@@ -43,7 +64,23 @@ class DatasetReader(Registrable):
 
     def for_rank(self, rank: int, world_size: int) -> Self | None:
         """A reader of only that process's part of the data, if this one can leave the rest unopened."""
-        return None
+        if not self.manual_distributed_sharding:
+            return None
+        twin = copy(self)
+        twin._distributed_info = DistributedInfo(world_size, rank)
+        twin.max_instances = self.max_instances and len(range(rank, self.max_instances, world_size))
+        return twin
+
+    def get_distributed_info(self) -> DistributedInfo | None:
+        return self._distributed_info
+
+    def get_worker_info(self) -> None:
+        """Every worker is given all of `_read`'s instances to choose from, so a reader has no share to work out."""
+
+    def shard_iterable(self, iterable: Iterable[T]) -> Iterator[T]:
+        """This process's share."""
+        world_size, rank = self._distributed_info or (1, 0)
+        return islice(iterable, rank, None, world_size)
 
     def uncapped(self) -> Self:
         """This reader without its `max_instances`: a cap on the training data must not cut the data that is scored."""

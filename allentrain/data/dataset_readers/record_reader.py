@@ -60,13 +60,14 @@ class RecordReader(DatasetReader):
 
     @override
     def _read(self, file_path: Any) -> Iterable[Instance]:
-        return (self._instance(file_path, True, *each) for each in self._records(file_path, labelled=True))
+        records = self.shard_iterable(self._records(file_path, labelled=True))
+        return (self._instance(file_path, True, *each) for each in records)
 
     @override
     def deferred(self, file_path: Any) -> Iterator[Deferred]:
         if type(self)._read is not RecordReader._read:
             return super().deferred(file_path)
-        records = islice(self._records(file_path, labelled=True), self.max_instances)
+        records = islice(self.shard_iterable(self._records(file_path, labelled=True)), self.max_instances)
         return (partial(self._with_indexers, file_path, True, *each) for each in records)
 
     @override

@@ -15,7 +15,7 @@ from allentrain.data.dataset_readers.vectors import vector_field
 from allentrain.data.fields import Field, TextField
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
-from allentrain.data.tokenizers import Tokenizer, WordTokenizer
+from allentrain.data.tokenizers import Tokenizer
 
 
 class PairsReader(RecordReader):
@@ -34,7 +34,7 @@ class PairsReader(RecordReader):
     ) -> None:
         super().__init__(token_indexers, **kwargs)
         check_positive(max_sequence_length=max_sequence_length)
-        self._tokenizer = tokenizer or WordTokenizer()
+        self._tokenizer = tokenizer or Tokenizer.default()
         self._max_sequence_length = max_sequence_length
 
     def text_to_instance(self, query: str | None = None, candidate: str | list[float] | None = None) -> Instance:

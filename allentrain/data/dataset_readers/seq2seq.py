@@ -15,7 +15,7 @@ from allentrain.data.dataset_readers.table import table_rows
 from allentrain.data.fields import Field, MetadataField, TextField
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
-from allentrain.data.tokenizers import PretrainedTransformerTokenizer, Token, Tokenizer, WordTokenizer
+from allentrain.data.tokenizers import PretrainedTransformerTokenizer, Token, Tokenizer
 
 
 @DatasetReader.register("seq2seq")
@@ -52,7 +52,7 @@ class Seq2SeqDatasetReader(RecordReader):
         check_positive(source_max_tokens=source_max_tokens, target_max_tokens=target_max_tokens)
         if len(delimiter) != 1:
             raise ConfigurationError(f"delimiter must be one character, not {delimiter!r}.")
-        source_tokenizer = source_tokenizer or WordTokenizer()
+        source_tokenizer = source_tokenizer or Tokenizer.default()
         self._source = _Side(
             source_tokenizer,
             self._token_indexers,

@@ -11,7 +11,7 @@ from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.fields import Field, MetadataField, SequenceLabelField, TextField
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
-from allentrain.data.tokenizers import Token
+from allentrain.data.tokenizers import Token, Tokenizer
 
 _FORM, _UPOS, _XPOS, _HEAD, _RELATION = 1, 3, 4, 6, 7
 _NO_TAG = "_"
@@ -19,12 +19,16 @@ _NO_TAG = "_"
 
 @DatasetReader.register("universal_dependencies")
 class UniversalDependenciesDatasetReader(ColumnsReader):
-    """Makes the fields `words`, `pos_tags`, `head_tags` and `head_indices`, from the basic trees."""
+    """Makes the fields `words`, `pos_tags`, `head_tags` and `head_indices`, from the basic trees.
+
+    A `tokenizer` may add annotations, but must keep the words as they are.
+    """
 
     def __init__(
         self,
         token_indexers: dict[str, TokenIndexer] | None = None,
         use_language_specific_pos: bool = False,
+        tokenizer: Tokenizer | None = None,
         encoding: str = "utf-8",
         allow_similar_labels: bool = False,
         max_instances: int | None = None,
@@ -32,6 +36,7 @@ class UniversalDependenciesDatasetReader(ColumnsReader):
         super().__init__(
             token_indexers, encoding=encoding, allow_similar_labels=allow_similar_labels, max_instances=max_instances
         )
+        self.tokenizer = tokenizer
         self._pos_column = _XPOS if use_language_specific_pos else _UPOS
 
     @override
@@ -55,7 +60,8 @@ class UniversalDependenciesDatasetReader(ColumnsReader):
         upos_tags: Sequence[str] | None = None,
         dependencies: Sequence[tuple[str, int]] | None = None,
     ) -> Instance:
-        text = TextField(words, self._token_indexers)
+        tokens = self.tokenizer.tokenize(" ".join(map(str, words))) if self.tokenizer else words
+        text = TextField(tokens, self._token_indexers)
         metadata = {"words": text.words, "pos": upos_tags or [_NO_TAG] * len(words)}
         fields: dict[str, Field[Any]] = {"words": text, "metadata": MetadataField(metadata)}
         if upos_tags is not None:

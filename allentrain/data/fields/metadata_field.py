@@ -21,7 +21,7 @@ class MetadataField(Field[Any]):
         return self.metadata
 
     @override
-    def batch_tensors(self, tensor_list: list[Any]) -> list[Any]:
+    def batch_tensors(self, tensor_list: list[Any]) -> Any:
         return tensor_list
 
     @override
@@ -35,8 +35,34 @@ class MetadataField(Field[Any]):
     def __getitem__(self, key: Any) -> Any:
         return self.metadata[key]
 
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self.metadata.get(key, default)
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self.metadata)
 
     def __repr__(self) -> str:
         return f"MetadataField({self.metadata!r})"
+
+
+class FlagField(MetadataField):
+    """A value that all the instances of a batch share, and that the model gets once."""
+
+    __slots__ = ()
+
+    def __init__(self, flag_value: Any) -> None:
+        super().__init__(flag_value)
+
+    @property
+    def flag_value(self) -> Any:
+        return self.metadata
+
+    @override
+    def batch_tensors(self, tensor_list: list[Any]) -> Any:
+        if any(each != tensor_list[0] for each in tensor_list):
+            raise ValueError("The instances of one batch have different values in a FlagField.")
+        return tensor_list[0]
+
+    @override
+    def empty_field(self) -> "FlagField":
+        return self

@@ -23,15 +23,15 @@ class MultiLabelField(Field[torch.Tensor]):
         skip_indexing: bool = False,
         num_labels: int | None = None,
     ) -> None:
-        self.labels: Any = labels
+        self.labels: Sequence[Any] = labels
         if not all(isinstance(label, int if skip_indexing else str) for label in labels):
             raise ConfigurationError(f"A MultiLabelField takes strings, or ints with skip_indexing, not {labels!r}.")
-        if skip_indexing and (not num_labels or not all(0 <= label < num_labels for label in self.labels)):
+        if skip_indexing and (not num_labels or not set(labels) <= set(range(num_labels))):
             raise ConfigurationError("With skip_indexing, give a num_labels that is above every label.")
         self._label_namespace = label_namespace
         self._skip_indexing = skip_indexing
         self._num_labels = num_labels
-        self._label_ids = list(self.labels) if skip_indexing else []
+        self._label_ids: list[Any] = list(self.labels) if skip_indexing else []
 
     @override
     def count_vocab_items(self, counter: TokenCounts) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from overrides import override
 
-from allentrain.common import Lazy, Supplies
+from allentrain.common import Lazy, Supplies, defaults
 from allentrain.common.checks import ConfigurationError, DataError, suggest
 from allentrain.common.lazy import built
 from allentrain.data.dataset_readers import DatasetReader
@@ -74,8 +74,11 @@ class MultiTaskDatasetReader(DatasetReader):
         super().__init__()
         if not readers:
             raise ConfigurationError("readers must name at least one task.")
+        is_own = defaults.current()["label_namespace_for_each_task"]
         self.readers = {
-            task: MultiTaskDatasetReaderShim(built(reader, label_namespace=own_namespace(task)), task)
+            task: MultiTaskDatasetReaderShim(
+                built(reader, label_namespace=own_namespace(task) if is_own else "labels"), task
+            )
             for task, reader in readers.items()
         }
 

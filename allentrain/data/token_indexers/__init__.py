@@ -6,6 +6,7 @@ from allentrain.data.token_indexers.pretrained import (
     PretrainedTransformerMismatchedIndexer,
 )
 from allentrain.data.token_indexers.single_id import SingleIdTokenIndexer
+from allentrain.data.token_indexers.spacy import SpacyTokenIndexer
 from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "PretrainedTransformerIndexer",
     "PretrainedTransformerMismatchedIndexer",
     "SingleIdTokenIndexer",
+    "SpacyTokenIndexer",
     "TokenCharactersIndexer",
     "TokenIndexer",
 ]

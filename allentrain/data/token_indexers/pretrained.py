@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from overrides import override
 
-from allentrain.common import JsonDict, cached_transformers
+from allentrain.common import JsonDict, defaults
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.ragged import Ints, Ragged
 from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer
@@ -14,6 +14,7 @@ from allentrain.data.token_indexers.word_table import WordTable
 from allentrain.data.tokenizers import Token
 from allentrain.data.tokenizers.pretrained import Template
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
+from allentrain.nn import cached_transformers
 
 
 class _ModelIndexer(TokenIndexer):
@@ -29,7 +30,9 @@ class _ModelIndexer(TokenIndexer):
     ) -> None:
         super().__init__(**kwargs)
         self._tokenizer = cached_transformers.get_tokenizer(model_name, **tokenizer_kwargs or {})
-        self._tokenizer_kwargs = tokenizer_kwargs or {}
+        usual = defaults.current()
+        self._adds_space = (tokenizer_kwargs or {}).get("add_prefix_space", usual["space_before_words"])
+        self._empty_word = [self._tokenizer.unk_token_id or 0] if usual["unknown_piece_for_empty_words"] else []
 
     @override
     def count_vocab_items(self, token: Token, counter: TokenCounts) -> None:
@@ -42,16 +45,24 @@ class PretrainedTransformerIndexer(_ModelIndexer):
 
     @override
     def tokens_to_indices(self, tokens: list[Token], vocabulary: Vocabulary) -> IndexedTokenList:
-        if any(token.text_id is None for token in tokens):
+        to_id = self._tokenizer.backend_tokenizer.token_to_id
+        ids = [to_id(token.ensure_text()) if token.text_id is None else token.text_id for token in tokens]
+        if None in ids:
             raise ConfigurationError(
                 "The pretrained_transformer indexer needs the tokenizer of that name. "
                 "For words, use the pretrained_transformer_mismatched indexer and embedder."
             )
         return {
-            "token_ids": [token.text_id for token in tokens],
+            "token_ids": ids,
             "mask": [True] * len(tokens),
             "type_ids": [token.type_id or 0 for token in tokens],
         }
+
+    @override
+    def indices_to_tokens(self, indexed_tokens: IndexedTokenList, vocabulary: Vocabulary) -> list[Token]:
+        ids = indexed_tokens["token_ids"]
+        pieces = zip(self._tokenizer.convert_ids_to_tokens(ids), ids, indexed_tokens["type_ids"], strict=True)
+        return [Token(text, text_id=text_id, type_id=type_id) for text, text_id, type_id in pieces]
 
     @override
     def get_empty_token_list(self) -> IndexedTokenList:
@@ -74,9 +85,9 @@ class PretrainedTransformerMismatchedIndexer(_ModelIndexer):
         backend = self._tokenizer.backend_tokenizer
         # Byte-level models have seen a word after a space, and mark that in its first piece.
         wants_space = type(backend.pre_tokenizer).__name__ == "ByteLevel" and not backend.pre_tokenizer.add_prefix_space
-        space = " " if self._tokenizer_kwargs.get("add_prefix_space", wants_space) and wants_space else ""
+        space = " " if self._adds_space and wants_space else ""
         encodings = backend.encode_batch_fast([space + each.ensure_text() for each in tokens], add_special_tokens=False)
-        pieces = [each.ids or [self._tokenizer.unk_token_id or 0] for each in encodings]
+        pieces = [each.ids or self._empty_word for each in encodings]
         return PieceTable(pieces, Template.of(self._tokenizer, 1), max(1, self._token_min_padding_length))
 
     @override

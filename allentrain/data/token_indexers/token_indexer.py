@@ -26,6 +26,9 @@ class TokenIndexer(Registrable):
     def tokens_to_indices(self, tokens: list[Token], vocabulary: Vocabulary) -> IndexedTokenList:
         raise NotImplementedError
 
+    def indices_to_tokens(self, indexed_tokens: IndexedTokenList, vocabulary: Vocabulary) -> list[Token]:
+        raise NotImplementedError
+
     def get_empty_token_list(self) -> IndexedTokenList:
         raise NotImplementedError
 

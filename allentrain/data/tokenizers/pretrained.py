@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from overrides import override
 
-from allentrain.common import JsonDict, cached_transformers
+from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
+from allentrain.nn import cached_transformers
 
 Text = str | tuple[str, str]
+Offsets = list[tuple[int, int] | None]
 
 
 class Template(NamedTuple):
@@ -46,7 +48,10 @@ class Template(NamedTuple):
 
 @Tokenizer.register("pretrained_transformer")
 class PretrainedTransformerTokenizer(Tokenizer):
-    """`max_length` cuts the text, or the longer of a pair, and counts the special tokens."""
+    """`max_length` cuts the text, or the longer of a pair, and counts the special tokens.
+
+    The tokenizer itself says where those go, so `verification_tokens` are not needed.
+    """
 
     def __init__(
         self,
@@ -54,11 +59,16 @@ class PretrainedTransformerTokenizer(Tokenizer):
         add_special_tokens: bool = True,
         max_length: int | None = None,
         tokenizer_kwargs: JsonDict | None = None,
+        verification_tokens: tuple[str, str] | None = None,
     ) -> None:
         self.tokenizer = cached_transformers.get_tokenizer(model_name, **tokenizer_kwargs or {})
         self._add_special_tokens = add_special_tokens
         self._max_length = max_length
         self.single, self.pair = Template.of(self.tokenizer, 1), Template.of(self.tokenizer, 2)
+        self.single_sequence_start_tokens, self.single_sequence_end_tokens = self.single.specials
+        self.sequence_pair_start_tokens, self.sequence_pair_mid_tokens, self.sequence_pair_end_tokens = (
+            self.pair.specials
+        )
         if max_length is not None and max_length <= self.pair.num_specials + 1:
             raise ConfigurationError(f"A max_length of {max_length} leaves no room beside the special tokens.")
 
@@ -89,6 +99,32 @@ class PretrainedTransformerTokenizer(Tokenizer):
     @override
     def tokenize_pair(self, first: str, second: str) -> Sequence[Token]:
         return PendingPieces(self, (first, second))
+
+    @staticmethod
+    def tokenizer_lowercases(tokenizer: Any) -> bool:
+        return tokenizer.tokenize("A") == tokenizer.tokenize("a")
+
+    def intra_word_tokenize(self, string_tokens: Sequence[str]) -> tuple[list[Token], Offsets]:
+        """The words' pieces among the special tokens, and each word's first and last piece, if it has any."""
+        pieces, offsets = self._cut_words(string_tokens, len(self.single.specials[0]))
+        return self.single.around(pieces), offsets
+
+    def intra_word_tokenize_sentence_pair(
+        self, string_tokens_a: Sequence[str], string_tokens_b: Sequence[str]
+    ) -> tuple[list[Token], Offsets, Offsets]:
+        before, between, _ = map(len, self.pair.specials)
+        first, first_offsets = self._cut_words(string_tokens_a, before)
+        second, second_offsets = self._cut_words(string_tokens_b, before + len(first) + between)
+        return self.pair.around(first, second), first_offsets, second_offsets
+
+    def _cut_words(self, words: Sequence[str], start: int) -> tuple[list[Token], Offsets]:
+        pieces: list[Token] = []
+        offsets: Offsets = []
+        for encoding in self.tokenizer.backend_tokenizer.encode_batch(list(words), add_special_tokens=False):
+            first = start + len(pieces)
+            pieces += [Token(text, text_id=each) for text, each in zip(encoding.tokens, encoding.ids, strict=True)]
+            offsets.append((first, start + len(pieces) - 1) if encoding.ids else None)
+        return pieces, offsets
 
     @override
     def add_special_tokens(self, tokens1: list[Token], tokens2: list[Token] | None = None) -> list[Token]:

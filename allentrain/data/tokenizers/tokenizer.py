@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from allentrain.common import Registrable
+from allentrain.common import Registrable, defaults
 
 SEPARATOR_TOKEN = "@@SEPARATOR@@"
 
@@ -37,6 +37,11 @@ class Token:
 
 class Tokenizer(Registrable):
     default_implementation = "words"
+
+    @staticmethod
+    def default() -> "Tokenizer":
+        """`words` or, while an archive is loaded, what the default was when it was trained."""
+        return Tokenizer.from_params(defaults.current()["tokenizer"])
 
     def tokenize(self, text: str) -> list[Token]:
         raise NotImplementedError

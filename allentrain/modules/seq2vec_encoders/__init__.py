@@ -3,10 +3,19 @@
 from allentrain.modules.seq2vec_encoders.bag import BagOfEmbeddingsEncoder
 from allentrain.modules.seq2vec_encoders.cnn import CnnEncoder
 from allentrain.modules.seq2vec_encoders.poolers import BertPooler, ClsPooler
-from allentrain.modules.seq2vec_encoders.recurrent import GruSeq2VecEncoder, LstmSeq2VecEncoder, PytorchSeq2VecWrapper
+from allentrain.modules.seq2vec_encoders.recurrent import (
+    AugmentedLstmSeq2VecEncoder,
+    GruSeq2VecEncoder,
+    LstmSeq2VecEncoder,
+    PytorchSeq2VecWrapper,
+    RnnSeq2VecEncoder,
+    StackedAlternatingLstmSeq2VecEncoder,
+    StackedBidirectionalLstmSeq2VecEncoder,
+)
 from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder
 
 __all__ = [
+    "AugmentedLstmSeq2VecEncoder",
     "BagOfEmbeddingsEncoder",
     "BertPooler",
     "ClsPooler",
@@ -14,5 +23,8 @@ __all__ = [
     "GruSeq2VecEncoder",
     "LstmSeq2VecEncoder",
     "PytorchSeq2VecWrapper",
+    "RnnSeq2VecEncoder",
     "Seq2VecEncoder",
+    "StackedAlternatingLstmSeq2VecEncoder",
+    "StackedBidirectionalLstmSeq2VecEncoder",
 ]

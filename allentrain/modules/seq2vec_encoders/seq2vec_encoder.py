@@ -11,6 +11,10 @@ class Seq2VecEncoder(nn.Module, Registrable):
     reads_first_token_only = False
     """If so, a model can spare its embedder the work for the other tokens."""
 
+    def __init__(self, stateful: bool = False) -> None:
+        super().__init__()
+        self.stateful = stateful
+
     def get_input_dim(self) -> int:
         raise NotImplementedError
 

@@ -2,6 +2,11 @@
 
 from allentrain.modules.token_embedders.characters import TokenCharactersEncoder
 from allentrain.modules.token_embedders.embedding import Embedding
+from allentrain.modules.token_embedders.plain import (
+    BagOfWordCountsTokenEmbedder,
+    EmptyEmbedder,
+    PassThroughTokenEmbedder,
+)
 from allentrain.modules.token_embedders.pretrained import (
     PretrainedTransformerEmbedder,
     PretrainedTransformerMismatchedEmbedder,
@@ -9,7 +14,10 @@ from allentrain.modules.token_embedders.pretrained import (
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
 
 __all__ = [
+    "BagOfWordCountsTokenEmbedder",
     "Embedding",
+    "EmptyEmbedder",
+    "PassThroughTokenEmbedder",
     "PretrainedTransformerEmbedder",
     "PretrainedTransformerMismatchedEmbedder",
     "TokenCharactersEncoder",

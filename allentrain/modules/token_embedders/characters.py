@@ -5,7 +5,7 @@ import torch
 from overrides import override
 from torch import Tensor, nn
 
-from allentrain.common import Lazy
+from allentrain.common import Lazy, defaults
 from allentrain.common.checks import check_dimensions_match
 from allentrain.common.lazy import built
 from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, CnnEncoder, Seq2VecEncoder
@@ -21,7 +21,7 @@ class TokenCharactersEncoder(TokenEmbedder):
 
     def __init__(self, embedding: Lazy[Embedding] | Embedding, encoder: Seq2VecEncoder, dropout: float = 0.0) -> None:
         super().__init__()
-        embedding = built(embedding, vocab_namespace="token_characters")
+        embedding = built(embedding, vocab_namespace=defaults.current()["character_namespace"])
         check_dimensions_match(
             embedding.get_output_dim(),
             encoder.get_input_dim(),

@@ -40,6 +40,7 @@ class Embedding(TokenEmbedder):
     ) -> None:
         super().__init__()
         check_positive(embedding_dim=embedding_dim, num_embeddings=num_embeddings, projection_dim=projection_dim)
+        self._follows_vocab = num_embeddings is None and weight is None
         if num_embeddings is None:
             num_embeddings = len(weight) if weight is not None else _size_of(vocab, vocab_namespace)
         if pretrained_file is not None:
@@ -82,6 +83,23 @@ class Embedding(TokenEmbedder):
         if self.max_norm is not None:
             vectors = vectors.flatten(0, -2).renorm(self.norm_type, 0, self.max_norm).view_as(vectors)
         return vectors if self._projection is None else self._projection(vectors)
+
+    def extend_vocab(
+        self,
+        extended_vocab: Vocabulary,
+        vocab_namespace: str | None = None,
+        extension_pretrained_file: str | None = None,
+        model_path: str | None = None,
+    ) -> None:
+        """Adds rows for new strings: from the file, if one is given, and otherwise at random."""
+        namespace = vocab_namespace or (self.vocab_namespace if self._follows_vocab else None)
+        ids = {} if namespace is None else extended_vocab.get_token_to_index_vocabulary(namespace)
+        if len(ids) <= self.num_embeddings:
+            return
+        size, path = self.weight.size(1), extension_pretrained_file
+        fresh = _pretrained_weight(path, ids, size) if path else nn.init.xavier_uniform_(torch.empty(len(ids), size))
+        rows = torch.cat([self.weight.detach(), fresh[self.num_embeddings :].to(self.weight)])
+        self.weight, self.num_embeddings = nn.Parameter(rows, self.weight.requires_grad), len(rows)
 
 
 def _size_of(vocab: Vocabulary | None, namespace: str) -> int:

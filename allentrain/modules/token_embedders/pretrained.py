@@ -62,9 +62,17 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
         return self
 
     def forward(
-        self, token_ids: Tensor, mask: Tensor, type_ids: Tensor | None = None, first_token_only: bool = False
+        self,
+        token_ids: Tensor,
+        mask: Tensor,
+        type_ids: Tensor | None = None,
+        segment_concat_mask: None = None,
+        first_token_only: bool = False,
     ) -> Tensor:
-        """Padding gets zeros. With `first_token_only`, so may every token but the first."""
+        """Padding gets zeros. With `first_token_only`, so may every token but the first.
+
+        The windows are made here, so no indexer has a `segment_concat_mask` to give.
+        """
         mask, type_ids = mask.bool(), type_ids if self._has_types else None
         if not self._max_length or mask.size(1) <= self._max_length:
             return self._encode(token_ids, mask, type_ids, first_token_only)
@@ -107,7 +115,7 @@ class PretrainedTransformerMismatchedEmbedder(TokenEmbedder):
 
     forwards_keys_to = PretrainedTransformerEmbedder
 
-    def __init__(self, model_name: str, sub_token_mode: SubTokenMode = "avg", **kwargs: Any) -> None:
+    def __init__(self, model_name: str, *, sub_token_mode: SubTokenMode = "avg", **kwargs: Any) -> None:
         super().__init__()
         self._matched_embedder = PretrainedTransformerEmbedder(model_name, **kwargs)
         self.sub_token_mode = sub_token_mode
@@ -117,7 +125,13 @@ class PretrainedTransformerMismatchedEmbedder(TokenEmbedder):
         return self._matched_embedder.get_output_dim()
 
     def forward(
-        self, token_ids: Tensor, mask: Tensor, offsets: Tensor, wordpiece_mask: Tensor, type_ids: Tensor | None = None
+        self,
+        token_ids: Tensor,
+        mask: Tensor,
+        offsets: Tensor,
+        wordpiece_mask: Tensor,
+        type_ids: Tensor | None = None,
+        segment_concat_mask: None = None,
     ) -> Tensor:
         return pool_words(
             self._matched_embedder(token_ids, wordpiece_mask, type_ids), offsets, mask, self.sub_token_mode
@@ -126,7 +140,7 @@ class PretrainedTransformerMismatchedEmbedder(TokenEmbedder):
 
 def pool_words(pieces: Tensor, offsets: Tensor, mask: Tensor, mode: SubTokenMode) -> Tensor:
     starts, ends = offsets.unbind(2)
-    sizes = (ends - starts + 1 if mode == "avg" else torch.ones_like(starts)).flatten() * mask.flatten()
+    sizes = (ends - starts + 1).clamp(0, None if mode == "avg" else 1).flatten() * mask.flatten()
     firsts = (starts + torch.arange(len(pieces), device=pieces.device)[:, None] * pieces.size(1)).flatten()
     bags = sizes.cumsum(0) - sizes
     words = torch.repeat_interleave(sizes)

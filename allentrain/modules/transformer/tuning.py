@@ -1,20 +1,14 @@
 """Loads a pretrained model, and decides which parts of it train."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
-from allentrain.common import FromParams, JsonDict, cached_transformers
-from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.common import FromParams, JsonDict
+from allentrain.common.checks import check_positive
 from allentrain.common.extras import import_extra
-from allentrain.common.file_utils import cached_path
-from allentrain.common.util import matches_any
-
-_LAYER_NUMBER = re.compile(r"(?:^|\.)(?:layer|layers|h|block)\.(\d+)\.")
-_EMBEDDINGS = re.compile(r"embeddings|embed_|wte|wpe|shared")
+from allentrain.nn import cached_transformers
+from allentrain.nn.pretrained_layers import layer_number
 
 
 @dataclass
@@ -58,14 +52,15 @@ class PretrainedLoader:
         super().__init__(**kwargs)
         self.tokenizer = cached_transformers.get_tokenizer(model_name, **tokenizer_kwargs or {})
         model = cached_transformers.get(
-            model_name, auto_class=self.auto_class, load_weights=load_weights, **transformer_kwargs or {}
+            model_name,
+            override_weights_file=override_weights_file,
+            override_weights_strip_prefix=override_weights_strip_prefix,
+            reinit_modules=reinit_modules,
+            load_weights=load_weights,
+            auto_class=self.auto_class,
+            min_vocab_size=len(self.tokenizer),
+            **transformer_kwargs or {},
         )
-        if len(self.tokenizer) > model.get_input_embeddings().num_embeddings:
-            model.resize_token_embeddings(len(self.tokenizer), mean_resizing=not cached_transformers.is_bundled())
-        if override_weights_file and not cached_transformers.is_bundled():
-            _override_weights(model, override_weights_file, override_weights_strip_prefix or "")
-        if reinit_modules:
-            _reinitialize(model, reinit_modules)
         if gradient_checkpointing:
             model.activation_checkpointing_enable()
         if lora is not None:
@@ -77,39 +72,3 @@ class PretrainedLoader:
 
     def _adopt(self, model: Any) -> None:
         self.transformer_model = model
-
-
-def count_layers(model: torch.nn.Module) -> int:
-    return 1 + max((int(found[1]) for name in model.state_dict() if (found := _LAYER_NUMBER.search(name))), default=-1)
-
-
-def layer_number(model: torch.nn.Module, parameter_name: str) -> int:
-    """-1 for the embeddings, and the number of layers for whatever comes after the last."""
-    if found := _LAYER_NUMBER.search(parameter_name):
-        return int(found[1])
-    return -1 if _EMBEDDINGS.search(parameter_name) else count_layers(model)
-
-
-def _override_weights(model: Any, file: str, prefix: str) -> None:
-    from safetensors.torch import load_file
-
-    path = cached_path(file)
-    weights = load_file(path) if path.endswith(".safetensors") else torch.load(path, "cpu", weights_only=True)
-    own = {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
-    if missing := model.load_state_dict(own, strict=False).missing_keys:
-        raise ConfigurationError(f"{file} has no {prefix}{missing[0]}. Is override_weights_strip_prefix right?")
-
-
-def _reinitialize(model: Any, which: int | Sequence[int] | Sequence[str]) -> None:
-    """The last so many layers, the layers with these numbers, or the modules that these regexes match."""
-    layers = count_layers(model)
-    wanted: Any = range(layers - which, layers) if isinstance(which, int) else which
-    if any(isinstance(each, int) and not 0 <= each < layers for each in wanted):
-        raise ConfigurationError(f"reinit_modules is {which}, but the model's layers are 0 to {layers - 1}.")
-    regexes = [each if isinstance(each, str) else rf"(^|\.)(layer|layers|h|block)\.{each}\." for each in wanted]
-    if not (modules := [module for name, module in model.named_modules() if matches_any(regexes, name)]):
-        raise ConfigurationError("reinit_modules matches no module.")
-    for module in modules:
-        for parameter in module.parameters(recurse=False):
-            vars(parameter).pop("_is_hf_initialized", None)  # transformers leaves what it has loaded alone.
-        model._init_weights(module)

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from allentrain.common import Registrable
+from allentrain.common import Lazy, Registrable
 from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.common.lazy import built
 from allentrain.nn.beam_search.constraints import Constraint
 from allentrain.nn.beam_search.samplers import DeterministicSampler, Sampler
 from allentrain.nn.beam_search.scorers import FinalSequenceScorer, SequenceLogProbabilityScorer
@@ -32,7 +33,8 @@ class BeamSearch(Registrable):
         sampler: Sampler | None = None,
         min_steps: int | None = None,
         final_sequence_scorer: FinalSequenceScorer | None = None,
-        constraints: Sequence[Constraint] | None = None,
+        constraints: Sequence[Constraint | Lazy[Constraint]] | None = None,
+        vocab: Any = None,
     ) -> None:
         check_positive(max_steps=max_steps, beam_size=beam_size, per_node_beam_size=per_node_beam_size)
         if not 0 <= (min_steps or 0) <= max_steps:
@@ -44,7 +46,7 @@ class BeamSearch(Registrable):
         self.sampler = sampler or DeterministicSampler()
         self.min_steps = min_steps or 0
         self.final_sequence_scorer = final_sequence_scorer or SequenceLogProbabilityScorer()
-        self.constraints = constraints or ()
+        self.constraints = [built(each, vocab=vocab) for each in constraints or ()]
 
     @torch.no_grad()
     def search(self, start_predictions: Tensor, start_state: State, step: Step) -> tuple[Tensor, Tensor]:

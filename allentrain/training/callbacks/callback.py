@@ -10,8 +10,7 @@ from allentrain.training.updater import BatchGroup, Update
 if TYPE_CHECKING:
     from allentrain.training.gradient_descent import GradientDescentTrainer
 
-# It stays a string, as that class's module imports this one. `@overrides` then compares a hook's parameters and not
-# their types, and so accepts annotations such as `epoch: int = None`, which AllenNLP's users have.
+# It stays a string, as that class's module imports this one.
 Trainer: TypeAlias = "GradientDescentTrainer"
 
 

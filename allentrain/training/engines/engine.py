@@ -3,13 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from allentrain import distributed
 from allentrain.common import Registrable
@@ -18,8 +16,9 @@ from allentrain.common.util import matches_any
 from allentrain.data import TensorDict
 from allentrain.evaluation import Loss
 from allentrain.models import Model
-from allentrain.models.weights import Weights, copy_to_cpu, load_weights
+from allentrain.nn import TorchCheckpointWrapper
 from allentrain.nn.util import int_to_device, move_to_device
+from allentrain.nn.weights import Weights, copy_to_cpu, load_weights
 from allentrain.training.engines.pieces import read_pieces, write_pieces
 from allentrain.training.state_files import read_state, write_state
 
@@ -76,8 +75,7 @@ class Engine(Registrable):
         self.precision = _best_precision(self.device) if precision == "auto" else precision
         self.needs_loss_scale = self.precision == "fp16" and grad_scaling
         for name in outermost_matches(model, activation_checkpointing, "activation_checkpointing"):
-            module = model.get_submodule(name)
-            module.forward = partial(checkpoint, module.forward, use_reentrant=False)
+            TorchCheckpointWrapper().wrap_module(model.get_submodule(name))
         if compile is not False:
             # In place, so that the weights keep their names.
             model.compile(**{"dynamic": True, **(compile if isinstance(compile, dict) else {})})

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.models import Model
-from allentrain.models.weights import Weights
+from allentrain.nn.weights import Weights
 from allentrain.training.engines.engine import Engine, Need, Optimized
 from allentrain.training.engines.parallel import Pass
 from allentrain.training.engines.sharding import ShardingEngine

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
@@ -13,6 +13,7 @@ from typing import Any
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.extras import import_extra
 from allentrain.common.util import JsonDict
+from allentrain.nn.pretrained_layers import override_weights, reinitialize
 
 _INDEX_NAME = "index.json"
 _used: ContextVar[dict[str, Any] | None] = ContextVar("used", default=None)
@@ -74,8 +75,22 @@ def _load_tokenizer(source: str, settings: str) -> Any:
     return tokenizer
 
 
-def get(model_name: str, *, auto_class: str = "AutoModel", load_weights: bool = True, **kwargs: Any) -> Any:
-    """A new model in fp32, in training mode. `kwargs` are those of transformers, such as changes to its config."""
+def get(
+    model_name: str,
+    make_copy: bool = True,
+    override_weights_file: str | None = None,
+    override_weights_strip_prefix: str | None = None,
+    reinit_modules: int | Sequence[int] | Sequence[str] | None = None,
+    load_weights: bool = True,
+    *,
+    auto_class: str = "AutoModel",
+    min_vocab_size: int = 0,
+    **kwargs: Any,
+) -> Any:
+    """A model in fp32 and in training mode, which is new whatever `make_copy` says.
+
+    `kwargs` are those of transformers, such as changes to its config.
+    """
     key = json.dumps([auto_class, model_name, kwargs], sort_keys=True)
     transformers = import_extra("transformers", "transformers")
     build = getattr(transformers, auto_class).from_config
@@ -83,13 +98,19 @@ def get(model_name: str, *, auto_class: str = "AutoModel", load_weights: bool = 
         with import_extra("transformers.initialization", "transformers").no_init_weights():
             model = build(_from_pretrained("AutoConfig", str(copy), {}), dtype="float32", trust_remote_code=False)
         model.tie_weights()
-    elif load_weights:
+    elif load_weights and not is_bundled():
         model = _from_pretrained(auto_class, model_name, {"dtype": "float32", **kwargs})
         for parameter in model.parameters():  # Mapped from the file, they are not aligned as the kernels like.
             parameter.data = parameter.data.clone()
     else:
         model = build(_from_pretrained("AutoConfig", model_name, kwargs), dtype="float32", trust_remote_code=False)
     _noted(key, deepcopy(model.config))
+    if min_vocab_size > model.get_input_embeddings().num_embeddings:
+        model.resize_token_embeddings(min_vocab_size, mean_resizing=not is_bundled())
+    if override_weights_file and not is_bundled():
+        override_weights(model, override_weights_file, override_weights_strip_prefix or "")
+    if reinit_modules:
+        reinitialize(model, reinit_modules)
     return model.train()
 
 

@@ -1,7 +1,9 @@
-"""Weights on disk, as safetensors."""
+"""Weights on disk. They are written as safetensors."""
 
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
+from operator import le
 from pathlib import Path
 
 import torch
@@ -10,6 +12,8 @@ from safetensors.torch import save_file
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import PathOrUrl, cached_path
+from allentrain.common.util import matches_any
+from allentrain.nn.util import int_to_device
 
 Weights = dict[str, torch.Tensor]
 
@@ -59,6 +63,49 @@ def read_weights(path: PathOrUrl) -> Weights:
         return weights | {name: weights[first] for name, first in aliases.items()}
     except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
         raise DataError(f"this is not a whole safetensors file: {error}", path) from None
+
+
+def read_state_dict(
+    path: PathOrUrl,
+    strip_prefix: str | None = None,
+    ignore: Sequence[str] | None = None,
+    strict: bool = True,
+    cuda_device: int = -1,
+) -> Weights:
+    """Reads safetensors or, under any other suffix, a file of torch's that holds nothing but tensors.
+
+    Names that match an `ignore` regex are left out. With `strict`, an argument that matches nothing is an error.
+    """
+    weights = read_weights(path) if os.fspath(path).endswith(".safetensors") else _read_pickled(path)
+    kept = {name: each for name, each in weights.items() if not matches_any(ignore or (), name)}
+    if strict and ignore and len(kept) == len(weights):
+        raise ConfigurationError(f"No name in {path} matches {list(ignore)}.")
+    if strict and strip_prefix and not any(name.startswith(strip_prefix) for name in kept):
+        raise ConfigurationError(f"No name in {path} starts with {strip_prefix}.")
+    return {name.removeprefix(strip_prefix or ""): each.to(int_to_device(cuda_device)) for name, each in kept.items()}
+
+
+def _read_pickled(path: PathOrUrl) -> Weights:
+    file = cached_path(path)
+    try:
+        weights = torch.load(file, "cpu", weights_only=True)
+    except Exception:  # A damaged pickle raises anything, and torch's message advises loading it unsafely.
+        weights = None
+    if not isinstance(weights, Mapping) or not all(isinstance(each, torch.Tensor) for each in weights.values()):
+        raise DataError("this file is damaged, or holds more than tensors by name. No code is run from it.", path)
+    return dict(weights)
+
+
+def grown_to_fit(weights: Weights, model: torch.nn.Module) -> Weights:
+    """Where the model's tensor is larger, it keeps its own values around the old ones. Such a buffer stays its own."""
+    grown, parameters = dict(weights), dict(model.named_parameters(remove_duplicate=False))
+    for name, own in model.state_dict().items():
+        old = weights.get(name)
+        if old is not None and old.shape != own.shape and old.dim() == own.dim() and all(map(le, old.shape, own.shape)):
+            grown[name] = own.clone()
+            if name in parameters:
+                grown[name][tuple(map(slice, old.shape))] = old
+    return grown
 
 
 def load_weights(model: torch.nn.Module, weights: Weights) -> None:

@@ -1,0 +1,184 @@
+"""A vector for each span of a sequence."""
+
+from typing import Any
+
+import torch
+from overrides import override
+from torch import Tensor, nn
+
+from allentrain.common import Registrable
+from allentrain.common.checks import ConfigurationError
+from allentrain.modules.time_distributed import TimeDistributed
+from allentrain.modules.token_embedders import Embedding
+from allentrain.nn import util
+
+
+class SpanExtractor(nn.Module, Registrable):
+    """Takes (batch, tokens, size) and each span's first and last position, and gives (batch, spans, output size)."""
+
+    def forward(
+        self,
+        sequence_tensor: Tensor,
+        span_indices: Tensor,
+        sequence_mask: Tensor | None = None,
+        span_indices_mask: Tensor | None = None,
+    ) -> Tensor:
+        raise NotImplementedError
+
+    def get_input_dim(self) -> int:
+        raise NotImplementedError
+
+    def get_output_dim(self) -> int:
+        raise NotImplementedError
+
+
+class SpanExtractorWithSpanWidthEmbedding(SpanExtractor):
+    """Joins a vector for the span's width, or for its bucket, to what a subclass's `_embed_spans` gives."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        num_width_embeddings: int | None = None,
+        span_width_embedding_dim: int | None = None,
+        bucket_widths: bool = False,
+    ) -> None:
+        super().__init__()
+        if (num_width_embeddings is None) != (span_width_embedding_dim is None):
+            raise ConfigurationError("Give both num_width_embeddings and span_width_embedding_dim, or neither.")
+        self._input_dim, self._width_dim = input_dim, span_width_embedding_dim or 0
+        self._bucket_widths = bucket_widths
+        self._span_width_embedding = Embedding(self._width_dim, num_width_embeddings) if self._width_dim else None
+
+    @override
+    def get_input_dim(self) -> int:
+        return self._input_dim
+
+    @override
+    def get_output_dim(self) -> int:
+        return self._input_dim + self._width_dim
+
+    @override
+    def forward(
+        self,
+        sequence_tensor: Tensor,
+        span_indices: Tensor,
+        sequence_mask: Tensor | None = None,
+        span_indices_mask: Tensor | None = None,
+    ) -> Tensor:
+        is_real = 1 if span_indices_mask is None else span_indices_mask.unsqueeze(-1)
+        spans = span_indices * is_real
+        vectors = self._embed_spans(sequence_tensor, spans, sequence_mask, span_indices_mask)
+        if self._span_width_embedding is not None:
+            widths, buckets = spans[..., 1] - spans[..., 0], self._span_width_embedding.num_embeddings
+            widths = util.bucket_values(widths, num_total_buckets=buckets) if self._bucket_widths else widths
+            vectors = torch.cat([vectors, self._span_width_embedding(widths)], dim=-1)
+        return vectors * is_real
+
+    def _embed_spans(
+        self, sequence_tensor: Tensor, span_indices: Tensor, sequence_mask: Any = None, span_indices_mask: Any = None
+    ) -> Tensor:
+        raise NotImplementedError
+
+
+def _select(sequences: Tensor, positions: Tensor, is_outside: Tensor, sentinel: Tensor) -> Tensor:
+    return sentinel.where(is_outside.unsqueeze(-1), util.batched_index_select(sequences, positions * ~is_outside))
+
+
+@SpanExtractor.register("endpoint")
+class EndpointSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
+    """The `combination` of the first token, or of the one before it, and the last."""
+
+    def __init__(
+        self, input_dim: int, combination: str = "x,y", *, use_exclusive_start_indices: bool = False, **kwargs: Any
+    ) -> None:
+        super().__init__(input_dim, **kwargs)
+        self._combination = combination
+        self._start_sentinel = nn.Parameter(torch.randn(1, 1, input_dim)) if use_exclusive_start_indices else None
+
+    @override
+    def get_output_dim(self) -> int:
+        return util.get_combined_dim(self._combination, [self._input_dim] * 2) + self._width_dim
+
+    @override
+    def _embed_spans(
+        self, sequence_tensor: Tensor, span_indices: Tensor, sequence_mask: Any = None, span_indices_mask: Any = None
+    ) -> Tensor:
+        starts, ends = span_indices.unbind(-1)
+        if self._start_sentinel is None:
+            first = util.batched_index_select(sequence_tensor, starts)
+        else:
+            first = _select(sequence_tensor, starts - 1, starts == 0, self._start_sentinel)
+        return util.combine_tensors(self._combination, [first, util.batched_index_select(sequence_tensor, ends)])
+
+
+@SpanExtractor.register("bidirectional_endpoint")
+class BidirectionalEndpointSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
+    """For each direction of an encoder, combines its state before it has read the span with its state after."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        forward_combination: str = "y-x",
+        backward_combination: str = "x-y",
+        *,
+        use_sentinels: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(input_dim, **kwargs)
+        if input_dim % 2:
+            raise ConfigurationError(f"input_dim must be even, as it has two directions, not {input_dim}.")
+        self._combinations = forward_combination, backward_combination
+        self._start_sentinel, self._end_sentinel = (
+            nn.Parameter(torch.randn(1, 1, input_dim // 2)) if use_sentinels else None for _ in range(2)
+        )
+
+    @override
+    def get_output_dim(self) -> int:
+        sizes = [self._input_dim // 2] * 2
+        return sum(util.get_combined_dim(each, sizes) for each in self._combinations) + self._width_dim
+
+    @override
+    def _embed_spans(
+        self, sequence_tensor: Tensor, span_indices: Tensor, sequence_mask: Any = None, span_indices_mask: Any = None
+    ) -> Tensor:
+        (starts, ends), (forwards, backwards) = span_indices.unbind(-1), sequence_tensor.chunk(2, dim=-1)
+        is_real = util.mask_or_ones(span_indices_mask, span_indices)
+        is_first, is_last = starts == 0, ends + 1 >= util.mask_or_ones(sequence_mask, sequence_tensor).sum(1, True)
+        if self._start_sentinel is None and ((is_first | is_last) & is_real).any():
+            raise ValueError("A span at the edge of its sequence has no token beside it. Set use_sentinels.")
+        zero = forwards.new_zeros(())
+        start, end = (zero if each is None else each for each in (self._start_sentinel, self._end_sentinel))
+        sides = (
+            [_select(forwards, starts - 1, is_first, start), util.batched_index_select(forwards, ends)],
+            [_select(backwards, ends + 1, is_last, end), util.batched_index_select(backwards, starts)],
+        )
+        return torch.cat(list(map(util.combine_tensors, self._combinations, sides)), dim=-1)
+
+
+@SpanExtractor.register("max_pooling")
+class MaxPoolingSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
+    @override
+    def _embed_spans(
+        self, sequence_tensor: Tensor, span_indices: Tensor, sequence_mask: Any = None, span_indices_mask: Any = None
+    ) -> Tensor:
+        members, mask = util.batched_span_select(sequence_tensor, span_indices)
+        if sequence_mask is not None:
+            mask = mask & util.batched_span_select(sequence_mask.unsqueeze(-1), span_indices)[0].squeeze(-1)
+        return util.masked_max(members, mask.unsqueeze(-1), dim=-2) * mask.any(-1, keepdim=True)
+
+
+@SpanExtractor.register("self_attentive")
+class SelfAttentiveSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
+    """A mean of the span's tokens, weighted by a score that each token has (Lee et al. 2017)."""
+
+    def __init__(self, input_dim: int, *args: Any, **kwargs: Any) -> None:
+        super().__init__(input_dim, *args, **kwargs)
+        self._global_attention = TimeDistributed(nn.Linear(input_dim, 1))
+
+    @override
+    def _embed_spans(
+        self, sequence_tensor: Tensor, span_indices: Tensor, sequence_mask: Any = None, span_indices_mask: Any = None
+    ) -> Tensor:
+        scored = torch.cat([sequence_tensor, self._global_attention(sequence_tensor)], dim=-1)
+        members, mask = util.batched_span_select(scored, span_indices)
+        return util.weighted_sum(members[..., :-1], util.masked_softmax(members[..., -1], mask))

@@ -1,0 +1,59 @@
+"""CRFs whose likelihood counts some tags more than others. Their decoding is the plain one's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from overrides import override
+from torch import Tensor, nn
+
+from allentrain.modules.conditional_random_field import ConditionalRandomField
+from allentrain.modules.crf_partition import prefix_scores
+
+
+class ConditionalRandomFieldWeightEmission(ConditionalRandomField):
+    """Multiplies each tag's logits by its weight."""
+
+    label_weights: Tensor
+
+    def __init__(self, num_tags: int, label_weights: Sequence[float], *args: Any, **kwargs: Any) -> None:
+        super().__init__(num_tags, *args, **kwargs)
+        self.register_buffer("label_weights", torch.tensor(label_weights, dtype=torch.float32))
+
+    @override
+    def _log_likelihood(
+        self, logits: Tensor, start: Tensor, transitions: Tensor, end: Tensor, tags: Tensor, mask: Tensor
+    ) -> Tensor:
+        return super()._log_likelihood(logits * self.label_weights, start, transitions, end, tags, mask)
+
+
+class ConditionalRandomFieldWeightTrans(ConditionalRandomFieldWeightEmission):
+    """The transitions out of it too."""
+
+    @override
+    def _log_likelihood(
+        self, logits: Tensor, start: Tensor, transitions: Tensor, end: Tensor, tags: Tensor, mask: Tensor
+    ) -> Tensor:
+        return super()._log_likelihood(logits, start, transitions * self.label_weights.unsqueeze(1), end, tags, mask)
+
+
+class ConditionalRandomFieldWeightLannoy(ConditionalRandomFieldWeightEmission):
+    """Writes the likelihood as a sum over tokens, and weights each by its gold tag (de Lannoy et al. 2012)."""
+
+    @override
+    def _log_likelihood(
+        self, logits: Tensor, start: Tensor, transitions: Tensor, end: Tensor, tags: Tensor, mask: Tensor
+    ) -> Tensor:
+        is_last = torch.arange(mask.size(1), device=mask.device) == mask.sum(1, keepdim=True) - 1
+        logits = logits + end * is_last.unsqueeze(2)
+        totals = nn.functional.pad(prefix_scores(logits, start, transitions).logsumexp(2), (1, 0)).diff()
+        before = nn.functional.pad(tags[:, :-1], (1, 0), value=self.num_tags)
+        scores = logits + nn.functional.embedding(before, torch.cat([transitions, start.unsqueeze(0)]))
+        return ((scores.gather(2, tags.unsqueeze(2)).squeeze(2) - totals) * self.label_weights[tags])[mask].sum()
+
+
+WEIGHT_STRATEGIES = {
+    "emission": ConditionalRandomFieldWeightEmission,
+    "emission_transition": ConditionalRandomFieldWeightTrans,
+    "lannoy": ConditionalRandomFieldWeightLannoy,
+}

@@ -1,0 +1,24 @@
+"""Trades time for memory, by computing a module's activations again in the backward pass."""
+
+from functools import partial
+from typing import Any
+
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from allentrain.common import Registrable
+
+
+class CheckpointWrapper(Registrable):
+    default_implementation = "torch"
+
+    def wrap_module(self, module: nn.Module, **kwargs: Any) -> nn.Module:
+        raise NotImplementedError
+
+
+@CheckpointWrapper.register("torch")
+class TorchCheckpointWrapper(CheckpointWrapper):
+    def wrap_module(self, module: nn.Module, **kwargs: Any) -> nn.Module:
+        """In place, so that the weights keep their names."""
+        module.forward = partial(checkpoint, module.forward, use_reentrant=False, **kwargs)
+        return module

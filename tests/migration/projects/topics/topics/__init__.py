@@ -1,0 +1,1 @@
+from topics import model, predictor, reader  # noqa: F401
