@@ -12,6 +12,8 @@ from allentrain.commands.subcommand import (
     add_archive_arguments,
     archive_from,
     check_outputs,
+    data_path,
+    positive_int,
     print_json,
     run_on_each_process,
 )
@@ -29,7 +31,10 @@ class Evaluate(Subcommand):
     @override
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         add_archive_arguments(parser, "a file in the training format, or several with commas between them")
-        parser.add_argument("--predictions-output-file", help="write each instance's prediction to this file")
+        parser.add_argument("--predictions-output-file", help="write each input, gold answer and prediction here")
+        parser.add_argument(
+            "--bootstrap", type=positive_int, nargs="?", const=1000, metavar="RESAMPLES", help="add 95%% intervals"
+        )
         parser.add_argument("--extend-vocab", action="store_true", help="give new words vectors of their own")
         parser.add_argument(
             "--embedding-sources-mapping", default="", help="for that: an object of word-vector files by module name"
@@ -54,9 +59,10 @@ class Evaluate(Subcommand):
         for path, metrics_file, predictions_file in zip(inputs, metrics_files, predictions_files, strict=True):
             results[path] = evaluate_archive(
                 archive,
-                _data_path(path),
+                data_path(path),
                 batch_size=args.batch_size,
                 held_out=args.held_out,
+                bootstrap=args.bootstrap,
                 batch_weight_key=args.batch_weight_key,
                 predictions_output_file=predictions_file,
                 embedding_sources=json.loads(args.embedding_sources_mapping or "{}") if args.extend_vocab else None,
@@ -72,11 +78,3 @@ def _one_each(files: str | None, count: int) -> list[str | None]:
     if len(paths) != count:
         raise ConfigurationError(f"There are {count} inputs, so give {count} output files with commas between them.")
     return paths
-
-
-def _data_path(argument: str) -> object:
-    """A reader of several files takes a JSON object of them."""
-    try:
-        return json.loads(argument) if argument.startswith("{") else argument
-    except ValueError as error:
-        raise ConfigurationError(f"INPUT starts with a brace, but is not valid JSON: {error}.") from None

@@ -105,3 +105,11 @@ def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:
             raise ConfigurationError(f"{output} cannot be written: it is a folder, or its folder does not exist.")
         if output.is_file() and any(Path(each).exists() and output.samefile(each) for each in inputs):
             raise ConfigurationError(f"{output} is an input, and would be overwritten. Choose another output file.")
+
+
+def data_path(argument: str) -> object:
+    """A reader of several files takes a JSON object of them."""
+    try:
+        return json.loads(argument) if argument.startswith("{") else argument
+    except ValueError as error:
+        raise ConfigurationError(f"The data path starts with a brace, but is not valid JSON: {error}.") from None

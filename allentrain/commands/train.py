@@ -1,11 +1,19 @@
-"""`allentrain train`."""
+"""`allentrain train` and `fine-tune`."""
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from overrides import override
 
-from allentrain.commands.subcommand import Subcommand, add_config_arguments, add_file_friendly_logging, add_nproc
+from allentrain.commands.subcommand import (
+    Subcommand,
+    add_config_arguments,
+    add_file_friendly_logging,
+    add_nproc,
+    add_overrides,
+    data_path,
+)
 
 
 @Subcommand.register("train")
@@ -14,7 +22,7 @@ class Train(Subcommand):
 
     @override
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        add_config_arguments(parser)
+        self._add_inputs(parser)
         parser.add_argument("-s", "--serialization-dir", required=True, metavar="DIR", help="the run directory")
         parser.add_argument("-r", "--recover", action="store_true", help="continue the run in DIR, or start it")
         parser.add_argument("-f", "--force", action="store_true", help="replace the run in DIR")
@@ -32,14 +40,42 @@ class Train(Subcommand):
         parser.add_argument("--node-rank", type=int, default=0, help="which of distributed.num_nodes this is, from 0")
         add_file_friendly_logging(parser)
 
+    def _add_inputs(self, parser: argparse.ArgumentParser) -> None:
+        add_config_arguments(parser)
+
+    def _train(self, args: argparse.Namespace, **options: Any) -> None:
+        from allentrain.experiments import train_model_from_file
+
+        train_model_from_file(args.param_path, args.serialization_dir, args.overrides, **options)
+
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.distributed.placement import from_launcher
-        from allentrain.experiments import train_model_from_file
         from allentrain.experiments.run_directory import METRICS_NAME
 
         options = {name: getattr(args, name) for name in ("recover", "force", "reset", "dry_run", "nproc", "node_rank")}
-        train_model_from_file(args.param_path, args.serialization_dir, args.overrides, return_model=False, **options)
+        self._train(args, return_model=False, **options)
         placement = from_launcher()
         if not args.dry_run and (placement.rank if placement else args.node_rank) == 0:
             print((Path(args.serialization_dir) / METRICS_NAME).read_text(), end="")
+
+
+@Subcommand.register("fine-tune")
+class FineTune(Train):
+    """Train an archive's model further on new data, which may have new words and labels."""
+
+    @override
+    def _add_inputs(self, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "archive_file", metavar="ARCHIVE", help="a model.tar.gz, or the run directory that holds it"
+        )
+        parser.add_argument("train_data_path", metavar="DATA", type=data_path, help="in the archive's training format")
+        parser.add_argument("--validation-data-path", type=data_path, help="default: a held-out share of DATA")
+        add_overrides(parser)
+
+    @override
+    def _train(self, args: argparse.Namespace, **options: Any) -> None:
+        from allentrain.experiments.fine_tuning import fine_tune
+
+        paths = args.archive_file, args.train_data_path, args.serialization_dir, args.validation_data_path
+        fine_tune(*paths, args.overrides, **options)

@@ -4,7 +4,8 @@ from allentrain.common.from_params import FromParams
 from allentrain.common.lazy import Lazy, Supplies
 from allentrain.common.params import Params
 from allentrain.common.registrable import Registrable
+from allentrain.common.sizes import After
 from allentrain.common.tqdm import Tqdm
 from allentrain.common.util import JsonDict
 
-__all__ = ["FromParams", "JsonDict", "Lazy", "Params", "Registrable", "Supplies", "Tqdm"]
+__all__ = ["After", "FromParams", "JsonDict", "Lazy", "Params", "Registrable", "Supplies", "Tqdm"]

@@ -19,6 +19,7 @@ from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.lazy import Lazy, Supplies
 from allentrain.common.params import Params
 from allentrain.common.signatures import Key, constructor_keys
+from allentrain.common.sizes import INPUT_SIZE, After, InputSize, size_key
 
 Extras = Mapping[str, Any]
 Builder = Callable[[Extras], Any]
@@ -145,7 +146,19 @@ def _plan_items(container: Callable[..., Any], annotations: list[Any], value: An
     if not isinstance(value, list | tuple | set | frozenset):
         raise WrongType(place, "a list", value)
     builders = [plan(annotations[i % len(annotations)], item, place.child(i)) for i, item in enumerate(value)]
-    return lambda extras: container(build(extras) for build in builders)
+
+    def build(extras: Extras) -> Any:
+        items: list[Any] = []
+        for number, build_item in enumerate(builders):
+            if items and INPUT_SIZE in extras:  # Each module of a list follows the one before.
+                size = InputSize({place.child(number - 1).path: items[-1]}.copy)
+                items.append(build_item({**extras, INPUT_SIZE: size}))
+                size.check()
+            else:
+                items.append(build_item(extras))
+        return container(items)
+
+    return build
 
 
 def _plan_mapping(annotations: tuple[Any, ...], value: Any, place: Place) -> Builder:
@@ -187,15 +200,57 @@ def plan_component(
     keys = constructor_keys(cls, constructor or "__init__")
     builders = {name: _plan_key(name, item, keys, title, place) for name, item in _in_order(config)}
     if place.supplied is not None:
-        _check_required(keys, {*builders, *place.supplied}, title, place)
+        inferred = [size_key(keys)] if INPUT_SIZE in place.supplied else []
+        _check_required(keys, {*builders, *place.supplied, *inferred}, title, place)
 
     def build(extras: Extras) -> Any:
-        arguments = {name: extras[name] for name in keys if name in extras}
-        arguments |= {name: build_argument(extras) for name, build_argument in builders.items()}
+        arguments = _Arguments(keys, builders, extras, place).build()
         _check_required(keys, arguments.keys(), title, place)
         return _call(getattr(cls, constructor) if constructor else cls, arguments, place)
 
     return build
+
+
+class _Arguments:
+    """Builds a constructor's arguments in order, unless one needs the size of a later one."""
+
+    def __init__(self, keys: dict[str, Key], builders: dict[str, Builder], extras: Extras, place: Place) -> None:
+        self._keys, self._waiting, self._place = keys, dict(builders), place
+        self._extras = {name: value for name, value in extras.items() if name != INPUT_SIZE}
+        self._own_size: InputSize | None = extras.get(INPUT_SIZE)
+        self._sizes: list[InputSize] = []
+        self._built = {name: extras[name] for name in keys if name in extras}
+
+    def build(self) -> dict[str, Any]:
+        if self._own_size and (key := size_key(self._keys)):
+            if key in self._waiting:
+                self._own_size.expect(self._place.child(key).path, self._get(key))
+            elif (size := self._own_size.value()) is not None:
+                self._built[key] = size
+        for name in list(self._waiting):
+            self._get(name)
+        for each in self._sizes:
+            each.check()
+        return self._built
+
+    def _get(self, name: str) -> Any:
+        if build := self._waiting.pop(name, None):
+            size = (after := _after(self._keys[name])) and self._size_after(after)
+            self._built[name] = build(self._extras | ({INPUT_SIZE: size} if size else {}))
+        return self._built.get(name)
+
+    def _size_after(self, after: After) -> InputSize | None:
+        if not after.names:
+            return self._own_size
+        self._sizes.append(InputSize(lambda: {name: self._get(name) for name in after.names}, after.combine))
+        return self._sizes[-1]
+
+
+def _after(key: Key) -> After | None:
+    try:
+        return next((note for note in getattr(key.annotation, "__metadata__", ()) if isinstance(note, After)), None)
+    except NameError:
+        return None
 
 
 def _plan_key(name: str, value: Any, keys: dict[str, Key], title: str, owner: Place) -> Builder:
@@ -208,10 +263,14 @@ def _plan_key(name: str, value: Any, keys: dict[str, Key], title: str, owner: Pl
         annotation = keys[name].annotation
     except NameError as error:
         raise place.error(f"has an annotation that cannot be resolved: {error}. Import it at run time.") from None
+    if place.supplied is not None:
+        place = place._replace(
+            supplied=place.supplied | {INPUT_SIZE} if _after(keys[name]) else place.supplied - {INPUT_SIZE}
+        )
     return plan(annotation, value, place)
 
 
-def _check_required(keys: dict[str, Key], given: abc.Container[str], title: str, place: Place) -> None:
+def _check_required(keys: dict[str, Key], given: abc.Container[str | None], title: str, place: Place) -> None:
     for name, key in keys.items():
         if key.required and name not in given:
             raise place.child(name).error(f"is required by {title}.")

@@ -145,6 +145,13 @@ def get_file_extension(path: PathOrUrl, dot: bool = True, lower: bool = True) ->
     return suffix.lower() if lower else suffix
 
 
+def read_json_object(path: PathOrUrl) -> dict[str, Any]:
+    try:
+        return {**json.loads(Path(path).read_bytes())}
+    except (OSError, ValueError, TypeError, RecursionError) as error:
+        raise DataError(f"this file is missing or damaged: {error}", path) from None
+
+
 def split_zip_member(path: PathOrUrl) -> tuple[str, str | None]:
     match = re.fullmatch(r"\((.+)\)#(.+)", os.fspath(path))
     return (match[1], match[2]) if match else (os.fspath(path), None)

@@ -108,7 +108,9 @@ class Params(MutableMapping[str, Any], Overridable):
         return dict(flatten(self.params))
 
     def duplicate(self) -> "Params":
-        return deepcopy(self)
+        twin = deepcopy(self)
+        twin.params = _unshared(twin.params)
+        return twin
 
     def to_file(self, params_file: PathOrUrl, preference_orders: Sequence[Sequence[str]] | None = None) -> None:
         config = self.as_ordered_dict(preference_orders) if preference_orders else self.params
@@ -139,6 +141,13 @@ class Params(MutableMapping[str, Any], Overridable):
 
     def __repr__(self) -> str:
         return f"{self.history}Params({self.params})"
+
+
+def _unshared(value: Any) -> Any:
+    """A config from Python may hold one dict in two places, and an override must change only one."""
+    if type(value) is dict:
+        return {key: _unshared(item) for key, item in value.items()}
+    return list(map(_unshared, value)) if type(value) is list else value
 
 
 def _ordered(config: JsonDict, first: list[str]) -> JsonDict:

@@ -29,6 +29,10 @@ def imports_forbidden() -> Iterator[None]:
         _may_import.reset(token)
 
 
+def bases_with_components() -> list[type]:
+    return list(_registries)
+
+
 def modules_with_components() -> list[str]:
     """What a new process must import to know the components that this one does. Python itself imports the script."""
     modules = {cls.__module__ for registry in _registries.values() for cls, _ in registry.values()}

@@ -39,6 +39,14 @@ def split_tag(tag: str, scheme: TagScheme | None = None) -> tuple[str, str]:
     return prefix, label
 
 
+def are_span_tags(tags: Collection[str]) -> bool:
+    """Whether each is O or a prefix with a label, and not all are O."""
+    try:
+        return bool({*tags} - {OUTSIDE}) and all(tag == OUTSIDE or split_tag(tag)[1] for tag in tags)
+    except DataError:
+        return False
+
+
 def tags_to_spans(
     tags: Sequence[str], scheme: TagScheme | None = None, classes_to_ignore: Collection[str] | None = None
 ) -> list[TypedStringSpan]:

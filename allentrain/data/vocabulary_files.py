@@ -71,6 +71,7 @@ def read_vocabulary(path: PathOrUrl) -> StoredVocabulary:
 
 def _read_files(path: Path) -> dict[str, bytes]:
     if path.is_dir():
+        path = path / "vocabulary" if (path / "vocabulary" / _NON_PADDED_FILE).exists() else path  # As in a run.
         return {file.name: file.read_bytes() for file in path.iterdir() if file.is_file()}
     with tarfile.open(path) as archive:
         # build-vocab puts the files at the root, and a model archive in vocabulary/.

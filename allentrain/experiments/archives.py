@@ -1,16 +1,23 @@
 """Scores an archive on data."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from allentrain import distributed
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.file_utils import PathOrUrl
+from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.common.registrable import imports_forbidden
-from allentrain.data import DataLoader, DatasetReader
+from allentrain.common.util import sanitize
+from allentrain.data import DataLoader, DatasetReader, Instance
 from allentrain.data.dataset_readers import ShareReader
 from allentrain.data.vocabulary import count_vocab_items
 from allentrain.evaluation import Metrics, evaluate
+from allentrain.evaluation.bootstrap import bootstrap_intervals
+from allentrain.evaluation.examples import gold_of, input_of
 from allentrain.experiments.splits import DEFAULT_SPLIT_SEED
 from allentrain.models import Archive
 from allentrain.nn.randomness import seeded
@@ -37,17 +44,23 @@ def evaluate_archive(
     batch_weight_key: str | None = None,
     predictions_output_file: PathOrUrl | None = None,
     embedding_sources: Mapping[str, str] | None = None,
+    bootstrap: int | None = None,
 ) -> Metrics:
     """Scores every instance, in batches as the validation made them or of `batch_size`.
 
+    Each line of the predictions file also has the `input` and the `gold` answer. With `bootstrap` resamples, the
+    result has each metric's `confidence_intervals`.
     With `embedding_sources`, new words get vectors: from the file under their embedding's name, or else at random.
     """
     key = "validation_data_loader" if archive.config.get("validation_data_loader") else "data_loader"
     params = archive.config[key].duplicate()
-    if batch_size is not None:
-        params = _with_batch_size(params, batch_size)
-    with imports_forbidden():
-        loader = DataLoader.from_params(params, reader=reader_for(archive, held_out), data_path=data_path)
+
+    def loader_of(size: int | None) -> DataLoader:
+        settings = params.duplicate() if size is None else _with_batch_size(params.duplicate(), size)
+        with imports_forbidden():
+            return DataLoader.from_params(settings, reader=reader_for(archive, held_out), data_path=data_path)
+
+    loader = loader_of(batch_size)
     if embedding_sources is not None:
         vocab = archive.model.vocab
         for namespace, counts in count_vocab_items([loader]).items():
@@ -55,7 +68,24 @@ def evaluate_archive(
         with seeded(0):
             archive.model.extend_embedder_vocab(embedding_sources)
     loader.index_with(archive.model.vocab)
-    return evaluate(archive.model, loader, None, batch_weight_key, predictions_output_file=predictions_output_file)
+    with TemporaryDirectory() as folder:
+        predictions = predictions_output_file and Path(folder) / "predictions.jsonl"
+        metrics = evaluate(archive.model, loader, None, batch_weight_key, predictions_output_file=predictions)
+        if predictions_output_file and predictions and distributed.is_primary():
+            instances = reader_for(archive, held_out).read(data_path) if loader.is_sharded else loader.iter_instances()
+            _write_examples(instances, Path(predictions), Path(predictions_output_file))
+    if bootstrap is not None:
+        (singly := loader_of(1)).index_with(archive.model.vocab)
+        metrics["confidence_intervals"] = bootstrap_intervals(archive.model, singly, bootstrap)
+    return metrics
+
+
+def _write_examples(instances: Iterable[Instance], predictions: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with predictions.open() as lines, write_atomically(target) as temporary, temporary.open("w") as file:
+        for instance, line in zip(instances, lines, strict=True):
+            known = sanitize({"input": input_of(instance), "gold": gold_of(instance)})
+            file.write(json.dumps(known | json.loads(line)) + "\n")
 
 
 def _with_batch_size(loader: Params, batch_size: int) -> Params:

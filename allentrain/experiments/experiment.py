@@ -7,8 +7,9 @@ from itertools import islice
 from pathlib import PurePath
 from typing import Annotated, Any
 
-from allentrain.common import FromParams, Lazy, Supplies
+from allentrain.common import FromParams, Lazy, Params, Supplies
 from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.common.construction import Place, plan_component
 from allentrain.common.signatures import constructor_keys
 from allentrain.common.util import derive_seed
 from allentrain.data import DataLoader, Vocabulary
@@ -126,6 +127,11 @@ class Experiment(Splits):
         if self.debug.trial_run and isinstance(trainer, GradientDescentTrainer):
             trainer.limits.max_steps = 1
         return trainer
+
+
+def check_keys(params: Params) -> None:
+    """Checks a whole config, and builds nothing."""
+    plan_component(Experiment, params.params, Place("", frozenset(["serialization_dir"])))
 
 
 def _first_batches(loader: DataLoader) -> DataLoader:

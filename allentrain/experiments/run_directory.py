@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.common.file_utils import sync, write_atomically
+from allentrain.common.file_utils import read_json_object, sync, write_atomically
 from allentrain.common.logging import log_to_file
 from allentrain.models.archival import CONFIG_NAME, VOCABULARY_NAME
 
@@ -18,11 +18,11 @@ FORMAT_VERSION = 1
 LOG_NAME = "out.log"
 METRICS_NAME = "metrics.json"
 RECORD_NAME = "run.json"
-_LOCK_NAME = ".lock"
+LOCK_NAME = ".lock"
 # Under --force the old run is moved into the first folder, which takes the second name once it holds all of it.
 _REPLACING_NAME = ".replacing"
 _REPLACED_NAME = ".replaced"
-_OUR_SCRATCH = (_LOCK_NAME, _REPLACING_NAME, _REPLACED_NAME, f".{RECORD_NAME}.partial")
+_OUR_SCRATCH = (LOCK_NAME, _REPLACING_NAME, _REPLACED_NAME, f".{RECORD_NAME}.partial")
 # What disks, file browsers and git put in a folder that its owner thinks of as empty.
 _NOT_OURS = ("lost+found", ".DS_Store", ".gitkeep", ".gitignore")
 
@@ -47,7 +47,7 @@ class RunDirectory:
         with ExitStack() as stack:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(self.path / _LOCK_NAME, timeout=0))
+                stack.enter_context(FileLock(self.path / LOCK_NAME, timeout=0))
             except Timeout:
                 raise ConfigurationError(
                     f"Another process is training in {self.path}. Stop it first, or choose another folder."
@@ -61,7 +61,7 @@ class RunDirectory:
                 self._set_aside()
             if not self._contents():
                 stack.callback(self._roll_back_unless_committed)
-                self._write_record({})
+                self._write_record({}, [])
             stack.enter_context(log_to_file(self.path / LOG_NAME))
             yield
 
@@ -110,11 +110,12 @@ class RunDirectory:
                 path.rename(self.path / path.name)
             aside.rmdir()
 
-    def commit(self, config: Params, data_digests: JsonDict) -> None:
+    def commit(self, config: Params, data_digests: JsonDict, provenance: JsonDict) -> None:
         """Training is about to start. `config.json` is written last: once it is there, the vocabulary is whole."""
         for path in (*(self.path / VOCABULARY_NAME).rglob("*"), self.path / VOCABULARY_NAME):
             sync(path)
-        self._write_record(data_digests)
+        starts = self.record().get("starts", [])
+        self._write_record(data_digests, starts if provenance in starts[-1:] else [*starts, provenance])
         config.to_file(self.path / CONFIG_NAME)
         sync(self.path)
         self._is_committed = True
@@ -130,20 +131,14 @@ class RunDirectory:
             raise DataError(f"this run has no {RECORD_NAME}, so it is not one that allentrain can continue.", self.path)
         if self.record()["format_version"] > FORMAT_VERSION:
             raise DataError("this run was written by a newer allentrain. Upgrade to continue it.", self.path)
-        return Params(_read_object(self.path / CONFIG_NAME))
+        return Params(read_json_object(self.path / CONFIG_NAME))
 
     def record(self) -> JsonDict:
-        return _read_object(self.path / RECORD_NAME)
+        return read_json_object(self.path / RECORD_NAME)
 
-    def _write_record(self, data_digests: JsonDict) -> None:
+    def _write_record(self, data_digests: JsonDict, starts: list[JsonDict]) -> None:
         with write_atomically(self.path / RECORD_NAME) as temporary:
             temporary.write_text(
-                json.dumps({"format_version": FORMAT_VERSION, "data_sha256": data_digests}, indent=2) + "\n"
+                json.dumps({"format_version": FORMAT_VERSION, "data_sha256": data_digests, "starts": starts}, indent=2)
+                + "\n"
             )
-
-
-def _read_object(path: Path) -> JsonDict:
-    try:
-        return {**json.loads(path.read_bytes())}
-    except (OSError, ValueError, TypeError) as error:
-        raise DataError(f"this file is damaged, and the run cannot continue without it: {error}", path) from None

@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from allentrain import distributed
-from allentrain.common import Params, defaults
+from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.construction import Place, plan_component
 from allentrain.common.file_utils import PathOrUrl, split_zip_member
 from allentrain.common.logging import FILE_FRIENDLY_VARIABLE
 from allentrain.common.params import Overrides
@@ -23,12 +22,13 @@ from allentrain.data import Vocabulary
 from allentrain.distributed import Processes, slurm
 from allentrain.distributed.placement import restart_count
 from allentrain.evaluation import Metrics, evaluate
-from allentrain.experiments.experiment import Experiment
+from allentrain.experiments.experiment import Experiment, check_keys
+from allentrain.experiments.provenance import provenance
 from allentrain.experiments.recovery import check_config_continues, check_data_continues, data_digest
 from allentrain.experiments.run_directory import METRICS_NAME, RunDirectory
 from allentrain.experiments.splits import TEST, TRAIN
 from allentrain.models import Model, archive_model, load_archive
-from allentrain.models.archival import ARCHIVE_NAME, PRETRAINED_NAME, VOCABULARY_NAME, inherited_defaults
+from allentrain.models.archival import ARCHIVE_NAME, PRETRAINED_NAME, VOCABULARY_NAME, starting_from
 from allentrain.nn import cached_transformers
 from allentrain.nn.util import get_batch_size
 from allentrain.nn.weights import Weights
@@ -86,7 +86,7 @@ def train_model(
     if file_friendly_logging:
         os.environ[FILE_FRIENDLY_VARIABLE] = "1"
     import_plugins(include_package or ())
-    plan_component(Experiment, params.params, Place("", frozenset(["serialization_dir"])))
+    check_keys(params)
     processes = Processes.from_params(Params(params.params.get("distributed") or {}, "distributed.").duplicate())
     work = partial(_run, params, serialization_dir, recover, force, reset, dry_run)
     model = distributed.run_as_job(work, nproc, processes, node_rank)
@@ -107,7 +107,7 @@ def _run(
     run = RunDirectory(Path(serialization_dir))
     with ExitStack() as stack:
         pretrained = stack.enter_context(cached_transformers.recording())
-        stack.enter_context(defaults.in_force(inherited_defaults(params.params)))
+        stack.enter_context(starting_from(params.params))
         experiment = Experiment.from_params(params.duplicate(), serialization_dir=os.fspath(serialization_dir))
         if distributed.is_primary():
             stack.enter_context(run.claimed(recover, force, _local_paths(params.params)))
@@ -145,7 +145,7 @@ def _set_up(experiment: Experiment, run: RunDirectory, params: Params, reset: Co
     logger.info("The model has %s", summarize_parameters(trainer.model).splitlines()[-1])
     if not experiment.debug.data_only:
         trainer.prepare(reset)
-    distributed.on_primary(lambda: run.commit(params, digests))
+    distributed.on_primary(lambda: run.commit(params, digests, provenance(experiment.seeds)))
     return trainer
 
 

@@ -31,11 +31,11 @@ class MetricSet:
     @contextmanager
     def preserved(self) -> Iterator[None]:
         """Whatever the block does to the metrics is undone."""
-        states = self._local_states()
+        states = self.local_states()
         try:
             yield
         finally:
-            self._load(states)
+            self.load(states)
 
     def reset(self) -> None:
         for metric in self.by_name().values():
@@ -44,31 +44,32 @@ class MetricSet:
     def merge_over_ranks(self) -> None:
         """Gives every rank the state of all. A collective; read the metrics with `reset=True` after it."""
         if distributed.is_distributed():
-            for name, metric in self.by_name().items():
-                if not metric.declared_state and metric.state_dict():
-                    raise ConfigurationError(
-                        f"The metric {name[1:]} would score only one process's data. Declare its state with add_state."
-                    )
-            self._load(self._merge(distributed.all_gather(self._local_states())))
+            self.check_declared()
+            self.load(self.merged(distributed.all_gather(self.local_states())))
+
+    def check_declared(self) -> None:
+        for name, metric in self.by_name().items():
+            if not metric.declared_state and metric.state_dict():
+                raise ConfigurationError(f"The metric {name[1:]} cannot be merged. Declare its state with add_state.")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"ranks": distributed.all_gather(self._local_states())}
+        return {"ranks": distributed.all_gather(self.local_states())}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         # Dealt out like cards, so that nothing is lost or counted twice on another number of ranks.
         if share := state["ranks"][distributed.rank() :: distributed.world_size()]:
-            self._load(self._merge(share))
+            self.load(self.merged(share))
 
-    def _local_states(self) -> States:
+    def local_states(self) -> States:
         return {name: metric.state_dict() for name, metric in self.by_name().items()}
 
-    def _merge(self, ranks: list[States]) -> States:
+    def merged(self, ranks: list[States]) -> States:
         metrics = self.by_name().items()
         return {
             name: metric.merge_states([each[name] for each in ranks]) for name, metric in metrics if name in ranks[0]
         }
 
-    def _load(self, states: States) -> None:
+    def load(self, states: States) -> None:
         for name, metric in self.by_name().items():
             if name in states:
                 metric.load_state_dict(states[name])

@@ -4,7 +4,7 @@ import json
 import tarfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -97,7 +97,7 @@ def load_archive(
     with _opened(archive_file) as contents:
         config = Params(contents.config).with_overrides(overrides)
         # Seeded, so that the throwaway first values do not move the caller's random generators.
-        with contents.building(), seeded(0):
+        with contents.as_trained(), imports_forbidden(), seeded(0):
             model = contents.build_model(config)
             readers = [_reader(config, str(contents.folder), validation) for validation in (False, True)]
         load_weights(model, contents.weights_for(model, weights_file))
@@ -109,7 +109,7 @@ def load_for_training(archive_file: PathOrUrl, vocab: Vocabulary | None) -> Mode
     with _opened(archive_file) as contents:
         if vocab is not None:
             _check_extends(vocab, Vocabulary.from_files(contents.folder / VOCABULARY_NAME), archive_file)
-        with contents.building():
+        with contents.as_trained(), imports_forbidden():
             model = contents.build_model(Params(contents.config), vocab)
         load_weights(model, grown_to_fit(contents.weights_for(model), model))
     return model
@@ -133,10 +133,22 @@ def describe_archive(archive_file: PathOrUrl) -> tuple[JsonDict, JsonDict]:
         return contents.config, contents.meta
 
 
-def inherited_defaults(config: JsonDict) -> Mapping[str, Any]:
-    """A run that starts from an archive goes on with that one's defaults."""
-    source = _source_of(config.get("model"))
-    return defaults.current() if source is None else describe_archive(source)[1]["defaults"]
+def read_archived_weights(path: PathOrUrl) -> Weights:
+    """Those of an archive, a run directory, a checkpoint, or a file of weights."""
+    local = Path(cached_path(path))
+    if (local / WEIGHTS_NAME).is_file() or (local.is_file() and not local.name.endswith((".tar.gz", ".tgz", ".tar"))):
+        return read_state_dict(local / WEIGHTS_NAME if local.is_dir() else local)
+    with _opened(path) as contents:
+        return read_state_dict(contents.weights_file)
+
+
+@contextmanager
+def starting_from(config: JsonDict) -> Iterator[None]:
+    """A run whose model is `from_archive` goes on with that archive's defaults and pretrained tokenizers."""
+    with ExitStack() as stack:
+        if source := _source_of(config.get("model")):
+            stack.enter_context(stack.enter_context(_opened(source)).as_trained())
+        yield
 
 
 def _source_of(part: Any) -> str | None:
@@ -158,6 +170,7 @@ class _Contents:
     def __init__(self, folder: Path, source: PathOrUrl) -> None:
         self.folder, self.config = folder, _read_json(folder / CONFIG_NAME, source)
         self._is_allennlp = (folder / allennlp_archives.WEIGHTS_NAME).exists()
+        self.weights_file = folder / (allennlp_archives.WEIGHTS_NAME if self._is_allennlp else WEIGHTS_NAME)
         if self._is_allennlp:
             self.meta: JsonDict = {"defaults": allennlp_archives.defaults_for(self.config)}
         else:
@@ -165,9 +178,8 @@ class _Contents:
             _check_format(self.meta, source)
 
     @contextmanager
-    def building(self) -> Iterator[None]:
-        bundle = cached_transformers.bundled(self.folder / PRETRAINED_NAME)
-        with imports_forbidden(), bundle, defaults.in_force(self.meta["defaults"]):
+    def as_trained(self) -> Iterator[None]:
+        with cached_transformers.bundled(self.folder / PRETRAINED_NAME), defaults.in_force(self.meta["defaults"]):
             yield
 
     def build_model(self, config: Params, vocab: Vocabulary | None = None) -> Model:
@@ -177,10 +189,8 @@ class _Contents:
         return Model.from_params(_section(config, "model"), vocab=vocab, serialization_dir=str(self.folder))
 
     def weights_for(self, model: Model, file: PathOrUrl | None = None) -> Weights:
-        if not self._is_allennlp:
-            return read_state_dict(file or self.folder / WEIGHTS_NAME)
-        weights = read_state_dict(file or self.folder / allennlp_archives.WEIGHTS_NAME)
-        return allennlp_archives.without_unused(weights, model)
+        weights = read_state_dict(file or self.weights_file)
+        return allennlp_archives.without_unused(weights, model) if self._is_allennlp else weights
 
 
 @contextmanager

@@ -1,12 +1,13 @@
 """One label for a text."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from overrides import override
 from torch import Tensor, nn
 
+from allentrain.common import After
 from allentrain.common.checks import ConfigurationError
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics import CategoricalAccuracy
@@ -93,9 +94,9 @@ class BasicClassifier(Classifier):
         self,
         vocab: Vocabulary,
         text_field_embedder: TextFieldEmbedder,
-        seq2vec_encoder: Seq2VecEncoder,
-        seq2seq_encoder: Seq2SeqEncoder | None = None,
-        feedforward: FeedForward | None = None,
+        seq2vec_encoder: Annotated[Seq2VecEncoder, After("seq2seq_encoder", "text_field_embedder")],
+        seq2seq_encoder: Annotated[Seq2SeqEncoder | None, After("text_field_embedder")] = None,
+        feedforward: Annotated[FeedForward | None, After("seq2vec_encoder")] = None,
         dropout: float | None = None,
         num_labels: int | None = None,
         label_namespace: str = "labels",

@@ -1,13 +1,13 @@
 """Ranks candidates for a query by the similarity of their vectors."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from overrides import override
 from torch import Tensor, nn
 
-from allentrain.common import FromParams
+from allentrain.common import After, FromParams
 from allentrain.common.checks import ConfigurationError, check_dimensions_match, check_positive
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics.ranking import Ranking
@@ -24,9 +24,9 @@ class Tower(nn.Module, FromParams):
     def __init__(
         self,
         text_field_embedder: TextFieldEmbedder | None = None,
-        seq2seq_encoder: Seq2SeqEncoder | None = None,
-        seq2vec_encoder: Seq2VecEncoder | None = None,
-        feedforward: FeedForward | None = None,
+        seq2seq_encoder: Annotated[Seq2SeqEncoder | None, After("text_field_embedder")] = None,
+        seq2vec_encoder: Annotated[Seq2VecEncoder | None, After("seq2seq_encoder", "text_field_embedder")] = None,
+        feedforward: Annotated[FeedForward | None, After("seq2vec_encoder")] = None,
         dropout: float = 0.0,
     ) -> None:
         super().__init__()

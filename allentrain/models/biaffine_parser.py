@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from overrides import override
 from torch import Tensor, nn
 
-from allentrain.common import defaults
+from allentrain.common import After, defaults
 from allentrain.common.checks import DataError, check_dimensions_match
 from allentrain.data import TensorDict, TextFieldTensors, Vocabulary
 from allentrain.metrics import AttachmentScores
@@ -35,11 +35,13 @@ class BiaffineDependencyParser(Model):
         self,
         vocab: Vocabulary,
         text_field_embedder: TextFieldEmbedder,
-        encoder: Seq2SeqEncoder,
+        encoder: Annotated[
+            Seq2SeqEncoder, After("text_field_embedder", "pos_tag_embedding", combine=lambda *sizes: sum(sizes))
+        ],
         tag_representation_dim: int,
         arc_representation_dim: int,
-        tag_feedforward: FeedForward | None = None,
-        arc_feedforward: FeedForward | None = None,
+        tag_feedforward: Annotated[FeedForward | None, After("encoder")] = None,
+        arc_feedforward: Annotated[FeedForward | None, After("encoder")] = None,
         pos_tag_embedding: Embedding | None = None,
         use_mst_decoding_for_validation: bool = True,
         dropout: float = 0.0,

@@ -1,10 +1,11 @@
 """The parts of a multitask model that belong to one task each."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from overrides import override
 from torch import Tensor
 
+from allentrain.common import After
 from allentrain.common.checks import ConfigurationError
 from allentrain.data import Vocabulary
 from allentrain.models.basic_classifier import Classifier
@@ -34,8 +35,8 @@ class ClassifierHead(Head, Classifier):
     def __init__(
         self,
         vocab: Vocabulary,
-        seq2vec_encoder: Seq2VecEncoder,
-        feedforward: FeedForward | None = None,
+        seq2vec_encoder: Annotated[Seq2VecEncoder, After("input_dim")],
+        feedforward: Annotated[FeedForward | None, After("seq2vec_encoder")] = None,
         input_dim: int | None = None,
         dropout: float | None = None,
         num_labels: int | None = None,
@@ -82,7 +83,11 @@ class TaggerHead(TaggingHead, SoftmaxTagger):
     """The top of `simple_tagger`."""
 
     def __init__(
-        self, vocab: Vocabulary, input_dim: int | None = None, encoder: Seq2SeqEncoder | None = None, **kwargs: Any
+        self,
+        vocab: Vocabulary,
+        input_dim: int | None = None,
+        encoder: Annotated[Seq2SeqEncoder | None, After("input_dim")] = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(vocab, **kwargs)
         self._add_encoder(encoder, input_dim)
@@ -94,7 +99,11 @@ class CrfTaggerHead(TaggingHead, PathTagger):
     """The top of `crf_tagger`."""
 
     def __init__(
-        self, vocab: Vocabulary, input_dim: int | None = None, encoder: Seq2SeqEncoder | None = None, **kwargs: Any
+        self,
+        vocab: Vocabulary,
+        input_dim: int | None = None,
+        encoder: Annotated[Seq2SeqEncoder | None, After("input_dim")] = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(vocab, **kwargs)
         self._add_encoder(encoder, input_dim)

@@ -1,11 +1,12 @@
 """Models that predict each token from those before it."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from overrides import override
 from torch import Tensor, nn
 
+from allentrain.common import After
 from allentrain.common.checks import ConfigurationError, check_dimensions_match
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics import Perplexity
@@ -69,7 +70,7 @@ class LanguageModel(CausalModel):
         self,
         vocab: Vocabulary,
         embedding_dim: int,
-        encoder: Seq2SeqEncoder,
+        encoder: Annotated[Seq2SeqEncoder, After("embedding_dim")],
         namespace: str = "tokens",
         dropout: float = 0.0,
         tie_weights: bool = False,

@@ -1,11 +1,12 @@
 """Classifiers that align the words of two texts before they compare them."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from overrides import override
 from torch import Tensor, nn
 
+from allentrain.common import After
 from allentrain.common.checks import check_dimensions_match
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics import CategoricalAccuracy
@@ -83,12 +84,14 @@ class DecomposableAttention(PairClassifier):
         self,
         vocab: Vocabulary,
         text_field_embedder: TextFieldEmbedder,
-        attend_feedforward: FeedForward,
+        attend_feedforward: Annotated[FeedForward, After("premise_encoder", "text_field_embedder")],
         matrix_attention: MatrixAttention,
-        compare_feedforward: FeedForward,
-        aggregate_feedforward: FeedForward,
-        premise_encoder: Seq2SeqEncoder | None = None,
-        hypothesis_encoder: Seq2SeqEncoder | None = None,
+        compare_feedforward: Annotated[
+            FeedForward, After("premise_encoder", "text_field_embedder", combine=lambda size, *_: 2 * size)
+        ],
+        aggregate_feedforward: Annotated[FeedForward, After("compare_feedforward", combine=lambda size: 2 * size)],
+        premise_encoder: Annotated[Seq2SeqEncoder | None, After("text_field_embedder")] = None,
+        hypothesis_encoder: Annotated[Seq2SeqEncoder | None, After("text_field_embedder")] = None,
         initializer: InitializerApplicator | None = None,
         **kwargs: Any,
     ) -> None:
@@ -125,12 +128,12 @@ class ESIM(PairClassifier):
         self,
         vocab: Vocabulary,
         text_field_embedder: TextFieldEmbedder,
-        encoder: Seq2SeqEncoder,
+        encoder: Annotated[Seq2SeqEncoder, After("text_field_embedder")],
         matrix_attention: MatrixAttention,
-        projection_feedforward: FeedForward,
-        inference_encoder: Seq2SeqEncoder,
-        output_feedforward: FeedForward,
-        output_logit: FeedForward,
+        projection_feedforward: Annotated[FeedForward, After("encoder", combine=lambda size: 4 * size)],
+        inference_encoder: Annotated[Seq2SeqEncoder, After("projection_feedforward")],
+        output_feedforward: Annotated[FeedForward, After("inference_encoder", combine=lambda size: 4 * size)],
+        output_logit: Annotated[FeedForward, After("output_feedforward")],
         dropout: float = 0.5,
         initializer: InitializerApplicator | None = None,
         **kwargs: Any,

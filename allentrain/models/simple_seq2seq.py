@@ -7,7 +7,7 @@ import torch
 from overrides import override
 from torch import Tensor, nn
 
-from allentrain.common import Lazy, Supplies
+from allentrain.common import After, Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
 from allentrain.common.util import END_SYMBOL, START_SYMBOL
 from allentrain.data import TensorDict, TextFieldTensors, Vocabulary
@@ -35,7 +35,7 @@ class SimpleSeq2Seq(Model):
         self,
         vocab: Vocabulary,
         source_embedder: TextFieldEmbedder,
-        encoder: Seq2SeqEncoder,
+        encoder: Annotated[Seq2SeqEncoder, After("source_embedder")],
         beam_search: Annotated[Lazy[BeamSearch], Supplies("end_index")] = Lazy(BeamSearch),
         attention: Attention | None = None,
         target_namespace: str = "tokens",

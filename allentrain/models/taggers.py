@@ -1,12 +1,12 @@
 """A tag for each token."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from overrides import override
 from torch import Tensor, nn
 
-from allentrain.common import defaults
+from allentrain.common import After, defaults
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.tag_schemes import OUTSIDE, TagScheme
 from allentrain.data import TextFieldTensors, Vocabulary
@@ -123,7 +123,7 @@ class PathTagger(Tagger):
         self,
         vocab: Vocabulary,
         *,
-        feedforward: FeedForward | None = None,
+        feedforward: Annotated[FeedForward | None, After("encoder", "input_dim")] = None,
         include_start_end_transitions: bool = True,
         constrain_crf_decoding: bool | None = None,
         dropout: float | None = None,
@@ -189,7 +189,7 @@ class SimpleTagger(SoftmaxTagger):
         self,
         vocab: Vocabulary,
         text_field_embedder: TextFieldEmbedder,
-        encoder: Seq2SeqEncoder,
+        encoder: Annotated[Seq2SeqEncoder, After("text_field_embedder")],
         *,
         initializer: InitializerApplicator | None = None,
         **kwargs: Any,
@@ -216,7 +216,7 @@ class CrfTagger(PathTagger):
         self,
         vocab: Vocabulary,
         text_field_embedder: TextFieldEmbedder,
-        encoder: Seq2SeqEncoder,
+        encoder: Annotated[Seq2SeqEncoder, After("text_field_embedder")],
         *,
         initializer: InitializerApplicator | None = None,
         **kwargs: Any,

@@ -1,12 +1,12 @@
 """The part of a multitask model that all of its heads share."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from overrides import override
 from torch import Tensor, nn
 
-from allentrain.common import Registrable
+from allentrain.common import After, Registrable
 from allentrain.common.checks import ConfigurationError, check_dimensions_match
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.modules.seq2seq_encoders import Seq2SeqEncoder
@@ -55,7 +55,7 @@ class EncoderBackbone(Backbone):
     def __init__(
         self,
         text_field_embedder: TextFieldEmbedder,
-        encoder: Seq2SeqEncoder | None = None,
+        encoder: Annotated[Seq2SeqEncoder | None, After("text_field_embedder")] = None,
         dropout: float = 0.0,
         word_dropout: float = 0.0,
     ) -> None:

@@ -62,8 +62,9 @@ def _run_padded(tokens: Tensor, weights: list[list[Tensor]], layout: Layout) -> 
 
 def _run_packed(tokens: Tensor, weights: list[list[Tensor]], layout: Layout) -> Tensor:
     sources = layout.tokens[:, layout.is_real]
-    of_input, of_output, *biases = map(torch.stack, zip(*weights, strict=True))
-    bias = biases[0] + biases[1] if biases else of_input.new_zeros(of_input.shape[:2])
+    of_input, of_output = (torch.stack([own[kind] for own in weights]) for kind in (0, 1))
+    # Added before they are stacked. Otherwise the two biases' gradients would be views of the same memory.
+    bias = torch.stack([sum(own[2:], of_input.new_zeros(of_input.size(1))) for own in weights])
     outputs = _Packed.apply(nn.functional.embedding(sources, tokens), of_input, of_output, bias, layout)
     rows = torch.arange(sources.numel()).view_as(sources)
     return nn.functional.embedding(layout.way_back(rows), outputs.flatten(0, 1)).flatten(1)

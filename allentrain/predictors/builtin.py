@@ -8,8 +8,7 @@ from typing import Any
 from overrides import override
 
 from allentrain.common import JsonDict
-from allentrain.common.checks import DataError
-from allentrain.common.tag_schemes import OUTSIDE, split_tag, tags_to_spans
+from allentrain.common.tag_schemes import are_span_tags, tags_to_spans
 from allentrain.data import DatasetReader, Instance, Token
 from allentrain.data.dataset_readers.json_lines import text_value
 from allentrain.data.fields import MetadataField
@@ -67,11 +66,8 @@ class SentenceTaggerPredictor(Predictor):
     def _tags_are_spans(self) -> bool:
         if getattr(self._model, "label_encoding", None):
             return True
-        tags = self._model.vocab.get_token_to_index_vocabulary(getattr(self._model, "label_namespace", "labels"))
-        try:
-            return bool(tags) and all(tag == OUTSIDE or split_tag(tag)[1] for tag in tags)
-        except DataError:
-            return False
+        namespace = getattr(self._model, "label_namespace", "labels")
+        return are_span_tags(self._model.vocab.get_token_to_index_vocabulary(namespace))
 
 
 @Predictor.register("biaffine_dependency_parser")

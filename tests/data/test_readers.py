@@ -111,7 +111,7 @@ def test_conll2003_converts_the_scheme_of_the_chosen_layer(read):
         ("text_classification_json", '{"text": "a", "label": null}', "line 1: the label must be a string"),
         ("conll", "a O\nb\n", "line 2: this line has 1 columns"),
         ("conll", "a\nb\n", "line 1: there is no tag column"),
-        ("conll2003", "a O\n", "line 1: conll2003 has 4 columns, not 2"),
+        ("conll2003", "a O\n", "line 1: this format has 4 columns, not 2"),
         ("sequence_tagging", "a###O\nb\n", "line 2: 'b' is not a word and a tag"),
     ],
 )

@@ -142,6 +142,10 @@ def every_metric(share):
         torch.manual_seed(seed)
         scores, numbers, (ids, gold) = torch.rand(4, 8, 3), torch.rand(2, 5), torch.randint(3, (2, 4, 8))
         calls = {
+            metrics.Entropy: (scores,),
+            (metrics.SequenceAccuracy, metrics.UnigramRecall): (ids.view(4, 4, 2), gold[:, :2]),
+            metrics.BooleanAccuracy: (ids[:, :1], gold[:, :1]),
+            metrics.Auc: (scores[0, :, 0], gold[0] % 2),
             metrics.Average: (numbers[0, 0], seed + 1.0),
             metrics.FBetaMultiLabelMeasure: (scores, scores.flip(0) > 0.5),
             (metrics.MeanAbsoluteError, metrics.PearsonCorrelation): numbers,

@@ -163,7 +163,7 @@ def test_other_logging_and_saving_leave_the_result_alone(data, runs, stopped):
         "trainer.callbacks": [{"type": "console_logger", "should_log_inputs": True}],
         "trainer.checkpointer": {"save_every_num_batches": 2},
         "trainer.validation_schedule": {"every_steps": 8},
-        "validation_data_loader": {"batch_size": 4},
+        "validation_data_loader": {"batch_size": 4, "shuffle": True},
         "test_data_path": str(data / "test.jsonl"),
         "evaluate_on_test": True,
         "write_predictions": True,

@@ -159,7 +159,7 @@ def test_a_word_without_pieces_becomes_the_unknown_one(tiny):
 
 def test_words_are_refused_by_the_matched_indexer(tiny):
     with pytest.raises(ConfigurationError, match="mismatched"):
-        PretrainedTransformerIndexer(tiny("bert")).tokens_to_indices([Token("we")], Vocabulary())
+        PretrainedTransformerIndexer(tiny("bert")).tokens_to_indices([Token("unheard")], Vocabulary())
 
 
 def test_the_transformer_vocabulary_keeps_the_models_ids(tiny, tmp_path):

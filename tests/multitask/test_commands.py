@@ -33,8 +33,8 @@ def run(tmp_path_factory):
 @pytest.fixture(scope="module")
 def joint_run(tmp_path_factory, snips):
     folder = tmp_path_factory.mktemp("joint")
-    params = Params.from_file(CONFIGS / "snips_joint.jsonnet", ext_vars={"SNIPS": str(snips.parent)})
-    samples.train(params.with_overrides({"validation_data_path": str(snips), "trainer.num_epochs": 1}), folder)
+    paths = dict.fromkeys(["train_data_path", "validation_data_path", "test_data_path"], str(snips))
+    samples.train(Params.from_file(CONFIGS / "snips_joint.jsonnet", paths | {"trainer.num_epochs": 1}), folder)
     return folder
 
 
@@ -55,7 +55,7 @@ def best(run, prefix=""):
 
 
 def heads_in(prediction):
-    return {key.split("_")[0] for key in prediction}
+    return {key.split("_")[0] for key in prediction} - {"input", "gold"}
 
 
 def test_the_shipped_config_learns_both_tasks(run):

@@ -1,7 +1,7 @@
 """Reads named columns from CSV and TSV files as spreadsheets and people write them."""
 
 import csv
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -30,7 +30,6 @@ def read_columns(
 
     The delimiter is the one under which a line near the top holds the wanted names, and most of the `likely` ones.
     """
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
     header = _find_header(path, wanted, likely, encoding)
     positions = [header.names.index(_fold(name)) for name in wanted]
     width = len(header.names)
@@ -69,21 +68,32 @@ def _fold(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
-def _find_header(path: str, wanted: Sequence[str], likely: Sequence[str], encoding: str) -> Header:
-    top = [
-        (number, line) for number, line in islice(numbered_lines(path, encoding), LINES_ABOVE_HEADER) if line.strip()
+def guess_header(path: str, encoding: str) -> list[str]:
+    """The first line's names that has as many as most lines have, under the delimiter that most lines agree on."""
+    lines = [
+        each._replace(names=[name.strip() for name in each.names if name.strip()]) for each in _top(path, encoding)
     ]
-    if not top:
-        raise DataError("the file is empty.", path)
+    shapes = Counter((each.delimiter, len(each.names)) for each in lines if len(each.names) > 1)
+    usual = max(shapes, key=lambda shape: (shapes[shape], shape[1]), default=None)
+    wide_enough = (each for each in lines if usual and each.delimiter == usual[0] and len(each.names) >= usual[1])
+    return list(map(check_decoded, next(wide_enough, lines[0]).names))
+
+
+def _top(path: str, encoding: str) -> list[Header]:
+    """Each line that may be the header, under each delimiter."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
     candidates = [
-        Header(
-            number,
-            delimiter,
-            [_fold(name) for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))],
-        )
-        for number, line in top
-        for delimiter in DELIMITERS
+        Header(number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+        for number, line in islice(numbered_lines(path, encoding), LINES_ABOVE_HEADER)
+        for delimiter in DELIMITERS * bool(line.strip())
     ]
+    if not candidates:
+        raise DataError("the file is empty.", path)
+    return candidates
+
+
+def _find_header(path: str, wanted: Sequence[str], likely: Sequence[str], encoding: str) -> Header:
+    candidates = [each._replace(names=list(map(_fold, each.names))) for each in _top(path, encoding)]
 
     def quality(header: Header) -> tuple[int, int, int, int]:
         found = [sum(_fold(name) in header.names for name in names) for names in (wanted, likely)]
@@ -95,7 +105,7 @@ def _find_header(path: str, wanted: Sequence[str], likely: Sequence[str], encodi
             raise DataError(f"the header has more than one column named {name!r}.", path, best.line)
         if _fold(name) not in best.names:
             try:
-                check_decoded(dict(top)[best.line])
+                check_decoded("".join(best.names))
             except DataError as error:
                 raise error.at(path, best.line) from None
             hint = suggest(name, [each[:40] for each in best.names], "columns")

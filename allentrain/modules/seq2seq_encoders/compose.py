@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Annotated
 
 from overrides import override
 from torch import Tensor
 
+from allentrain.common import After
 from allentrain.common.checks import ConfigurationError, check_dimensions_match
 from allentrain.modules.seq2seq_encoders.seq2seq_encoder import Seq2SeqEncoder
 
 
 @Seq2SeqEncoder.register("compose")
 class ComposeEncoder(Seq2SeqEncoder):
-    def __init__(self, encoders: Sequence[Seq2SeqEncoder]) -> None:
+    def __init__(self, encoders: Annotated[Sequence[Seq2SeqEncoder], After()]) -> None:
         super().__init__()
         if not encoders:
             raise ConfigurationError("encoders must not be empty.")

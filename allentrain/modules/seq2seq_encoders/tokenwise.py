@@ -1,8 +1,11 @@
 """Encoders that treat each token alone."""
 
+from typing import Annotated
+
 from overrides import override
 from torch import Tensor
 
+from allentrain.common import After
 from allentrain.modules.feedforward import FeedForward
 from allentrain.modules.seq2seq_encoders.seq2seq_encoder import Seq2SeqEncoder
 
@@ -29,7 +32,7 @@ class PassThroughEncoder(Seq2SeqEncoder):
 
 @Seq2SeqEncoder.register("feedforward")
 class FeedForwardEncoder(PassThroughEncoder):
-    def __init__(self, feedforward: FeedForward) -> None:
+    def __init__(self, feedforward: Annotated[FeedForward, After()]) -> None:
         super().__init__(feedforward.get_input_dim())
         self._feedforward = feedforward
 

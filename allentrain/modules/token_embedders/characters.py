@@ -1,13 +1,14 @@
 """A vector for each word, from its characters."""
 
+from typing import Annotated, Any
+
 import numpy as np
 import torch
 from overrides import override
 from torch import Tensor, nn
 
-from allentrain.common import Lazy, defaults
+from allentrain.common import After, defaults
 from allentrain.common.checks import check_dimensions_match
-from allentrain.common.lazy import built
 from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, CnnEncoder, Seq2VecEncoder
 from allentrain.modules.time_distributed import TimeDistributed
 from allentrain.modules.token_embedders.embedding import Embedding
@@ -15,13 +16,29 @@ from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
 from allentrain.nn import Dropout
 
 
+class CharacterEmbedding(Embedding):
+    """An embedding whose namespace is by default `token_characters`."""
+
+    def __init__(self, embedding_dim: int, vocab_namespace: str | None = None, **kwargs: Any) -> None:
+        namespace = vocab_namespace or defaults.current()["character_namespace"]
+        super().__init__(embedding_dim, vocab_namespace=namespace, **kwargs)
+
+    @classmethod
+    def choose_implementation(cls, name: object) -> tuple[type, str | None, str]:
+        return (cls, None, "the embedding") if name in (None, "embedding") else Embedding.choose_implementation(name)
+
+
 @TokenEmbedder.register("character_encoding")
 class TokenCharactersEncoder(TokenEmbedder):
-    """Embeds each word's characters and encodes them. The embedding's namespace is `token_characters` by default."""
+    """Embeds each word's characters and encodes them."""
 
-    def __init__(self, embedding: Lazy[Embedding] | Embedding, encoder: Seq2VecEncoder, dropout: float = 0.0) -> None:
+    def __init__(
+        self,
+        embedding: CharacterEmbedding | Embedding,
+        encoder: Annotated[Seq2VecEncoder, After("embedding")],
+        dropout: float = 0.0,
+    ) -> None:
         super().__init__()
-        embedding = built(embedding, vocab_namespace=defaults.current()["character_namespace"])
         check_dimensions_match(
             embedding.get_output_dim(),
             encoder.get_input_dim(),

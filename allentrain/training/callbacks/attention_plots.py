@@ -27,6 +27,8 @@ class AttentionPlotsCallback(TrainerCallback):
     The pictures go to `attention/` in the run directory, and to each log that shows pictures.
     """
 
+    only_reports = True
+
     def __init__(self, serialization_dir: str | None = None, num_examples: int = 3, max_tokens: int = 50) -> None:
         super().__init__(serialization_dir)
         check_positive(num_examples=num_examples, max_tokens=max_tokens)

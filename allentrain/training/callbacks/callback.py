@@ -23,6 +23,9 @@ class TrainerCallback(Registrable):
     trainer: Trainer
     """Set by `on_start`."""
 
+    only_reports = False
+    """If so, `check` and `find-lr` leave it out."""
+
     def __init__(self, serialization_dir: str | None = None) -> None:
         self.serialization_dir = serialization_dir
 

@@ -77,6 +77,8 @@ class Meter:
 class ConsoleLoggerCallback(TrainerCallback):
     """Shows progress, and each validation's and epoch's scores. `should_log_inputs` logs the run's first batch."""
 
+    only_reports = True
+
     def __init__(
         self, serialization_dir: str | None = None, should_log_inputs: bool = True, seconds_between_lines: float = 10.0
     ) -> None:

@@ -26,6 +26,7 @@ class LogWriterCallback(TrainerCallback):
     Intervals are in steps. docs/reporting.md lists what each key adds.
     """
 
+    only_reports = True
     shows_pictures: ClassVar[bool] = True
     """If not, no histogram is worked out for it, and the model draws no figures."""
 

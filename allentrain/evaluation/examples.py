@@ -1,0 +1,47 @@
+"""What a person would call an instance's input, and its gold answer."""
+
+from typing import Any
+
+from allentrain.common import JsonDict
+from allentrain.data import Field, Instance
+from allentrain.data.fields import LabelField, MetadataField, MultiLabelField, SequenceLabelField, TextField
+from allentrain.data.tokenizers.pretrained import PendingPieces
+
+_GOLD_NAMES = ("label", "target_tokens", "answer_span")
+_GOLD_KINDS = (LabelField, MultiLabelField, SequenceLabelField)
+
+
+def input_of(instance: Instance) -> Any:
+    """Its texts, with spaces between the tokens. With none, the texts in its metadata, or its other fields."""
+    given = {name: each for name, each in instance.items() if not _is_gold(name, each)}
+    texts = {name: _readable(each) for name, each in given.items() if isinstance(each, TextField)}
+    described = {key: value for key, value in _metadata(instance).items() if isinstance(value, str)}
+    return _unwrapped(texts or described or {name: _readable(each) for name, each in given.items()})
+
+
+def gold_of(instance: Instance) -> Any:
+    if answers := _metadata(instance).get("answers") or _metadata(instance).get("target"):
+        return answers
+    return _unwrapped({name: _readable(each) for name, each in instance.items() if _is_gold(name, each)})
+
+
+def _is_gold(name: str, field: Field[Any]) -> bool:
+    return name in _GOLD_NAMES or isinstance(field, _GOLD_KINDS)
+
+
+def _metadata(instance: Instance) -> JsonDict:
+    field = instance.fields.get("metadata")
+    return field.metadata if isinstance(field, MetadataField) and isinstance(field.metadata, dict) else {}
+
+
+def _readable(field: Field[Any]) -> Any:
+    if isinstance(field, TextField):
+        return field._tokens.text if isinstance(field._tokens, PendingPieces) else " ".join(field.human_readable_repr())
+    try:
+        return field.human_readable_repr()
+    except NotImplementedError:
+        return repr(field)
+
+
+def _unwrapped(values: JsonDict) -> Any:
+    return next(iter(values.values())) if len(values) == 1 else values or None

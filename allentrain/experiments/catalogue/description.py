@@ -1,0 +1,75 @@
+"""The catalogue in words."""
+
+import inspect
+import json
+import textwrap
+from typing import Any
+
+from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.experiments.catalogue.entries import Catalogue, Entry, Setting, Shape, base_name
+
+
+def describe(base: str | None = None, name: str | None = None) -> str:
+    """The base classes, the names of one of them, or the keys of one name."""
+    bases = {base_name(cls): entries for cls, entries in Catalogue().bases.items()}
+    if base is None:
+        return _table({each: ", ".join(entry.name or "(its keys)" for entry in bases[each]) for each in bases})
+    spellings = {each.replace("_", ""): each for each in bases}
+    if (found := spellings.get(base.replace("_", "").lower())) is None:
+        raise ConfigurationError(f"There is no kind of component called {base!r}.\n{suggest(base, bases, 'kinds', 60)}")
+    entries = {entry.name: entry for entry in bases[found]}
+    if name is None and None not in entries:
+        return _table({str(each.name): _summary(each) for each in entries.values()})
+    if name not in entries:
+        raise ConfigurationError(
+            f"There is no {found} called {name!r}.\n{suggest(str(name), filter(None, entries), 'names')}"
+        )
+    keys = _table({key: _setting(each) for key, each in entries[name].settings.items()})
+    return "\n\n".join(filter(None, [entries[name].doc, keys or "It has no keys."]))
+
+
+def reference() -> str:
+    """All of it, as a Markdown page."""
+    lines = [
+        "# Components",
+        "",
+        "`allentrain describe --markdown` writes this page, and `describe BASE NAME` shows one entry.",
+    ]
+    for cls, entries in Catalogue().bases.items():
+        lines += ["", f"## {base_name(cls)}"]
+        for entry in entries:
+            is_default = entry.name and entry.name == getattr(cls, "default_implementation", None)
+            title = f"**`{entry.name}`**{' (the default)' if is_default else ''}" if entry.name else ""
+            keys = ", ".join(f"`{key}: {_setting(each)}`" for key, each in entry.settings.items())
+            lines += ["", " ".join(filter(None, [title, _summary(entry), keys and f"Keys: {keys}."]))]
+    return "\n".join(lines)
+
+
+def _summary(entry: Entry) -> str:
+    return " ".join(entry.doc.partition("\n\n")[0].split())
+
+
+def _setting(setting: Setting) -> str:
+    if setting.default is inspect.Parameter.empty:
+        return _in_words(setting.shape) + ", required" * setting.is_required
+    try:
+        return f"{_in_words(setting.shape)} = {json.dumps(setting.default)}"
+    except TypeError:  # A component, which is built with its own defaults.
+        return f"{_in_words(setting.shape)} = {{}}"
+
+
+def _in_words(shape: Shape) -> str:
+    kind, parts = shape
+    if kind == "component":
+        return base_name(parts[0])
+    inner: list[Any] = list(map(json.dumps if kind == "choice" else _in_words, parts))  # type: ignore[arg-type]
+    forms = {"array": "[{}, ...]", "tuple": "[{}]", "object": "{{name: {}}}", "union": "{}", "choice": "{}"}
+    return forms.get(kind, kind).format((", " if kind == "tuple" else " or ").join(inner))
+
+
+def _table(rows: dict[str, str]) -> str:
+    width = max(map(len, rows), default=0) + 2
+    return "\n".join(
+        textwrap.fill(f"{name:<{width}}{text}", 120, subsequent_indent=" " * width, break_on_hyphens=False)
+        for name, text in rows.items()
+    )

@@ -1,0 +1,132 @@
+"""Every base class that a config can build, with its implementations and their keys."""
+
+import dataclasses
+import inspect
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+import allentrain.predictors  # noqa: F401 (It registers them.)
+from allentrain.common import Lazy, Supplies
+from allentrain.common.registrable import bases_with_components
+from allentrain.common.signatures import Key, constructor_keys
+from allentrain.experiments.experiment import Experiment
+
+_ALWAYS_SUPPLIED = {"vocab", "serialization_dir", "dataset_reader", "model"}
+_SCALARS = {bool: "boolean", int: "integer", float: "number", str: "string", NoneType: "null"}
+
+
+class Shape(NamedTuple):
+    """What a config may give for an annotation. `kind` is one of JSON Schema's types, or as below."""
+
+    kind: str
+    parts: tuple[Any, ...] = ()
+    """Of `array` and `object`, the items' shape; of `tuple` and `union`, each one's; of `choice`, the values; of
+    `component`, the class."""
+
+
+class Setting(NamedTuple):
+    shape: Shape
+    default: Any
+    is_required: bool
+    may_be_supplied: bool
+
+
+class Entry(NamedTuple):
+    """`name` is `None` for a class that is not chosen by a `type`."""
+
+    name: str | None
+    doc: str
+    settings: dict[str, Setting]
+
+
+def base_name(cls: type) -> str:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+    return "config" if cls is Experiment else words.replace("multi_task", "multitask")
+
+
+class Catalogue:
+    """`bases` has each class that the top level leads to, and each other that has registered names."""
+
+    def __init__(self) -> None:
+        # For each class, what each of its owners supplies.
+        self._supplied: dict[type, set[frozenset[str]]] = {
+            each: set() for each in (Experiment, *bases_with_components())
+        }
+        known = 0
+        while known < len(self._supplied):  # Reading one class's keys finds others, and what they are supplied with.
+            known = len(self._supplied)
+            for base in list(self._supplied):
+                list(self._entries(base))
+        self.bases = {base: list(self._entries(base)) for base in sorted(self._supplied, key=base_name)}
+
+    def _entries(self, base: Any) -> Iterator[Entry]:
+        for name in (base.list_available() if hasattr(base, "list_available") else None) or [None]:
+            cls, constructor = (base, None) if name is None else base.resolve_class_name(name)
+            usual = {"serialization_dir"} if base is Experiment else _ALWAYS_SUPPLIED
+            by_owner = [usual | each for each in self._supplied[base] or [frozenset()]]
+            settings = {}
+            for key_name, key in constructor_keys(cls, constructor or "__init__").items():
+                shape, is_supplied = self._shape_of_key(key), [key_name in each for each in by_owner]
+                # A size or a length that is supplied may still be stated.
+                if shape and (not all(is_supplied) or Shape("integer") in (shape, *shape.parts)):
+                    is_required = key.required and not all(is_supplied)
+                    settings[key_name] = Setting(shape, key.parameter.default, is_required, any(is_supplied))
+            yield Entry(name, _doc(cls, constructor), settings)
+
+    def _shape_of_key(self, key: Key) -> Shape | None:
+        try:
+            shape = self._shape(key.annotation)
+        except NameError:
+            return None
+        if shape and key.parameter.default is None and Shape("null") not in shape.parts and shape.kind != "any":
+            return Shape("union", (*(shape.parts if shape.kind == "union" else [shape]), Shape("null")))
+        return None if shape == Shape("null") else shape
+
+    def _shape(self, annotation: Any) -> Shape | None:
+        """`None` if only Python can make such a value."""
+        origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+        if origin in (Annotated, Lazy):
+            shape = self._shape(arguments[0])
+            for note in arguments[1:]:
+                if isinstance(note, Supplies) and shape and shape.kind == "component":
+                    self._supplied[shape.parts[0]].add(note.names)
+            return shape
+        if origin in (Union, UnionType):
+            members = (
+                each.parts if each.kind == "union" else [each] for each in filter(None, map(self._shape, arguments))
+            )
+            parts = tuple(dict.fromkeys(part for each in members for part in each))
+            return Shape("union", parts) if len(parts) > 1 else next(iter(parts), None)
+        if origin is Literal:
+            return Shape("choice", arguments)
+        if origin is Any or not isinstance(origin, type):
+            return Shape("any")
+        return self._shape_of_class(origin, arguments)
+
+    def _shape_of_class(self, cls: type, arguments: tuple[Any, ...]) -> Shape | None:
+        if cls in _SCALARS or issubclass(cls, os.PathLike):
+            return Shape(_SCALARS.get(cls, "string"))
+        if hasattr(cls, "from_params") or dataclasses.is_dataclass(cls):
+            self._supplied.setdefault(cls, set())
+            return Shape("component", (cls,))
+        if issubclass(cls, Enum):
+            return Shape("choice", tuple(member.value for member in cls))
+        if cls is tuple and arguments and arguments[-1] is not Ellipsis:
+            parts = tuple(map(self._shape, arguments))
+            return Shape("tuple", parts) if all(parts) else None
+        is_list = issubclass(cls, Sequence | set | frozenset) or cls in (Collection, Iterable)
+        if not (is_list or issubclass(cls, Mapping)):
+            return None
+        item = self._shape(arguments[0 if is_list else -1] if arguments else Any)
+        return item and Shape("array" if is_list else "object", (item,))
+
+
+def _doc(cls: type, constructor: str | None) -> str:
+    if cls.__module__.startswith("torch."):
+        return f"torch's `{cls.__name__}`."
+    own = getattr(cls, constructor).__doc__ if constructor else None
+    return inspect.cleandoc(own or cls.__doc__ or "")

@@ -1,0 +1,87 @@
+"""Tries a config on its real data, and looks for what would spoil a run."""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Any
+
+from overrides import override
+
+from allentrain.common import JsonDict, Params
+from allentrain.data import DataLoader, Instance, Vocabulary
+from allentrain.data.vocabulary import count_vocab_items
+from allentrain.evaluation.examples import input_of
+from allentrain.experiments.experiment import Experiment
+from allentrain.experiments.rehearsal import SeenEnough, rehearsal, train_watched
+from allentrain.experiments.splits import UNLABELLED
+from allentrain.training import BatchGroup, GradientDescentTrainer, TrainerCallback, Update
+from allentrain.training.callbacks.callback import Trainer
+
+STEPS_FOR_EACH_TASK = 5
+
+
+def check_config(params: Params) -> JsonDict:
+    """The sizes, labels and unknown words of each split, the parameters, the first loss, and a list of `warnings`."""
+    with rehearsal(params) as (experiment, trainer):
+        model = trainer.model
+        splits = {name: _describe_split(loader, model.vocab) for name, loader in experiment.loaders.items()}
+        sizes = [(each.numel(), each.requires_grad) for each in model.parameters()]
+        parameters = {"all": sum(size for size, _ in sizes), "trainable": sum(size for size, trains in sizes if trains)}
+        watcher = _GradientWatcher()
+        if isinstance(trainer, GradientDescentTrainer):
+            train_watched(trainer, watcher)
+        warnings = [*_overlaps(experiment), *watcher.warnings()]
+    return {"splits": splits, "parameters": parameters, "first_loss": watcher.first_loss, "warnings": warnings}
+
+
+def _describe_split(loader: DataLoader, vocab: Vocabulary) -> JsonDict:
+    labels, unknown = {}, {}
+    for namespace, counts in count_vocab_items([loader]).items():
+        known = vocab.get_token_to_index_vocabulary(namespace)
+        if not vocab.is_padded(namespace):
+            labels[namespace] = dict(sorted(counts.items(), key=lambda item: -item[1]))
+        elif total := sum(counts.values()):
+            unknown[namespace] = sum(count for token, count in counts.items() if token not in known) / total
+    return {"instances": loader.num_instances(), "labels": labels, "unknown_rate": unknown}
+
+
+def _overlaps(experiment: Experiment) -> Iterator[str]:
+    loaders = {name: loader for name, loader in experiment.loaders.items() if name != UNLABELLED}
+    inputs = {name: list(map(_fingerprint, loader.iter_instances())) for name, loader in loaders.items()}
+    for (first, earlier), (second, later) in combinations(inputs.items(), 2):
+        if shared := sum(map(set(earlier).__contains__, later)):
+            yield f"{shared} of the {len(later)} {second} inputs are also in the {first} data."
+
+
+def _fingerprint(instance: Instance) -> int:
+    return hash(repr(input_of(instance)))
+
+
+class _GradientWatcher(TrainerCallback):
+    """One step is enough, unless the steps take turns among tasks."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first_loss: float | None = None
+        self._idle: dict[str, Any] = {}
+
+    @override
+    def on_start(self, trainer: Trainer, is_primary: bool = True, **kwargs: Any) -> None:
+        self._idle = {name: each for name, each in trainer.model.named_parameters() if each.requires_grad}
+
+    @override
+    def on_backward_end(self, trainer: Trainer, update: Update) -> None:
+        self.first_loss = update.loss if self.first_loss is None else self.first_loss
+        self._idle = {name: each for name, each in self._idle.items() if each.grad is None}
+
+    @override
+    def on_batch_end(self, trainer: Trainer, group: BatchGroup, updates: list[Update]) -> None:
+        tasks = trainer.data_loader.num_tasks
+        if not self._idle or tasks == 1 or trainer.progress.step >= STEPS_FOR_EACH_TASK * tasks:
+            raise SeenEnough
+
+    def warnings(self) -> Iterator[str]:
+        if self.first_loss is not None and not math.isfinite(self.first_loss):
+            yield f"The first loss is {self.first_loss}."
+        if self._idle and self.first_loss is not None:
+            yield f"These parameters get no gradient: {', '.join(self._idle)}."

@@ -1,0 +1,153 @@
+"""Puts runs side by side."""
+
+import csv
+import io
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from os.path import commonpath
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+from allentrain.common import JsonDict
+from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.common.file_utils import PathOrUrl, cached_path, read_json_object
+from allentrain.common.overrides import flatten
+from allentrain.experiments.runs import SEED_KEYS, Run, find_runs, score_of, signed_metrics
+from allentrain.models.archival import read_archived_weights
+
+BEST = "best_validation_"
+
+
+def compare_runs(folders: Iterable[PathOrUrl], metrics: Sequence[str] = ()) -> list[JsonDict]:
+    """A row for each setting, the best first, with the `config` keys that differ and each metric's mean over seeds.
+
+    The first run's validation metric ranks them, unless one of `metrics` starts with + or -.
+    """
+    runs = find_runs(folders)
+    ranking = [name for name in metrics if name[0] in "+-"] or [
+        f"{each[0]}{BEST}{each[1:]}" for each in signed_metrics(runs[0].config)
+    ]
+    known = {name for run in runs for name in run.metrics}
+    for name in {each.lstrip("+-") for each in metrics} - known:
+        raise ConfigurationError(f"No run has the metric {name}.\n{suggest(name, known, 'metrics')}")
+    names = list(dict.fromkeys(name.lstrip("+-") for name in (*ranking, *metrics)))
+    groups: dict[str, list[Run]] = defaultdict(list)
+    for run, own in zip(runs, differing_keys(runs), strict=True):
+        # A run that has not finished would drag its setting's mean down.
+        groups[json.dumps([own, run.is_finished])].append(run)
+    rows = [_row(*json.loads(setting), group, names) for setting, group in groups.items()]
+
+    def rank(row: JsonDict) -> float:
+        score = score_of({name: each["mean"] for name, each in row["metrics"].items()}, ranking, "")
+        return math.inf if score is None else -score
+
+    return sorted(rows, key=rank)
+
+
+def differing_keys(runs: list[Run]) -> list[JsonDict]:
+    """Each run's values of the dotted keys, but for the seeds, in which any two differ."""
+    settings = [{key: value for key, value in flatten(run.config) if key not in SEED_KEYS} for run in runs]
+    keys = sorted({key for each in settings for key in each | settings[0] if each.get(key) != settings[0].get(key)})
+    return [{key: each.get(key) for key in keys} for each in settings]
+
+
+def _row(config: JsonDict, is_finished: bool, runs: list[Run], names: list[str]) -> JsonDict:
+    metrics = {}
+    for name in names:
+        values = [value for run in runs if isinstance(value := run.metrics.get(name), int | float)]
+        metrics[name] = {"mean": fmean(values) if values else None, "stdev": stdev(values) if values[1:] else None}
+    return {"runs": [str(run.path) for run in runs], "finished": is_finished, "config": config, "metrics": metrics}
+
+
+def as_table(rows: list[JsonDict]) -> str:
+    def number(metric: JsonDict) -> str:
+        spread = "" if metric["stdev"] is None else f" ± {metric['stdev']:.2g}"
+        return "" if metric["mean"] is None else f"{metric['mean']:.4g}{spread}"
+
+    lines = [["run", "seeds", *rows[0]["metrics"], *rows[0]["config"]]]
+    for row in rows:
+        seeds = f"{len(row['runs'])}{'' if row['finished'] else ' (unfinished)'}"
+        lines.append([_name(row), seeds, *map(number, row["metrics"].values()), *map(_shown, row["config"].values())])
+    lines = [[cell if cell.isprintable() else json.dumps(cell) for cell in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
+
+
+def as_csv(rows: list[JsonDict]) -> str:
+    lines = [
+        [
+            "run",
+            "seeds",
+            "finished",
+            *(f"{name}_{part}" for name in rows[0]["metrics"] for part in ("mean", "stdev")),
+            *rows[0]["config"],
+        ]
+    ]
+    for row in rows:
+        numbers = (value for metric in row["metrics"].values() for value in metric.values())
+        lines.append([_name(row), len(row["runs"]), row["finished"], *numbers, *row["config"].values()])
+    return _csv(lines)
+
+
+def results_table(folder: PathOrUrl, keys: Sequence[str] | None = None, file_name: str = "metrics.json") -> str:
+    """A line for each file of that name under the folder, with commas between its `keys`; by default, all of them."""
+    files = {str(path): read_json_object(path) for path in sorted(Path(cached_path(folder)).rglob(file_name))}
+    keys = keys or list(dict.fromkeys(key for each in files.values() for key in each))
+    return _csv(
+        [["model_run", *keys], *([name, *(each.get(key, "N/A") for key in keys)] for name, each in files.items())]
+    )
+
+
+def _name(row: JsonDict) -> str:
+    """The folder of a setting's seeds."""
+    try:
+        return commonpath(row["runs"]) or " ".join(row["runs"])
+    except ValueError:
+        return " ".join(row["runs"])
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _csv(lines: Iterable[Iterable[Any]]) -> str:
+    def cell(value: Any) -> Any:
+        text = value if isinstance(value, int | float) else _shown(value)
+        # A spreadsheet would run such a text as a formula.
+        return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+    csv.writer(file := io.StringIO()).writerows(map(cell, line) for line in lines)
+    return file.getvalue()
+
+
+def diff_weights(
+    first: PathOrUrl,
+    second: PathOrUrl,
+    strip_prefix_1: str = "",
+    strip_prefix_2: str = "",
+    scale: float = 1.0,
+    threshold: float = 1e-5,
+) -> list[str]:
+    """A line for each tensor: - is only in the first, + only in the second, and ! differs by more than `threshold`.
+
+    The distance is `scale` times the root of the mean squared difference.
+    """
+    old, new = (
+        {name.removeprefix(prefix): each for name, each in read_archived_weights(path).items()}
+        for path, prefix in ((first, strip_prefix_1), (second, strip_prefix_2))
+    )
+    lines = []
+    for name in old | new:
+        if name in old and name in new and old[name].shape == new[name].shape:
+            distance = scale * float((old[name].double() - new[name].double()).square().mean().sqrt())
+            change = f", distance = {distance:.4g}" * (old[name].numel() > 0 and not distance <= threshold)
+            lines.append(f"{'!' if change else ' '}{name}, shape = {tuple(old[name].shape)}{change}")
+        else:
+            sides = (("-", old), ("+", new))
+            lines += [f"{sign}{name}, shape = {tuple(side[name].shape)}" for sign, side in sides if name in side]
+    return lines

@@ -1,0 +1,95 @@
+"""Gathers what the page shows, and writes it."""
+
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import jinja2
+
+from allentrain.common.checks import AllentrainError, DataError
+from allentrain.common.file_utils import PathOrUrl, write_atomically
+from allentrain.experiments.archives import evaluate_archive
+from allentrain.experiments.comparison import differing_keys
+from allentrain.experiments.report.charts import charts, color_of
+from allentrain.experiments.report.mistakes import Analysis, analyse
+from allentrain.experiments.runs import Run, find_runs, signed_metrics
+from allentrain.models import Archive, archive_model, load_archive
+from allentrain.models.archival import ARCHIVE_NAME, starting_from
+from allentrain.training.checkpointer import CHECKPOINTS_NAME
+from allentrain.training.state_files import read_state
+
+logger = logging.getLogger(__name__)
+
+REPORT_NAME = "report.html"
+
+
+def write_report(folders: Sequence[PathOrUrl], output_file: PathOrUrl | None = None, data_path: Any = None) -> Path:
+    """Overlays all the runs' curves, and shows the first run's mistakes on `data_path` or on its validation data."""
+    runs = find_runs(folders)
+    try:
+        analysis, gap = _analysis(runs[0], data_path), "Only classifiers and taggers have scores for each label."
+    except (AllentrainError, OSError) as error:
+        if data_path is not None:
+            raise
+        logger.warning(gap := f"The mistakes cannot be shown: {error}")
+        analysis = None
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    page = environment.get_template("page.html").render(
+        runs=runs,
+        color_of=color_of,
+        scores=_score_names(runs),
+        settings=differing_keys(runs),
+        charts=charts(runs),
+        phases=list(map(_phases, runs)),
+        analysis=analysis,
+        gap=gap,
+    )
+    target = Path(output_file or Path(folders[0]) / REPORT_NAME)
+    with write_atomically(target) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
+    return target
+
+
+def _score_names(runs: list[Run]) -> list[str]:
+    names = dict.fromkeys([*(name[1:] for run in runs for name in signed_metrics(run.config)), "loss"])
+    wanted = [*(prefix + name for prefix in ("best_validation_", "test_") for name in names), "best_epoch", "epoch"]
+    return [name for name in wanted if any(name in run.metrics for run in runs)]
+
+
+def _phases(run: Run) -> dict[str, float]:
+    return {
+        name.removeprefix("seconds_in_"): each for name, each in run.metrics.items() if name.startswith("seconds_in_")
+    }
+
+
+def _analysis(run: Run, data_path: Any) -> Analysis | None:
+    held_out = data_path is None and run.config.get("validation_split") is not None
+    data_path = data_path or run.config.get("train_data_path" if held_out else "validation_data_path")
+    if data_path is None:
+        raise DataError("the run has no validation data. Give some with --data.")
+    with TemporaryDirectory() as folder:
+        archive, examples = _best_so_far(run, Path(folder)), Path(folder) / "examples.jsonl"
+        evaluate_archive(archive, data_path, held_out=held_out, predictions_output_file=examples)
+        tags = archive.model.vocab.get_token_to_index_vocabulary(getattr(archive.model, "label_namespace", "labels"))
+        with examples.open() as lines:
+            return analyse(map(json.loads, lines), list(tags))
+
+
+def _best_so_far(run: Run, scratch: Path) -> Archive:
+    if run.is_finished:
+        return load_archive(run.path)
+    checkpoints = (run.path / CHECKPOINTS_NAME).glob("step_*[0-9]")
+    if (latest := max(checkpoints, key=lambda path: int(path.name.removeprefix("step_")), default=None)) is None:
+        raise DataError("the run has no checkpoint yet.")
+    state = read_state(latest)
+    with starting_from(run.config):
+        archive_model(run.path, state["parts"]["history"]["best_weights"] or state["weights"], scratch / ARCHIVE_NAME)
+    return load_archive(scratch / ARCHIVE_NAME)
