@@ -7,17 +7,43 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from io import TextIOWrapper
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import urlsplit
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
-from allentrain.common.checks import DataError
+from allentrain.common import limits
+from allentrain.common.checks import ConfigurationError, DataError
 
 PathOrUrl = str | os.PathLike[str]
+
+
+_confinement: ContextVar[tuple[Path, Container[str]] | None] = ContextVar("confinement", default=None)
+
+
+@contextmanager
+def confined_to(folder: Path, exceptions: Container[str] = ()) -> Iterator[None]:
+    """Inside this, `cached_path` refuses every other file and URL."""
+    token = _confinement.set((folder.resolve(), exceptions))
+    try:
+        yield
+    finally:
+        _confinement.reset(token)
+
+
+def check_not_confined(location: str) -> None:
+    if (confinement := _confinement.get()) is None or location in confinement[1]:
+        return
+    if "://" in location or not Path(location).expanduser().resolve().is_relative_to(confinement[0]):
+        raise ConfigurationError(
+            f"The archive names {location}, but it may read nothing outside itself.\n"
+            "If you trust it, give that path yourself, in an override."
+        )
 
 
 def cache_root() -> Path:
@@ -35,6 +61,7 @@ def cached_path(
     With `extract_archive`, a zip or tar file is unpacked into the cache, and `ARCHIVE!MEMBER` names a file in it.
     """
     location = os.fspath(url_or_filename)
+    check_not_confined(location)
     if extract_archive:
         location, member = (location, "") if os.path.exists(location) else location.partition("!")[::2]
         return cached_path(_extracted(cached_path(location, cache_dir), cache_dir, force_extract) / member)
@@ -66,11 +93,11 @@ def _extracted(path: str, cache_dir: PathOrUrl | None, afresh: bool) -> Path:
     target = Path(cache_dir or cache_root()).expanduser() / f"{file_digest(path)}-extracted"
     with FileLock(f"{target}.lock"):
         if afresh or not target.exists():
-            for folder in (target, partial := target.with_suffix(".partial")):
+            for folder in (target, unfinished := target.with_suffix(".partial")):
                 shutil.rmtree(folder, ignore_errors=True)
             options: Any = {"format": "zip"} if is_zipfile(path) else {"format": "tar", "filter": "data"}
-            shutil.unpack_archive(path, partial, **options)
-            partial.rename(target)
+            shutil.unpack_archive(path, unfinished, **options)
+            unfinished.rename(target)
     return target
 
 
@@ -104,10 +131,16 @@ def numbered_lines(path: PathOrUrl, encoding: str = "utf-8") -> Iterator[tuple[i
     """
     try:
         with _open_text(path, encoding=encoding, errors="surrogateescape") as lines:
-            for number, line in enumerate(lines, 1):
-                yield number, line.removeprefix("\ufeff")
+            yield from lines_of(lines, path)
     except (OSError, EOFError, UnicodeError, LookupError, zlib.error, lzma.LZMAError, BadZipFile) as error:
         raise DataError(f"cannot be read: {error}.", path) from error
+
+
+def lines_of(file: IO[str], path: PathOrUrl) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(partial(file.readline, limits.MAX_LINE_LENGTH + 1), ""), 1):
+        if len(line) > limits.MAX_LINE_LENGTH:
+            raise DataError(f"a line may have at most {limits.MAX_LINE_LENGTH:,} characters.", path, number)
+        yield number, line.removeprefix("\ufeff")
 
 
 @contextmanager
@@ -147,9 +180,13 @@ def get_file_extension(path: PathOrUrl, dot: bool = True, lower: bool = True) ->
 
 def read_json_object(path: PathOrUrl) -> dict[str, Any]:
     try:
-        return {**json.loads(Path(path).read_bytes())}
+        if os.path.getsize(path) > limits.MAX_JSON_BYTES:
+            raise ValueError(f"it has more than {limits.MAX_JSON_BYTES:,} bytes")
+        if limits.is_nested_too_deeply(value := {**json.loads(Path(path).read_bytes())}):
+            raise ValueError(f"it is nested more than {limits.MAX_NESTING} deep")
     except (OSError, ValueError, TypeError, RecursionError) as error:
-        raise DataError(f"this file is missing or damaged: {error}", path) from None
+        raise DataError(f"this file is missing or damaged: {getattr(error, 'strerror', error)}.", path) from None
+    return value
 
 
 def split_zip_member(path: PathOrUrl) -> tuple[str, str | None]:

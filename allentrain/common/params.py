@@ -12,6 +12,7 @@ from typing import Any
 
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.file_utils import PathOrUrl, cached_path, write_atomically
+from allentrain.common.limits import MAX_NESTING, is_nested_too_deeply
 from allentrain.common.overridable import Overridable
 from allentrain.common.overrides import apply_overrides, flatten
 from allentrain.common.util import JsonDict
@@ -48,10 +49,8 @@ class Params(MutableMapping[str, Any], Overridable):
 
     def with_overrides(self, overrides: Overrides, ext_vars: Mapping[str, str] | None = None) -> "Params":
         """A copy in which dotted keys set single values, and nested objects replace whole subtrees."""
-        if isinstance(overrides, str):
-            overrides = _evaluate_jsonnet("overrides", overrides, ext_vars) if overrides.strip() else {}
         result = self.duplicate()
-        if dropped := apply_overrides(result.params, overrides):
+        if dropped := apply_overrides(result.params, parse_overrides(overrides, ext_vars)):
             result.dropped_keys += dropped
             logger.warning(
                 "The overrides dropped %s. A dotted key sets one value and keeps the rest.", ", ".join(dropped)
@@ -143,6 +142,12 @@ class Params(MutableMapping[str, Any], Overridable):
         return f"{self.history}Params({self.params})"
 
 
+def parse_overrides(overrides: Overrides, ext_vars: Mapping[str, str] | None = None) -> JsonDict:
+    if not isinstance(overrides, str):
+        return overrides
+    return _evaluate_jsonnet("overrides", overrides, ext_vars) if overrides.strip() else {}
+
+
 def _unshared(value: Any) -> Any:
     """A config from Python may hold one dict in two places, and an override must change only one."""
     if type(value) is dict:
@@ -188,6 +193,8 @@ def _evaluate_jsonnet(name: str, source: str, ext_vars: Mapping[str, str] | None
         if "undefined external variable" in lines[0]:
             lines.append("Set it in the environment.")
         raise ConfigurationError("\n".join([f"{name} is not valid Jsonnet.", *lines])) from None
+    if is_nested_too_deeply(config):
+        raise ConfigurationError(f"{name} is nested more than {MAX_NESTING} deep.")
     if not isinstance(config, dict):
         raise ConfigurationError(f"{name} must be an object in braces, not {json.dumps(config)[:40]}.")
     return config

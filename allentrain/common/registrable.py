@@ -29,6 +29,10 @@ def imports_forbidden() -> Iterator[None]:
         _may_import.reset(token)
 
 
+def may_import() -> bool:
+    return _may_import.get()
+
+
 def bases_with_components() -> list[type]:
     return list(_registries)
 

@@ -3,11 +3,13 @@
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from operator import call
 from typing import Any
 
 import numpy as np
 
 from allentrain.common.checks import ConfigurationError, DataError, suggest
+from allentrain.common.limits import MAX_SEQUENCE_LENGTH
 from allentrain.data.batch import TensorDict, check_same_fields
 from allentrain.data.columns import Column, LabelColumn, RowError, TextColumn
 from allentrain.data.fields import Field, LabelField, SequenceLabelField, TextField
@@ -18,24 +20,35 @@ from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 
 class Dataset(Sequence[Instance]):
-    """Holds what `read` yields, without the `Instance` objects. `read` runs again only if someone asks for those."""
+    """Holds what `read` yields, without the `Instance` objects. `read` runs again only if someone asks for those.
 
-    def __init__(self, read: Callable[[], Iterable[Instance]], file: Any = None) -> None:
+    `cache` is given the function that makes the contents, and may give back contents that it has kept.
+    """
+
+    _columns: dict[str, Column]
+    _lines: Any
+
+    def __init__(
+        self, read: Callable[[], Iterable[Instance]], file: Any = None, cache: Callable[[Callable[[], Any]], Any] = call
+    ) -> None:
         self._read = read
         self._file = file
         self._vocab: Vocabulary | None = None
+        self._columns, self._lines = cache(self._contents)
         self._lengths: dict[str, Ints] = {}
+
+    def _contents(self) -> tuple[dict[str, Column], Any]:
         general: set[str] = set()
         try:
             while (misfit := self._load(general)) is not None:
                 general.add(misfit)
         except DataError as error:
-            raise error.at(file) from None
+            raise error.at(self._file) from None
+        return self._columns, np.asarray(self._lines)
 
     def _load(self, general: set[str]) -> str | None:
         """Reads everything, or stops with the name of a field that turns out to need a general column."""
-        self._columns: dict[str, Column] = {}
-        self._lines = array("q")
+        self._columns, self._lines = {}, array("q")
         for instance in self._read():
             if not self._lines:
                 self._columns = {
@@ -59,7 +72,11 @@ class Dataset(Sequence[Instance]):
         except RowError as failure:
             if not self._lines[failure.row]:
                 failure.error.cause = f"in instance {failure.row + 1}, {failure.error.cause}"
-            raise failure.error.at(self._file, self._lines[failure.row]) from None
+            raise failure.error.at(self._file, int(self._lines[failure.row])) from None
+        for lengths in self._all_lengths().values():
+            if lengths.max() > MAX_SEQUENCE_LENGTH:
+                cause = f"a sequence may have at most {MAX_SEQUENCE_LENGTH:,} tokens, not {lengths.max():,}."
+                raise DataError(cause, self._file, int(self._lines[lengths.argmax()]))
         self._vocab = vocab
         vars(self).pop("_instances", None)
 
@@ -70,15 +87,18 @@ class Dataset(Sequence[Instance]):
         rows = np.asarray(rows)
         return {name: column.gather(rows) for name, column in self._columns.items()}
 
+    def _all_lengths(self) -> dict[str, Ints]:
+        self._lengths = self._lengths or {name: column.lengths() for name, column in self._columns.items()}
+        return self._lengths
+
     def lengths(self, names: Sequence[str] | None = None) -> list[Ints]:
         """Each row's length in the named fields; by default, in the field that is longest in all."""
-        self._lengths = self._lengths or {name: column.lengths() for name, column in self._columns.items()}
         for name in names or ():
-            if name not in self._lengths:
+            if name not in self._all_lengths():
                 raise ConfigurationError(f"sorting_keys names {name!r}.\n{suggest(name, self._lengths, 'fields')}")
         if names:
             return [self._lengths[name] for name in names]
-        return [max(self._lengths.values(), key=np.sum, default=np.zeros(len(self), np.int64))]
+        return [max(self._all_lengths().values(), key=np.sum, default=np.zeros(len(self), np.int64))]
 
     @cached_property
     def _instances(self) -> list[Instance]:

@@ -56,6 +56,9 @@ class PieceColumn(Column):
             "type_ids": Ragged(np.asarray(self._type_ids), offsets),
         }
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_rows": self._rows, "_indexers": self._indexers}
+
     def count_vocab_items(self, counter: TokenCounts) -> None:
         pass
 

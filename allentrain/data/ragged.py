@@ -54,6 +54,10 @@ class SymbolRows:
         self._values.extend(map(self._numbers.__getitem__, symbols))
         self._offsets.append(len(self._values))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """With NumPy's arrays, which a pickle can leave in a file. No row can be added after that."""
+        return {"_numbers": dict(self._numbers), "_values": self.ragged.values, "_offsets": self.ragged.offsets}
+
     @property
     def symbols(self) -> list[Any]:
         return list(self._numbers)

@@ -5,13 +5,14 @@ A folder with `meta.json` is ours, and escapes backslashes and line ends. One wi
 
 import json
 import re
-import tarfile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import PathOrUrl, cached_path
+from allentrain.common.tar import unpack
 
 FORMAT_VERSION = 1
 _META_FILE = "meta.json"
@@ -60,7 +61,7 @@ def read_vocabulary(path: PathOrUrl) -> StoredVocabulary:
         lines = {name: _lines(files[name], escaped=bool(meta)) for name in [*names, _NON_PADDED_FILE]}
     except KeyError as error:
         raise DataError(f"this is not a whole vocabulary: it has no {error}.", path) from None
-    except (tarfile.TarError, ValueError, OSError, EOFError) as error:
+    except (ValueError, TypeError, OSError, RecursionError) as error:
         raise DataError(f"this is not a vocabulary folder or .tar.gz: {error}", path) from None
     non_padded = lines.pop(_NON_PADDED_FILE)
     tokens = {unquote(name.removesuffix(".txt")): each for name, each in lines.items()}
@@ -71,13 +72,12 @@ def read_vocabulary(path: PathOrUrl) -> StoredVocabulary:
 
 def _read_files(path: Path) -> dict[str, bytes]:
     if path.is_dir():
-        path = path / "vocabulary" if (path / "vocabulary" / _NON_PADDED_FILE).exists() else path  # As in a run.
+        path = (
+            path / "vocabulary" if (path / "vocabulary" / _NON_PADDED_FILE).exists() else path
+        )  # As in a run or an archive.
         return {file.name: file.read_bytes() for file in path.iterdir() if file.is_file()}
-    with tarfile.open(path) as archive:
-        # build-vocab puts the files at the root, and a model archive in vocabulary/.
-        folder = "vocabulary" if f"vocabulary/{_NON_PADDED_FILE}" in archive.getnames() else "."
-        members = [member for member in archive if member.isfile() and Path(member.name).parent == Path(folder)]
-        return {Path(member.name).name: file.read() for member in members if (file := archive.extractfile(member))}
+    with TemporaryDirectory() as folder:
+        return _read_files(unpack(path, Path(folder)))
 
 
 def _lines(content: bytes, escaped: bool) -> list[str]:

@@ -22,6 +22,8 @@ from allentrain.experiments.splits import DEFAULT_SPLIT_SEED
 from allentrain.models import Archive
 from allentrain.nn.randomness import seeded
 
+_NOT_FROM_ARCHIVES = ("reader", "data_path", "cache_directory")
+
 
 def reader_for(archive: Archive, held_out: bool = False, reader: DatasetReader | None = None) -> DatasetReader:
     """The archive's reader. With `held_out`, it reads only what `validation_split` kept out of the training file."""
@@ -53,12 +55,15 @@ def evaluate_archive(
     With `embedding_sources`, new words get vectors: from the file under their embedding's name, or else at random.
     """
     key = "validation_data_loader" if archive.config.get("validation_data_loader") else "data_loader"
-    params = archive.config[key].duplicate()
+    if not isinstance(settings := archive.config.params.get(key), dict):
+        raise ConfigurationError(f"The archive's config has no {key}.")
+    # An archive must not choose which files are read or written.
+    params = Params({name: each for name, each in settings.items() if name not in _NOT_FROM_ARCHIVES}, f"{key}.")
 
     def loader_of(size: int | None) -> DataLoader:
-        settings = params.duplicate() if size is None else _with_batch_size(params.duplicate(), size)
+        own = params.duplicate() if size is None else _with_batch_size(params.duplicate(), size)
         with imports_forbidden():
-            return DataLoader.from_params(settings, reader=reader_for(archive, held_out), data_path=data_path)
+            return DataLoader.from_params(own, reader=reader_for(archive, held_out), data_path=data_path)
 
     loader = loader_of(batch_size)
     if embedding_sources is not None:

@@ -13,9 +13,10 @@ from allentrain.models import Model
 from allentrain.models.archival import describe_archive
 
 DEFAULT_VALIDATION_SPLIT = 0.1
+_LOADERS = ("data_loader", "validation_data_loader")
 # The other keys name the old data, or say where the old run was made.
 _INHERITED = [
-    *("dataset_reader", "validation_dataset_reader", "data_loader", "validation_data_loader", "trainer"),
+    *("dataset_reader", "validation_dataset_reader", *_LOADERS, "trainer"),
     *("random_seed", "numpy_seed", "pytorch_seed", "batch_weight_key", "validation_split_seed"),
 ]
 _VOCABULARY_LIMITS = ("min_count", "max_vocab_size", "padding_token", "oov_token")
@@ -41,8 +42,9 @@ def fine_tune(
         | {key: vocabulary[key] for key in _VOCABULARY_LIMITS if key in vocabulary},
         "train_data_path": train_data_path,
     }
-    if isinstance(config.get("trainer"), dict):
-        config["trainer"].pop("cuda_device", None)
+    for part in filter(lambda each: isinstance(each, dict), map(config.get, ("trainer", *_LOADERS))):
+        for key in ("cuda_device", "data_path", "cache_directory", "serialization_dir"):
+            part.pop(key, None)  # type: ignore[union-attr]
     with imports_forbidden():
         check_keys(Params(config))
     params = Params(config | {"validation_data_path": validation_data_path}).with_overrides(overrides)

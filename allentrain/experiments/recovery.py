@@ -1,16 +1,15 @@
 """Decides whether a config and its data may continue a saved run."""
 
-import glob
 import json
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.file_utils import cached_path, file_digest, split_zip_member
+from allentrain.common.digests import local_files
+from allentrain.common.file_utils import file_digest
 from allentrain.common.overrides import flatten
 
 # The top-level keys of data paths, whose files are compared by content instead.
@@ -23,6 +22,7 @@ _FREE_KEYS = [
     *(f"trainer.{key}" for key in ("callbacks", "enable_default_callbacks", "checkpointer", "max_skipped_updates")),
     *(f"trainer.{key}" for key in ("cuda_device", "compile", "activation_checkpointing", "write_predictions")),
     "trainer.engine",
+    *(f"*data_loader.{key}" for key in ("num_workers", "cache_directory")),
 ]
 _FREED_BY_RESET = {
     "optimizer": ["trainer*.optimizer"],
@@ -78,38 +78,10 @@ def check_data_continues(saved: Mapping[str, Any], given: Mapping[str, Any], pat
 
 
 def _describe_change(saved: Any, data_path: Any) -> str:
-    files = sorted(set(_local_files(data_path)))
+    files = sorted(set(local_files(data_path)))
     if not files:
         return f"is not found at {data_path}"
     changed = [str(file) for file in files if file_digest(file) not in json.dumps(saved)]
     if not changed:
         return f"({data_path}) has lost a file, or is arranged differently"
     return f"has changed: the run started with other content than is now in {', '.join(changed[:5])}"
-
-
-def data_digest(data_path: Any) -> Any:
-    """The data path with each string that names files replaced by their checksums, so that the files may move."""
-    if isinstance(data_path, dict):
-        return {key: data_digest(value) for key, value in data_path.items()}
-    if isinstance(data_path, list):
-        return [data_digest(value) for value in data_path]
-    if not isinstance(data_path, str | os.PathLike):
-        return data_path
-    member = split_zip_member(data_path)[1]
-    digests = " ".join(map(file_digest, _local_files(data_path))) or os.fspath(data_path)
-    return digests if member is None else f"{digests}#{member}"
-
-
-def _local_files(value: Any) -> Iterator[Path]:
-    """The files that the strings in a config value name, as a file, a folder, a glob or a URL."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _local_files(item)
-    elif isinstance(value, str | os.PathLike) and value:
-        location = split_zip_member(value)[0]
-        if location.startswith(("http://", "https://", "s3://", "gs://", "file://")):
-            location = cached_path(location)
-        location = os.path.expanduser(location)
-        for path in map(Path, [location] if os.path.exists(location) else sorted(glob.glob(location))):
-            # Editors and file browsers leave hidden files in a folder.
-            yield from filter(Path.is_file, sorted(path.rglob("[!.]*")) if path.is_dir() else [path])

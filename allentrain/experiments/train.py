@@ -13,6 +13,7 @@ from typing import Any
 from allentrain import distributed
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.digests import data_digest
 from allentrain.common.file_utils import PathOrUrl, split_zip_member
 from allentrain.common.logging import FILE_FRIENDLY_VARIABLE
 from allentrain.common.params import Overrides
@@ -24,7 +25,7 @@ from allentrain.distributed.placement import restart_count
 from allentrain.evaluation import Metrics, evaluate
 from allentrain.experiments.experiment import Experiment, check_keys
 from allentrain.experiments.provenance import provenance
-from allentrain.experiments.recovery import check_config_continues, check_data_continues, data_digest
+from allentrain.experiments.recovery import check_config_continues, check_data_continues
 from allentrain.experiments.run_directory import METRICS_NAME, RunDirectory
 from allentrain.experiments.splits import TEST, TRAIN
 from allentrain.models import Model, archive_model, load_archive

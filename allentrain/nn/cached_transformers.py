@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -12,11 +13,14 @@ from typing import Any
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.extras import import_extra
+from allentrain.common.file_utils import check_not_confined, read_json_object
 from allentrain.common.util import JsonDict
 from allentrain.nn.pretrained_layers import override_weights, reinitialize
 
 _INDEX_NAME = "index.json"
 _used: ContextVar[dict[str, Any] | None] = ContextVar("used", default=None)
+# Under these, transformers reads other files or runs code from elsewhere.
+_UNSAFE = re.compile(r"_(files?|dir)$|^(vocab|merges|config|proxies)$|remote_code|implementation|kernel(s|_config)")
 _bundle: ContextVar[dict[str, Path] | None] = ContextVar("bundle", default=None)
 
 
@@ -42,11 +46,11 @@ def recording() -> Iterator[Used]:
 
 @contextmanager
 def bundled(folder: Path) -> Iterator[None]:
-    """Inside this, what `Used.save` wrote takes the place of the hub. Its models are built without weights."""
+    """Inside this, what `Used.save` wrote takes the place of the hub. Models are built without weights."""
     try:
         keys = json.loads((folder / _INDEX_NAME).read_text()) if folder.exists() else []
         token = _bundle.set({key: folder / str(number) for number, key in enumerate(keys)})
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, RecursionError) as error:
         raise DataError(f"the archive's list of pretrained models is damaged: {error}") from None
     try:
         yield
@@ -58,7 +62,10 @@ def get_tokenizer(model_name: str, **kwargs: Any) -> Any:
     """The fast tokenizer, which callers share. `kwargs` are those of transformers, and `added_tokens`, a list."""
     key = json.dumps(["tokenizer", model_name, kwargs], sort_keys=True)
     if copy := (_bundle.get() or {}).get(key):
-        return _noted(key, _load_tokenizer(str(copy), "{}"))
+        # Its own files are then found in its folder, wherever its config says that they are.
+        unset = dict.fromkeys(filter(_UNSAFE.search, read_json_object(copy / "tokenizer_config.json")))
+        return _noted(key, _load_tokenizer(str(copy), json.dumps(unset)))
+    _check_named(model_name, kwargs)
     return _noted(key, _load_tokenizer(model_name, json.dumps(kwargs, sort_keys=True)))
 
 
@@ -95,10 +102,11 @@ def get(
     transformers = import_extra("transformers", "transformers")
     build = getattr(transformers, auto_class).from_config
     if copy := (_bundle.get() or {}).get(key):
-        with import_extra("transformers.initialization", "transformers").no_init_weights():
-            model = build(_from_pretrained("AutoConfig", str(copy), {}), dtype="float32", trust_remote_code=False)
-        model.tie_weights()
-    elif load_weights and not is_bundled():
+        model = _without_weights(build, _from_pretrained("AutoConfig", str(copy), {}))
+    elif is_bundled():
+        _check_named(model_name, kwargs)
+        model = _without_weights(build, _from_pretrained("AutoConfig", model_name, kwargs))
+    elif load_weights:
         model = _from_pretrained(auto_class, model_name, {"dtype": "float32", **kwargs})
         for parameter in model.parameters():  # Mapped from the file, they are not aligned as the kernels like.
             parameter.data = parameter.data.clone()
@@ -114,6 +122,26 @@ def get(
     return model.train()
 
 
+def _without_weights(build: Any, config: Any) -> Any:
+    # The name of an implementation may be that of a kernel on the hub.
+    config._attn_implementation = "eager" if config._attn_implementation == "eager" else None
+    config._experts_implementation = None
+    with import_extra("transformers.initialization", "transformers").no_init_weights():
+        model = build(config, dtype="float32", trust_remote_code=False)
+    model.tie_weights()
+    return model
+
+
+def _check_named(model_name: str, kwargs: JsonDict) -> None:
+    """For what an archive names and does not hold."""
+    if is_bundled():
+        check_not_confined(model_name)
+        if unsafe := [key for key, value in kwargs.items() if value and _UNSAFE.search(key)]:
+            raise ConfigurationError(
+                f"This archive asks for {unsafe[0]}, but loading one never runs code or reads other files."
+            )
+
+
 def is_bundled() -> bool:
     """Whether an archive is being loaded, whose weights will replace the first ones."""
     return _bundle.get() is not None
@@ -127,11 +155,9 @@ def _noted(key: str, part: Any) -> Any:
 
 def _from_pretrained(auto_class: str, source: str, kwargs: JsonDict) -> Any:
     transformers = import_extra("transformers", "transformers")
-    if kwargs.get("trust_remote_code") and is_bundled():
-        raise ConfigurationError("This archive asks for trust_remote_code, but loading one never runs its code.")
     try:
         # Left unset, transformers would ask on the terminal whether to run the model's own code.
-        options = {"trust_remote_code": False, **kwargs}
+        options = kwargs | {"trust_remote_code": bool(kwargs.get("trust_remote_code"))}
         return getattr(transformers, auto_class).from_pretrained(os.path.expanduser(source), **options)
     except (OSError, ValueError) as error:
         raise ConfigurationError(f"The pretrained model {source} cannot be loaded: {error}") from error

@@ -1,5 +1,6 @@
 """Control of the global random generators of Python, NumPy and torch."""
 
+import pickle
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -36,3 +37,8 @@ def seeded(seed: int) -> Iterator[None]:
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
+
+
+def random_state() -> bytes:
+    """To tell whether anything has drawn from the generators."""
+    return pickle.dumps([random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()])

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from allentrain import distributed
 from allentrain.common import JsonDict
 from allentrain.common.checks import AllentrainError, ConfigurationError, DataError
-from allentrain.common.file_utils import PathOrUrl, check_decoded, numbered_lines
+from allentrain.common.file_utils import PathOrUrl, check_decoded, lines_of, numbered_lines
 from allentrain.common.util import lazy_groups_of
 from allentrain.data import DatasetReader
 from allentrain.data.dataset_readers.json_lines import parse_json_object
@@ -22,7 +22,7 @@ Input = tuple[int | None, Any]
 
 BATCHES_SORTED_TOGETHER = 16
 LINES_TO_TELL_FORMAT = 20
-_TRAINING_SUFFIXES = {".csv", ".tsv", ".conll", ".conllu", ".iob2"}
+_TRAINING_SUFFIXES = {".csv", ".tsv", ".conll", ".conllu", ".iob2", ".parquet"}
 
 
 def predict_file(
@@ -126,8 +126,7 @@ def _parse_lines(
 def _lines(path: PathOrUrl, encoding: str) -> Iterable[tuple[int, str]]:
     if path != "-":
         return numbered_lines(path, encoding)
-    stream = io.TextIOWrapper(sys.stdin.buffer, encoding, errors="surrogateescape")
-    return ((number, line.removeprefix("\ufeff")) for number, line in enumerate(stream, 1))
+    return lines_of(io.TextIOWrapper(sys.stdin.buffer, encoding, errors="surrogateescape"), path)
 
 
 def _is_json_object(line: str) -> bool:

@@ -36,7 +36,15 @@ def test_banking77_goes_through_every_command(shared, command):
     old, grown = (load_archive(each).model.state_dict() for each in ("run", "untouched"))
     assert grown["_classification_layer.bias"].shape == (78,)
     assert all(grown[name][: len(each)].equal(each) and len(grown[name]) > len(each) for name, each in old.items())
-    command("fine-tune", "run", "new.csv", "-s", "tuned", "-o", '{"trainer.num_epochs": 8, "trainer.validation_metric": "-loss"}')
+    command(
+        "fine-tune",
+        "run",
+        "new.csv",
+        "-s",
+        "tuned",
+        "-o",
+        '{"trainer.num_epochs": 8, "trainer.validation_metric": "-loss"}',
+    )
     Path("run").rename("gone")
     predictor = Predictor.from_path("tuned/model.tar.gz")
     assert [predictor.predict(text)["label"] for text in ("insure a zebra", rows[2][0])] == ["pets", rows[2][1]]

@@ -47,10 +47,13 @@ class DatasetLoader(DataLoader):
     def dataset(self) -> Dataset:
         # Seeded, so that a reader that draws random numbers gives the same data after a resume.
         with seeded(self._own_seed):
-            dataset = Dataset(self._read, self.data_path)
+            dataset = self._load()
         if not dataset and not self.is_sharded:
             raise DataError("there are no instances in it.", self.data_path or "the data")
         return dataset
+
+    def _load(self) -> Dataset:
+        return Dataset(self._read, self.data_path)
 
     @override
     def iter_instances(self) -> Iterator[Instance]:

@@ -6,6 +6,7 @@ from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.domains import TwoDomainsReader
 from allentrain.data.dataset_readers.interleaving import InterleavingDatasetReader
 from allentrain.data.dataset_readers.language_modeling import LanguageModelingReader
+from allentrain.data.dataset_readers.parquet import ParquetReader
 from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.dataset_readers.retrieval import RetrievalCsvReader, RetrievalJsonReader
 from allentrain.data.dataset_readers.seq2seq import Seq2SeqDatasetReader
@@ -26,6 +27,7 @@ __all__ = [
     "DatasetReader",
     "InterleavingDatasetReader",
     "LanguageModelingReader",
+    "ParquetReader",
     "RecordReader",
     "RetrievalCsvReader",
     "RetrievalJsonReader",

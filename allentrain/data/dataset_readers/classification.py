@@ -150,19 +150,23 @@ class CsvReader(ClassificationReader):
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        texts = [self.text_key, self.second_text_key][: 1 + self.reads_pairs]
-        return read_columns(file_path, texts + self._label_columns * labelled, self.encoding, self._label_columns)
+        return read_columns(file_path, self._columns(labelled), self.encoding, self._label_columns)
+
+    def _columns(self, labelled: bool) -> list[str]:
+        return [self.text_key, self.second_text_key][: 1 + self.reads_pairs] + self._label_columns * labelled
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        text, *rest = map(check_decoded, record)
-        pair = {"second_text": rest.pop(0)} if self.reads_pairs else {}
-        return self.text_to_instance(text, self._read_label(rest[0]) if rest else None, **pair)
+        return self._from_cells(*map(check_decoded, record))
+
+    def _from_cells(self, text: str, *rest: Any) -> Instance:
+        pair, labels = ({"second_text": rest[0]}, rest[1:]) if self.reads_pairs else ({}, rest)
+        return self.text_to_instance(text, self._read_label(labels[0]) if labels else None, **pair)
 
 
 def read_number(text: str) -> float:
     """With a decimal point or a decimal comma."""
-    text = text.strip()
+    text = check_decoded(text).strip()
     if _THOUSANDS.fullmatch(text):
         point, whole = text.replace(",", "."), text.replace(",", "")
         raise DataError(f"{text} could be {point} or {whole}. Write it as one of those.")
@@ -178,8 +182,8 @@ def read_number(text: str) -> float:
 def _label_text(label: Any) -> str:
     if isinstance(label, str):
         return label
-    if label is None or isinstance(label, list | dict) or label != label:
+    if label is None or not isinstance(label, int | float) or label != label:
         hint = ' For several, set the reader\'s label_type to "multiple".' if isinstance(label, list) else ""
-        raise DataError(f"the label must be a string or a number, not {json.dumps(label)[:40]}.{hint}")
+        raise DataError(f"the label must be a string or a number, not {json.dumps(label, default=repr)[:40]}.{hint}")
     # A table with a gap in it is often saved with 1.0 for 1.
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)

@@ -25,8 +25,8 @@ class DatasetReader(Registrable):
     """A subclass writes `_read`, and `text_to_instance` if its models are to predict from raw text.
 
     Every process reads everything, and takes its own batches. With `manual_distributed_sharding`, `_read` gives only
-    the process's share instead, by `shard_iterable` or `get_distributed_info`. With `manual_multiprocess_sharding`, it
-    passes its records through `shard_iterable`.
+    the process's share instead, by `shard_iterable` or `get_distributed_info`.
+    `manual_multiprocess_sharding` changes nothing.
     """
 
     max_instances: int | None = None
@@ -75,7 +75,7 @@ class DatasetReader(Registrable):
         return self._distributed_info
 
     def get_worker_info(self) -> None:
-        """Every worker is given all of `_read`'s instances to choose from, so a reader has no share to work out."""
+        """No worker has a share of `_read`'s instances for the reader to work out."""
 
     def shard_iterable(self, iterable: Iterable[T]) -> Iterator[T]:
         """This process's share."""

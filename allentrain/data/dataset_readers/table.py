@@ -65,7 +65,7 @@ def _pick(row: list[str], positions: list[int], width: int) -> Row:
 
 
 def _fold(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(name.casefold().replace("_", " ").split())
 
 
 def guess_header(path: str, encoding: str) -> list[str]:

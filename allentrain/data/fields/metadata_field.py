@@ -35,6 +35,9 @@ class MetadataField(Field[Any]):
     def __getitem__(self, key: Any) -> Any:
         return self.metadata[key]
 
+    def __len__(self) -> int:
+        return 1
+
     def get(self, key: Any, default: Any = None) -> Any:
         return self.metadata.get(key, default)
 

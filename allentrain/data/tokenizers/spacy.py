@@ -1,6 +1,7 @@
 """spaCy's tokens and sentences."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -9,7 +10,11 @@ from overrides import override
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.extras import import_extra
+from allentrain.common.registrable import may_import
 from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
+
+# The languages whose models are tokenized by spaCy's own rules.
+_BY_RULES = frozenset("ca da de el en es fi fr hr it lt mk nb nl pl pt ro ru sl sv uk".split())  # noqa: SIM905
 
 
 @cache
@@ -17,16 +22,18 @@ def get_spacy_model(spacy_model_name: str, pos_tags: bool = True, parse: bool = 
     """A pipeline with only those parts. With none of them, spaCy's own models need not be installed."""
     spacy = import_extra("spacy", "spacy")
     language, _, kind = spacy_model_name.partition("_")
-    if kind.startswith(("core_web_", "core_news_")) and not (pos_tags or parse or ner) and language != "zh":
-        return spacy.blank(language)  # These models have their language's rules, but for Chinese, which has weights.
+    if kind.startswith(("core_web_", "core_news_")) and not (pos_tags or parse or ner) and language in _BY_RULES:
+        return spacy.blank(language)
+    # spaCy would import any package of that name.
+    is_refused = not may_import() and spacy_model_name not in spacy.util.get_installed_models()
     unwanted = [name for name, wanted in {"tagger": pos_tags, "parser": parse, "ner": ner}.items() if not wanted]
-    try:
-        return spacy.load(spacy_model_name, disable=[*unwanted, "textcat"])
-    except OSError:
-        raise ConfigurationError(
-            f"spaCy has no model {spacy_model_name}. Install it with: python -m spacy download {spacy_model_name}\n"
-            "For tokens alone, set pos_tags to false."
-        ) from None
+    if not is_refused:
+        with suppress(OSError):
+            return spacy.load(spacy_model_name, disable=[*unwanted, "textcat"])
+    raise ConfigurationError(
+        f"spaCy has no model {spacy_model_name!r}. Install it with `python -m spacy download`.\n"
+        "For tokens alone, set pos_tags to false."
+    )
 
 
 @Tokenizer.register("spacy")

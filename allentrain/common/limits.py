@@ -1,0 +1,24 @@
+"""Input beyond these is refused, before it can take all the time or the memory. docs/data.md lists them."""
+
+from typing import Any
+
+MAX_ARCHIVE_BYTES = 200 * 2**30
+MAX_ARCHIVE_EXPANSION = 200
+"""How many times its own size an archive may unpack to, above `FREE_ARCHIVE_BYTES`."""
+FREE_ARCHIVE_BYTES = 2**26
+MAX_ARCHIVE_MEMBERS = 10_000
+MAX_JSON_BYTES = 2**24
+MAX_NESTING = 100
+MAX_LINE_LENGTH = 2**27
+MAX_SEQUENCE_LENGTH = 1_000_000
+
+
+def is_nested_too_deeply(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = (
+            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
+        )
+        if not (level := [item for each in containers for item in each]):
+            return False
+    return True

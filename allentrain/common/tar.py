@@ -1,0 +1,56 @@
+"""Unpacks a `.tar.gz` that may have come from anyone."""
+
+import gzip
+import shutil
+import tarfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from allentrain.common import limits
+from allentrain.common.checks import DataError
+
+_CHUNK = 2**20
+
+
+class _Metered(gzip.GzipFile):
+    """Refuses to give more than `room` bytes in all. tarfile reads a header whole, whatever size it claims."""
+
+    room = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or not 0 <= size <= _CHUNK or self.tell() > self.room:
+            raise tarfile.TarError("it has a header or a tail that is far too long")
+        return super().read(size)
+
+
+def unpack(path: Path, folder: Path) -> Path:
+    """Only plain files, and only inside the folder."""
+    try:
+        with _Metered(path) as stream:
+            allowed = limits.FREE_ARCHIVE_BYTES + limits.MAX_ARCHIVE_EXPANSION * path.stat().st_size
+            stream.room = room = min(allowed, limits.MAX_ARCHIVE_BYTES)
+            with tarfile.open(fileobj=stream, mode="r:") as archive:
+                for number, member in enumerate(archive, 1):
+                    _check(member, number, room)
+                    if member.isfile():
+                        (target := folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                        with target.open("wb") as file:
+                            shutil.copyfileobj(archive.extractfile(member), file, _CHUNK // 2)  # type: ignore[misc]
+            while stream.read(_CHUNK):  # gzip's checksum is compared only at the end.
+                pass
+    except (tarfile.TarError, OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+        cause = str(error).partition("\n")[0].rstrip(":")[:200]
+        raise DataError(f"this cannot be unpacked as a .tar.gz archive: {cause}.", path) from None
+    return folder
+
+
+def _check(member: tarfile.TarInfo, number: int, room: int) -> None:
+    name = PurePosixPath(member.name)
+    if name.is_absolute() or ".." in name.parts:
+        raise tarfile.TarError(f"{member.name!r} would be outside its folder")
+    if not (member.isfile() or member.isdir()) or member.issparse():
+        raise tarfile.TarError(f"{member.name!r} is a link or a special file")
+    if number > limits.MAX_ARCHIVE_MEMBERS:
+        raise tarfile.TarError(f"it has more than {limits.MAX_ARCHIVE_MEMBERS:,} files")
+    if not 0 <= member.size <= room - member.offset_data:
+        raise tarfile.TarError(f"it would unpack to more than {room:,} bytes")

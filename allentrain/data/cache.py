@@ -1,0 +1,103 @@
+"""Keeps a dataset on disk, so that later runs need not read and tokenize it.
+
+It is kept as it is before indexing, which takes one lookup for each distinct word. So it serves any vocabulary.
+"""
+
+import hashlib
+import json
+import logging
+import mmap
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from allentrain.common.checks import ConfigurationError
+from allentrain.common.digests import data_digest
+from allentrain.common.file_utils import PathOrUrl, file_digest, write_atomically
+from allentrain.data.shared_parts import SharedParts, is_opened, parts_of
+from allentrain.nn.randomness import random_state
+
+logger = logging.getLogger(__name__)
+
+_ALIGNMENT = 64
+_FOOTER_BYTES = 8
+
+
+def cached(folder: PathOrUrl, reader: Any, data_path: Any, make: Callable[[], Any]) -> Any:
+    """What `make` gives. Its arrays are mapped from the file, so all the processes that use it share their memory."""
+    description = [data_digest(data_path), *map(_describe, parts_of(reader))]
+    path = Path(folder).expanduser() / hashlib.sha256(json.dumps(description).encode()).hexdigest()
+    parts = SharedParts(reader)
+    with FileLock(path.with_suffix(".lock")):
+        try:
+            return _read(path, parts)
+        except FileNotFoundError:
+            pass
+        except (ValueError, EOFError, pickle.UnpicklingError):
+            logger.warning("The cached data in %s is damaged, so it is made again.", path)
+        before, value = random_state(), make()
+        if random_state() != before:
+            raise ConfigurationError("The reader draws random numbers, so its data cannot be cached.")
+        _write(path, parts, value)
+        return _read(path, parts)
+
+
+def _write(path: Path, parts: SharedParts, value: Any) -> None:
+    """The pickle and its arrays, then a JSON list of where each stands, and then that list's length."""
+    arrays: list[pickle.PickleBuffer] = []
+    blocks, places = [parts.dumps(value, buffer_callback=arrays.append)], []
+    with write_atomically(path) as temporary, temporary.open("wb") as file:
+        for block in (*blocks, *(each.raw() for each in arrays)):
+            places.append((file.tell(), file.tell() + file.write(block)))
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+        file.write(file.write(json.dumps(places).encode()).to_bytes(_FOOTER_BYTES))
+
+
+def _read(path: Path, parts: SharedParts) -> Any:
+    with path.open("rb") as file:
+        content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    places = json.loads(bytes(content[-_FOOTER_BYTES - int.from_bytes(content[-_FOOTER_BYTES:]) : -_FOOTER_BYTES]))
+    pickled, *arrays = (content[start:end] for start, end in places)
+    return parts.loads(bytes(pickled), buffers=arrays)
+
+
+def _describe(part: Any) -> str:
+    """Changes with a reader's settings, its code, and the files that it names."""
+    if is_opened(part) or isinstance(part, dict | list | tuple | set | frozenset):
+        packages = sorted({each.__module__.partition(".")[0] for each in type(part).__mro__} - sys.stdlib_module_names)
+        size = len(vars(part) if is_opened(part) else part)
+        return repr([type(part).__qualname__, size, *map(_code_digest, packages)])
+    if isinstance(part, str | Path):
+        return repr(part) + (file_digest(part) if len(str(part)) < 255 and Path(part).is_file() else "")
+    if hasattr(part, "backend_tokenizer"):
+        return hashlib.sha256(part.backend_tokenizer.to_str().encode()).hexdigest()
+    if hasattr(part, "pipe_names"):  # One of spaCy's pipelines.
+        return repr([part.meta.get(key) for key in ("lang", "name", "version", "spacy_version")] + part.pipe_names)
+    if hasattr(part, "__self__"):  # A method, of an object that is described by itself.
+        return part.__qualname__
+    try:
+        return hashlib.sha256(pickle.dumps(part)).hexdigest()
+    except (pickle.PicklingError, TypeError, AttributeError):
+        raise ConfigurationError(
+            f"The reader holds a {type(part).__name__}, whose changes the cache could not see. Remove cache_directory."
+        ) from None
+
+
+@cache
+def _code_digest(package: str) -> str:
+    return hashlib.sha256("".join(map(file_digest, _sources(sys.modules[package]))).encode()).hexdigest()
+
+
+def _sources(module: Any) -> Iterator[Path]:
+    if not hasattr(module, "__path__") and not hasattr(module, "__file__"):
+        raise ConfigurationError(
+            "A reader that is in no file cannot be cached, as changes to its code could not be seen."
+        )
+    for folder in getattr(module, "__path__", ()):
+        yield from sorted(Path(folder).rglob("*.py"))
+    yield from [] if hasattr(module, "__path__") else [Path(module.__file__)]

@@ -1,0 +1,79 @@
+"""Makes a reader's instances in other processes, in the order that one process would."""
+
+import multiprocessing
+import os
+import random
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import cycle, islice
+from multiprocessing.connection import Connection
+from typing import Any
+
+import torch
+
+from allentrain.common.checks import AllentrainError, ConfigurationError
+from allentrain.common.util import lazy_groups_of
+from allentrain.data.dataset_readers import DatasetReader
+from allentrain.data.instance import Instance
+from allentrain.data.shared_parts import SharedParts
+from allentrain.nn.randomness import random_state
+
+CHUNK_SIZE = 256
+
+
+class WorkerError(AllentrainError):
+    """Has the traceback of what a reader raised in a worker."""
+
+
+def read_in_workers(reader: DatasetReader, data_path: Any, num_workers: int) -> Iterator[Instance]:
+    """Each worker passes over all the records, and parses every so many chunks of them.
+
+    A reader that does all of its work in `_read` gets one worker, as more would only repeat that work.
+    """
+    count = min(num_workers, 4 * (os.cpu_count() or 1)) if type(reader).deferred is not DatasetReader.deferred else 1
+    context, parts, pipes = multiprocessing.get_context("fork"), SharedParts(reader), list[Connection]()
+    with ExitStack() as stack:
+        for number in range(count):
+            receiver, sender = context.Pipe(duplex=False)
+            pipes.append(stack.enter_context(receiver))
+            share = (reader, data_path, number, count, random.getstate())
+            (worker := context.Process(target=_work, args=(sender, pipes, parts, share), daemon=True)).start()
+            stack.callback(worker.join)
+            stack.callback(worker.kill)
+            sender.close()
+        for pipe in cycle(pipes):
+            try:
+                chunk = parts.loads(pipe.recv_bytes())
+            except EOFError:
+                raise WorkerError("A worker that was reading the data died, perhaps for lack of memory.") from None
+            if isinstance(chunk, Exception):
+                raise chunk
+            if not chunk:
+                return
+            yield from chunk
+
+
+def _work(sender: Connection, receivers: list[Connection], parts: SharedParts, share: tuple[Any, ...]) -> None:
+    for each in receivers:  # So that sending fails, and the worker ends, if the loader is killed.
+        each.close()
+    torch.set_num_threads(1)  # The thread pool does not survive a fork.
+    try:
+        for chunk in _chunks(*share):
+            sender.send_bytes(parts.dumps(chunk))
+        sender.send_bytes(parts.dumps([]))
+    except BrokenPipeError:
+        pass
+    except Exception as error:
+        failure = error if isinstance(error, AllentrainError) else WorkerError(traceback.format_exc())
+        sender.send_bytes(parts.dumps(failure))
+
+
+def _chunks(reader: DatasetReader, path: Any, number: int, count: int, state: Any) -> Iterator[list[Instance]]:
+    random.setstate(state)  # Python seeds its generator anew in a forked process.
+    for records in islice(lazy_groups_of(reader.deferred(path), CHUNK_SIZE), number, None, count):
+        before = random_state()
+        chunk = [make() for make in records]
+        if count > 1 and random_state() != before:
+            raise ConfigurationError("The reader draws random numbers, so set num_workers to at most 1.")
+        yield chunk

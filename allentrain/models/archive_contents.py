@@ -1,0 +1,127 @@
+"""An archive as a folder, whose files may have come from anyone."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from allentrain.common import JsonDict, Params, defaults
+from allentrain.common.checks import AllentrainError, ConfigurationError, DataError
+from allentrain.common.file_utils import PathOrUrl, cached_path, confined_to, read_json_object
+from allentrain.common.overrides import flatten
+from allentrain.common.registrable import imports_forbidden
+from allentrain.common.tar import unpack
+from allentrain.data import Vocabulary
+from allentrain.models import allennlp_archives
+from allentrain.models.allocation import AllocationLimit
+from allentrain.models.model import Model
+from allentrain.nn import cached_transformers
+from allentrain.nn.weights import Weights, read_state_dict
+
+FORMAT_VERSION = 1
+ARCHIVE_NAME = "model.tar.gz"
+CONFIG_NAME = "config.json"
+PRETRAINED_NAME = "pretrained"
+META_NAME = "meta.json"
+VOCABULARY_NAME = "vocabulary"
+WEIGHTS_NAME = "weights.safetensors"
+BEST_WEIGHTS_NAME = "best.safetensors"
+
+# These only set first values, which the archive's weights replace, and the files that they name may be gone.
+_FIRST_VALUE_KEYS = ("initializer", "pretrained_file", "target_pretrain_file")
+_NAMES_A_MODEL = re.compile(r"(model_name|pretrained_model)$")
+
+
+class Contents:
+    """An archive as a folder."""
+
+    def __init__(self, folder: Path, source: PathOrUrl) -> None:
+        self._source = source
+        self.folder, self.config = folder, read_part(folder / CONFIG_NAME, source)
+        self._is_allennlp = (folder / allennlp_archives.WEIGHTS_NAME).exists()
+        self.weights_file = folder / (allennlp_archives.WEIGHTS_NAME if self._is_allennlp else WEIGHTS_NAME)
+        if self._is_allennlp:
+            self.meta: JsonDict = {"defaults": allennlp_archives.defaults_for(self.config)}
+        else:
+            self.meta = read_part(folder / META_NAME, source)
+            _check_format(self.meta, source)
+
+    @contextmanager
+    def as_trained(self) -> Iterator[None]:
+        with cached_transformers.bundled(self.folder / PRETRAINED_NAME), defaults.in_force(self.meta["defaults"]):
+            yield
+
+    @contextmanager
+    def untrusted(self, own_paths: Iterable[str] = (), growth: float = 1) -> Iterator[None]:
+        """What is built inside this imports nothing, reads no other file, and is about as large as the weights."""
+        models = [value for key, value in flatten(self.config) if self._is_allennlp and _NAMES_A_MODEL.search(key)]
+        numbers = growth * (self.weights_file.stat().st_size if self.weights_file.exists() else 0) / 2
+        try:
+            with (
+                self.as_trained(),
+                imports_forbidden(),
+                confined_to(self.folder, [*own_paths, *models]),
+                AllocationLimit(numbers),
+            ):
+                yield
+        except DataError as error:
+            raise error.at(self._source) from None
+        except AllentrainError:
+            raise
+        except Exception as error:
+            raise DataError(f"what its config describes cannot be built: {error!r:.300}", self._source) from error
+
+    def vocabulary(self) -> Vocabulary:
+        tokens = [dict(flatten(self.config)).get(f"vocabulary.{kind}_token") for kind in ("padding", "oov")]
+        return Vocabulary.from_files(self.folder / VOCABULARY_NAME, *tokens)
+
+    def build_model(self, config: Params, vocab: Vocabulary | None = None) -> Model:
+        vocab = vocab or self.vocabulary()
+        return Model.from_params(section_of(config, "model"), vocab=vocab, serialization_dir=str(self.folder))
+
+    def weights_for(self, model: Model, file: PathOrUrl | None = None) -> Weights:
+        weights = read_state_dict(file or self.weights_file)
+        return allennlp_archives.without_unused(weights, model) if self._is_allennlp else weights
+
+
+@contextmanager
+def opened(archive_file: PathOrUrl) -> Iterator[Contents]:
+    path = Path(cached_path(archive_file))
+    if (path / ARCHIVE_NAME).is_file():
+        path /= ARCHIVE_NAME
+    with TemporaryDirectory() as scratch:
+        yield Contents(path if path.is_dir() else unpack(path, Path(scratch)), archive_file)
+
+
+def read_part(path: Path, archive_file: PathOrUrl) -> JsonDict:
+    try:
+        return read_json_object(path)
+    except DataError as error:
+        raise DataError(
+            f"this is no model archive or finished run. As for its {path.name}, {error.cause}", archive_file
+        ) from None
+
+
+def _check_format(meta: JsonDict, archive_file: PathOrUrl) -> None:
+    version = meta.get("format_version")
+    if not isinstance(version, int):
+        raise DataError("this is neither allentrain's archive nor AllenNLP's: it has no format_version.", archive_file)
+    if version > FORMAT_VERSION:
+        raise DataError(f"this archive is from allentrain {meta.get('version')}. Upgrade to read it.", archive_file)
+    if not isinstance(meta.get("defaults"), dict):
+        raise DataError("this archive's meta.json has no defaults.", archive_file)
+
+
+def section_of(config: Params, key: str) -> Params:
+    section = config.params.get(key)
+    if not isinstance(section, dict | str):
+        raise ConfigurationError(f"The archive's config has no {key}.")
+    return Params({"type": section} if isinstance(section, str) else _without_first_values(section), f"{key}.")
+
+
+def _without_first_values(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_first_values(item) for key, item in value.items() if key not in _FIRST_VALUE_KEYS}
+    return [_without_first_values(item) for item in value] if isinstance(value, list) else value
