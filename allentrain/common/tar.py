@@ -32,10 +32,10 @@ def unpack(path: Path, folder: Path) -> Path:
             with tarfile.open(fileobj=stream, mode="r:") as archive:
                 for number, member in enumerate(archive, 1):
                     _check(member, number, room)
-                    if member.isfile():
+                    if content := archive.extractfile(member):
                         (target := folder / member.name).parent.mkdir(parents=True, exist_ok=True)
                         with target.open("wb") as file:
-                            shutil.copyfileobj(archive.extractfile(member), file, _CHUNK // 2)  # type: ignore[misc]
+                            shutil.copyfileobj(content, file, _CHUNK // 2)
             while stream.read(_CHUNK):  # gzip's checksum is compared only at the end.
                 pass
     except (tarfile.TarError, OSError, EOFError, ValueError, RecursionError, zlib.error) as error:

@@ -50,9 +50,9 @@ def cached(folder: PathOrUrl, reader: Any, data_path: Any, make: Callable[[], An
 def _write(path: Path, parts: SharedParts, value: Any) -> None:
     """The pickle and its arrays, then a JSON list of where each stands, and then that list's length."""
     arrays: list[pickle.PickleBuffer] = []
-    blocks, places = [parts.dumps(value, buffer_callback=arrays.append)], []
+    pickled, places = parts.dumps(value, buffer_callback=arrays.append), []
     with write_atomically(path) as temporary, temporary.open("wb") as file:
-        for block in (*blocks, *(each.raw() for each in arrays)):
+        for block in (memoryview(pickled), *(each.raw() for each in arrays)):
             places.append((file.tell(), file.tell() + file.write(block)))
             file.write(bytes(-file.tell() % _ALIGNMENT))
         file.write(file.write(json.dumps(places).encode()).to_bytes(_FOOTER_BYTES))

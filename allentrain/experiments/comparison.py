@@ -38,7 +38,7 @@ def compare_runs(folders: Iterable[PathOrUrl], metrics: Sequence[str] = ()) -> l
     for run, own in zip(runs, differing_keys(runs), strict=True):
         # A run that has not finished would drag its setting's mean down.
         groups[json.dumps([own, run.is_finished])].append(run)
-    rows = [_row(*json.loads(setting), group, names) for setting, group in groups.items()]
+    rows = [_row(json.loads(setting)[0], group, names) for setting, group in groups.items()]
 
     def rank(row: JsonDict) -> float:
         score = score_of({name: each["mean"] for name, each in row["metrics"].items()}, ranking, "")
@@ -54,12 +54,17 @@ def differing_keys(runs: list[Run]) -> list[JsonDict]:
     return [{key: each.get(key) for key in keys} for each in settings]
 
 
-def _row(config: JsonDict, is_finished: bool, runs: list[Run], names: list[str]) -> JsonDict:
+def _row(config: JsonDict, runs: list[Run], names: list[str]) -> JsonDict:
     metrics = {}
     for name in names:
         values = [value for run in runs if isinstance(value := run.metrics.get(name), int | float)]
         metrics[name] = {"mean": fmean(values) if values else None, "stdev": stdev(values) if values[1:] else None}
-    return {"runs": [str(run.path) for run in runs], "finished": is_finished, "config": config, "metrics": metrics}
+    return {
+        "runs": [str(run.path) for run in runs],
+        "finished": runs[0].is_finished,
+        "config": config,
+        "metrics": metrics,
+    }
 
 
 def as_table(rows: list[JsonDict]) -> str:

@@ -163,7 +163,7 @@ class _Search:
         )
 
     def run(self, total: int, workers: int) -> None:
-        waiting, running = self._trials(total), []
+        waiting, running = self._trials(total), list[_Trial]()
         threads = max(1, (os.cpu_count() or 1) // workers)
         try:
             while True:

@@ -224,4 +224,5 @@ def _as_json(value: Any) -> bytes:
     def plain(item: Any) -> Any:
         return item.tolist() if hasattr(item, "tolist") else sanitize(item)
 
-    return orjson.dumps(value, plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS)
+    options = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_SERIALIZE_NUMPY
+    return orjson.dumps(value, plain, options)

@@ -136,3 +136,16 @@ def test_a_line_or_a_sequence_past_its_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LINE_LENGTH", 20)
     with pytest.raises(DataError, match="line 2: a line may have at most 20 characters"):
         read("sequence_tagging", "a###O\n" + "a" * 21, tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "content", "message"),
+    [
+        ("csv", {"label_type": "number"}, "text,label\ntotal,1\nb,2\nTotal,3\n", "line 4: this last row"),
+        ("csv", {"label_type": "multiple"}, "text,label,x\n,,kg\nb,c,1\n", "line 2: this row has neither"),
+        ("seq2seq", {}, "My data\t\na\tb\n", "line 1: the target is empty"),
+    ],
+)
+def test_a_row_that_is_no_example_is_refused(name, keys, content, message, tmp_path):
+    with pytest.raises(DataError, match=message):
+        read(name, content, tmp_path / "data", **keys)

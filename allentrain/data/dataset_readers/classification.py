@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import Any, Literal
 
 import torch
@@ -21,6 +22,7 @@ from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import SpacySentenceSplitter, Tokenizer
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -150,18 +152,31 @@ class CsvReader(ClassificationReader):
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        return read_columns(file_path, self._columns(labelled), self.encoding, self._label_columns)
+        rows = read_columns(file_path, self._columns(labelled), self.encoding, self._label_columns)
+        # With a single label, such a row's empty cell gives it away.
+        return _refusing_totals(rows) if labelled and self._label_columns and self._label_type != "single" else rows
 
     def _columns(self, labelled: bool) -> list[str]:
         return [self.text_key, self.second_text_key][: 1 + self.reads_pairs] + self._label_columns * labelled
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
+        if labelled and not any(map(str.strip, record)) and self._label_columns:
+            raise DataError("this row has neither a text nor a label.")
         return self._from_cells(*map(check_decoded, record))
 
     def _from_cells(self, text: str, *rest: Any) -> Instance:
         pair, labels = ({"second_text": rest[0]}, rest[1:]) if self.reads_pairs else ({}, rest)
         return self.text_to_instance(text, self._read_label(labels[0]) if labels else None, **pair)
+
+
+def _refusing_totals(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    for (line, row), after in pairwise(chain(rows, [None])):  # type: ignore[misc]
+        if after is None and isinstance(row, list) and _TOTAL.fullmatch(row[0].strip()):
+            row = DataError(
+                "this last row looks like a spreadsheet's total. Remove it or, if it is an example, move it up."
+            )
+        yield line, row
 
 
 def read_number(text: str) -> float:

@@ -82,6 +82,10 @@ class Seq2SeqDatasetReader(RecordReader):
             raise DataError(
                 f"a row is a source and a target with {self._delimiter!r} between them, and has {len(cells)} cells."
             )
+        if labelled and not all(cells[:2]):
+            raise DataError(
+                f"the {'target' if cells[0] else 'source'} is empty. The file must have no title or header."
+            )
         return self.text_to_instance(*cells[: 1 + labelled])
 
     def text_to_instance(self, source: str, target: str | None = None) -> Instance:

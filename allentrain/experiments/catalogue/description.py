@@ -62,7 +62,7 @@ def _in_words(shape: Shape) -> str:
     kind, parts = shape
     if kind == "component":
         return base_name(parts[0])
-    inner: list[Any] = list(map(json.dumps if kind == "choice" else _in_words, parts))  # type: ignore[arg-type]
+    inner: list[Any] = list(map(json.dumps if kind == "choice" else _in_words, parts))
     forms = {"array": "[{}, ...]", "tuple": "[{}]", "object": "{{name: {}}}", "union": "{}", "choice": "{}"}
     return forms.get(kind, kind).format((", " if kind == "tuple" else " or ").join(inner))
 

@@ -59,7 +59,7 @@ def _steps(runs: Sequence[Run], name: str) -> Any:
     return axes
 
 
-def _plot(axes: Any, points: list[tuple[int, Any]], **style: Any) -> None:
+def _plot(axes: Any, points: Sequence[tuple[Any, Any]], **style: Any) -> None:
     if points:
         marker = {"marker": "."} if len(points) == 1 else {}
         axes.plot(*zip(*points[:: 1 + len(points) // MAX_POINTS], strict=True), **marker | style)
