@@ -105,19 +105,20 @@ class Bench:
         def run(count, *more):
             return self.measure(*self.programs[name], command, archive, self.inputs(workload, count), *flags, *more)
 
-        if (
-            name == "allennlp"
-        ):  # Its tagger's own predictor would download a spaCy model, which this input does not need.
-            flags += ["--predictor", "text_classifier"] * (command == "predict")
-            sizes = self.options.batch_sizes
-            best = (
-                min(sizes, key=lambda size: run(self.options.inputs // 20, "--batch-size", size))
-                if sizes[1:]
-                else sizes[0]
-            )
-            print(f"AllenNLP's batch size is {best}.", file=sys.stderr)
-            flags += ["--batch-size", best]
-        return run(self.options.inputs)
+        if name == "allentrain":
+            return run(self.options.inputs)
+
+        def sized(size):
+            # AllenNLP's `evaluate` refuses the flag beside a sampler.
+            if command == "evaluate" and "batch_sampler" in (archive.parent / "config.json").read_text():
+                return "-o", json.dumps({"data_loader.batch_sampler.batch_size": size})
+            return "--batch-size", size
+
+        # Its tagger's own predictor would download a spaCy model, which this input does not need.
+        flags += ["--predictor", "text_classifier"] * (command == "predict")
+        best = min(self.options.batch_sizes, key=lambda size: run(self.options.inputs // 20, *sized(size)))
+        print(f"AllenNLP's batch size is {best}.", file=sys.stderr)
+        return run(self.options.inputs, *sized(best))
 
     def batching(self, name):
         path = self.inputs("classify", self.options.sentences, "train")
@@ -135,13 +136,9 @@ class Bench:
         return self.batching(name) if kind == "batching" else self.score(name, workload, kind)
 
     def compare(self, job):
-        able = (
-            {"lightning", "trainer"}
-            if job.endswith(BEST)
-            else {"allennlp"}
-            if not job.startswith("train")
-            else self.options.peers
-        )
+        able = {"allennlp", "lightning", "trainer"} if job.startswith("train") else {"allennlp"}
+        if job.endswith(BEST):
+            able.remove("allennlp")
         names = ["allentrain", *(each for each in self.options.peers if each in able)]
         rounds = [[self.run(job, name) for name in names] for _ in range(self.options.repeats)]
         medians = [
