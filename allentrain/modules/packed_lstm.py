@@ -17,15 +17,26 @@ def run_lstm(lstm: nn.LSTM, inputs: Tensor, lengths: Tensor) -> Tensor:
     """The output at every token, and zeros at padding. At least one sequence must have a token."""
     real = (torch.arange(inputs.size(1)) < lengths.unsqueeze(1)).flatten().nonzero().squeeze(1)
     suffixes = ("", "_reverse")[: 1 + lstm.bidirectional]
-    names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")[: 4 if lstm.bias else 2]
     layout, tokens = Layout(lengths, len(suffixes)), inputs.flatten(0, 1).index_select(0, real)
     is_full = len(real) >= MIN_SHARE_OF_REAL_TOKENS * layout.is_real.numel()
     run: Callable[..., Tensor] = _run_padded if is_full or torch.is_autocast_enabled("cpu") else _run_packed
     for layer in range(lstm.num_layers):
-        weights = [[getattr(lstm, f"{name}_l{layer}{suffix}") for name in names] for suffix in suffixes]
+        weights = _stacked_weights(lstm, [f"l{layer}{suffix}" for suffix in suffixes])
         tokens = run(dropout(tokens, lstm.dropout if layer else 0, lstm.training), weights, layout)
     padded = tokens.new_zeros(inputs.size(0) * inputs.size(1), tokens.size(1))
     return padded.index_copy_(0, real, tokens).unflatten(0, inputs.shape[:2])
+
+
+def _stacked_weights(lstm: nn.LSTM, directions: list[str]) -> list[Tensor]:
+    """Both paths start from these, so that the gradients arrive in the same order on every process, as ZeRO needs."""
+    of_input, of_output = (
+        torch.stack([getattr(lstm, f"weight_{kind}_{each}") for each in directions]) for kind in ("ih", "hh")
+    )
+    if not lstm.bias:
+        return [of_input, of_output, of_input.new_zeros(of_input.shape[:2])]
+    # Added before they are stacked. Otherwise the two biases' gradients would be views of the same memory.
+    biases = [getattr(lstm, f"bias_ih_{each}") + getattr(lstm, f"bias_hh_{each}") for each in directions]
+    return [of_input, of_output, torch.stack(biases)]
 
 
 class Layout:
@@ -49,23 +60,19 @@ class Layout:
         return rows.split(self.sizes, dim=1)
 
 
-def _run_padded(tokens: Tensor, weights: list[list[Tensor]], layout: Layout) -> Tensor:
+def _run_padded(tokens: Tensor, weights: list[Tensor], layout: Layout) -> Tensor:
     outputs = []
-    for sources, own in zip(layout.tokens, weights, strict=True):
-        block, zeros = nn.functional.embedding(sources, tokens), tokens.new_zeros(1, sources.size(1), own[1].size(1))
-        outputs.append(
-            torch.lstm(block, (zeros, zeros), own, len(own) == 4, 1, 0.0, torch.is_grad_enabled(), False, False)[0]
-        )
+    for sources, of_input, of_output, bias in zip(layout.tokens, *weights, strict=True):
+        block, zeros = nn.functional.embedding(sources, tokens), tokens.new_zeros(1, sources.size(1), of_output.size(1))
+        own = [of_input, of_output, bias, torch.zeros_like(bias)]
+        outputs.append(torch.lstm(block, (zeros, zeros), own, True, 1, 0.0, torch.is_grad_enabled(), False, False)[0])
     rows = torch.arange(layout.tokens.numel()).view_as(layout.tokens)[:, layout.is_real]
     return nn.functional.embedding(layout.way_back(rows), torch.cat(outputs).flatten(0, 1)).flatten(1)
 
 
-def _run_packed(tokens: Tensor, weights: list[list[Tensor]], layout: Layout) -> Tensor:
+def _run_packed(tokens: Tensor, weights: list[Tensor], layout: Layout) -> Tensor:
     sources = layout.tokens[:, layout.is_real]
-    of_input, of_output = (torch.stack([own[kind] for own in weights]) for kind in (0, 1))
-    # Added before they are stacked. Otherwise the two biases' gradients would be views of the same memory.
-    bias = torch.stack([sum(own[2:], of_input.new_zeros(of_input.size(1))) for own in weights])
-    outputs = _Packed.apply(nn.functional.embedding(sources, tokens), of_input, of_output, bias, layout)
+    outputs = _Packed.apply(nn.functional.embedding(sources, tokens), *weights, layout)
     rows = torch.arange(sources.numel()).view_as(sources)
     return nn.functional.embedding(layout.way_back(rows), outputs.flatten(0, 1)).flatten(1)
 

@@ -6,9 +6,10 @@ import signal
 import pytest
 
 from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.digests import data_digest
 from allentrain.data.dataset import Dataset
 from allentrain.experiments import train_model
-from allentrain.experiments.recovery import check_data_continues, data_digest
+from allentrain.experiments.recovery import check_data_continues
 from allentrain.models import load_archive
 from allentrain.testing import assert_same, repeatable_metrics
 from allentrain.training import GradientDescentTrainer, TrainerCallback, TrainingInterrupted
@@ -282,8 +283,8 @@ def test_a_reset_needs_recover(data, tmp_path):
     [
         ("run.json", '{"format_version": 99}', "newer allentrain. Upgrade"),
         ("run.json", None, "not one that allentrain can continue"),
-        ("run.json", "[1", "run.json: this file is damaged"),
-        ("config.json", "", "config.json: this file is damaged"),
+        ("run.json", "[1", "run.json: this file is missing or damaged"),
+        ("config.json", "", "config.json: this file is missing or damaged"),
     ],
 )
 def test_a_run_that_cannot_be_read_is_refused_clearly(data, stopped, file, content, message):

@@ -16,7 +16,7 @@ def write_run(path, content, force=False, inputs=(), fails=False):
         (path / content).write_text(content)
         if fails:
             raise LookupError
-        run.commit(Params({}), {})
+        run.commit(Params({}), {}, {})
 
 
 @pytest.mark.parametrize(("recover", "force"), [(False, False), (True, False), (False, True)])

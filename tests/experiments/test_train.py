@@ -34,7 +34,7 @@ def test_the_whole_config_is_checked_before_any_data_is_opened(tmp_path, overrid
 
 
 def test_a_wrong_size_names_both_sides(data, tmp_path):
-    with pytest.raises(ConfigurationError, match=r"model: seq2vec_encoder's input size is 3 but .* is 10"):
+    with pytest.raises(ConfigurationError, match=r"model.seq2vec_encoder.input_size is 3, but it must be 10"):
         train_model(samples.config(data, overrides={"model.seq2vec_encoder.input_size": 3}), tmp_path)
 
 
