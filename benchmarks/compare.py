@@ -116,6 +116,8 @@ class Bench:
 
         # Its tagger's own predictor would download a spaCy model, which this input does not need.
         flags += ["--predictor", "text_classifier"] * (command == "predict")
+        if command == "predict" and "transformer" in workload:  # Or it looks up word pieces in an empty namespace.
+            flags += ["-o", json.dumps({"model.namespace": "tags"})]
         best = min(self.options.batch_sizes, key=lambda size: run(self.options.inputs // 20, *sized(size)))
         print(f"AllenNLP's batch size is {best}.", file=sys.stderr)
         return run(self.options.inputs, *sized(best))

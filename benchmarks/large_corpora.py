@@ -35,7 +35,7 @@ def main(workloads, folder):
         return measure("train", workloads / "classify_bag.jsonnet", "-s", run, "--force", "-o", overrides)
 
     million = corpus(10**6)
-    cached = {"data_loader.cache_directory": str(folder / "cache"), "trainer.max_steps": 1}
+    cached = {"data_loader.cache_directory": str(folder / "cache"), "trainer.max_steps": 1, "validation_data_path": None}
     for attempt in ("first", "second"):
         print(
             f"One step on a million sentences, the {attempt} time with a cache: {train(million, **cached)}", flush=True

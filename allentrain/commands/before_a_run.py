@@ -3,7 +3,7 @@
 import argparse
 import logging
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.commands.subcommand import (
     Subcommand,

@@ -2,7 +2,7 @@
 
 import argparse
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.commands.subcommand import Subcommand, add_config_arguments, print_json
 from allentrain.common import Params

@@ -5,7 +5,7 @@ import json
 import os
 from functools import partial
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.commands.subcommand import (
     Subcommand,

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.commands.subcommand import Subcommand
 

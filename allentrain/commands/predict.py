@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.commands.subcommand import (
     Subcommand,

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.commands.subcommand import (
     Subcommand,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.util import derive_seed

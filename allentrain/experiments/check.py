@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import combinations
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import JsonDict, Params
 from allentrain.data import DataLoader, Instance, Vocabulary

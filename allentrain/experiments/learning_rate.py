@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 
 import numpy as np
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError, check_positive

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_dimensions_match, suggest
 from allentrain.data import Vocabulary

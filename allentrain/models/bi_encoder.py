@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common import After, FromParams
 from allentrain.common.checks import ConfigurationError, check_dimensions_match, check_positive

@@ -5,8 +5,8 @@ from copy import deepcopy
 from typing import Annotated, Any
 
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common import After, defaults
 from allentrain.common.checks import DataError, check_dimensions_match

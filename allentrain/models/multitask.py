@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated, Any
 
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, check_dimensions_match, suggest

@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.metrics import MeanAbsoluteError, PearsonCorrelation, SpearmanCorrelation

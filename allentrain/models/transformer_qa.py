@@ -3,8 +3,8 @@
 from typing import Any
 
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common.checks import check_positive
 from allentrain.data import Vocabulary

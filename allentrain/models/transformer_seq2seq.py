@@ -3,8 +3,8 @@
 from typing import Annotated, Any
 
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common import Lazy, Supplies
 from allentrain.data import TensorDict, TextFieldTensors, Vocabulary

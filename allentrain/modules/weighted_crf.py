@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.modules.conditional_random_field import ConditionalRandomField
 from allentrain.modules.crf_partition import prefix_scores

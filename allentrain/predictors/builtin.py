@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import JsonDict
 from allentrain.common.tag_schemes import are_span_tags, tags_to_spans

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import JsonDict, Lazy, Params, Supplies
 from allentrain.common.util import derive_seed

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 import numpy as np
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError, check_positive

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common import Lazy, Supplies

@@ -10,7 +10,7 @@ from pathlib import Path
 from random import Random
 from typing import Any, final
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError

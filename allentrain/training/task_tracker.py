@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.training.metric_tracker import MetricTracker

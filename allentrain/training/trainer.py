@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any, Literal
 
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError

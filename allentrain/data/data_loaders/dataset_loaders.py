@@ -7,7 +7,7 @@ from itertools import count, islice
 from typing import Any, Self
 
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import DataError, check_positive
 from allentrain.common.util import derive_seed

@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 from typing import Any, Literal
 
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import DataError, check_positive
 from allentrain.common.file_utils import check_decoded

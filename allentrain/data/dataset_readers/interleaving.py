@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
 from typing import Any, Literal, Self
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.file_utils import check_decoded, numbered_lines

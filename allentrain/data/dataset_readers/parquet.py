@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import DataError, suggest
 from allentrain.common.extras import import_extra

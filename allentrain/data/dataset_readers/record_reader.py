@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import numbered_lines

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import DataError, check_positive, suggest
 from allentrain.common.file_utils import check_decoded

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.file_utils import check_decoded, numbered_lines

@@ -7,7 +7,7 @@ from copy import copy
 from itertools import chain, islice
 from typing import Any, Self
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred, ReaderWrapper

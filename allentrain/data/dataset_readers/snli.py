@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded

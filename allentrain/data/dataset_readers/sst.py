@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded

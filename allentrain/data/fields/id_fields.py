@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from overrides import override
 from torch import Tensor
+from typing_extensions import override
 
 from allentrain.common.util import pad_sequence_to_length
 from allentrain.data.fields.field import Field, SequenceField

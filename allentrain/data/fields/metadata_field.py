@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.data.fields.field import Field
 

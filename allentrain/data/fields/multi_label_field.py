@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.fields.field import Field

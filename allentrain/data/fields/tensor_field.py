@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from overrides import override
+from typing_extensions import override
 
 from allentrain.data.fields.field import Field
 

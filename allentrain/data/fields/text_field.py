@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any, Self
 
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.fields.field import SequenceField

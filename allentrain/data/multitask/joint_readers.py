@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import check_decoded, numbered_lines

@@ -5,7 +5,7 @@ from copy import copy
 from itertools import chain
 from typing import Annotated, Any, Self
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import Lazy, Supplies, defaults
 from allentrain.common.checks import ConfigurationError, DataError, suggest

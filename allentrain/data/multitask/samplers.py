@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sized
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError, check_positive

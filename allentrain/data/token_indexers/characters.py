@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer
 from allentrain.data.tokenizers import CharacterTokenizer, Token

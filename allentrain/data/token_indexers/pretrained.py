@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import JsonDict, defaults
 from allentrain.common.checks import ConfigurationError

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
 

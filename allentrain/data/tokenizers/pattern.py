@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import regex
-from overrides import override
+from typing_extensions import override
 
 from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.modules.seq2seq_encoders.seq2seq_encoder import Seq2SeqEncoder

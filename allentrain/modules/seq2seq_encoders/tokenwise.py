@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from overrides import override
 from torch import Tensor
+from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.modules.feedforward import FeedForward

@@ -3,8 +3,8 @@
 from typing import Literal
 
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.modules.seq2seq_encoders.seq2seq_encoder import Seq2SeqEncoder

@@ -1,8 +1,8 @@
 """Convolutions with max pooling."""
 
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common.checks import check_positive
 from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from overrides import override
 from torch import Tensor
+from typing_extensions import override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common import After, defaults
 from allentrain.common.checks import check_dimensions_match

@@ -4,8 +4,8 @@ import logging
 
 import numpy as np
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, check_dimensions_match, check_positive, suggest
 from allentrain.data import Vocabulary

@@ -4,8 +4,8 @@ import inspect
 from typing import Any, Literal, Self
 
 import torch
-from overrides import override
 from torch import Tensor
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.tokenizers.pretrained import Template

@@ -1,8 +1,8 @@
 """Rules for which tokens may come next."""
 
 import torch
-from overrides import override
 from torch import Tensor
+from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import check_positive

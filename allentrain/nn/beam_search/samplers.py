@@ -1,8 +1,8 @@
 """How each hypothesis chooses its next tokens."""
 
 import torch
-from overrides import override
 from torch import Tensor
+from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError, check_positive

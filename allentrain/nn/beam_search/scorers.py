@@ -1,7 +1,7 @@
 """How finished sequences are ranked."""
 
-from overrides import override
 from torch import Tensor
+from typing_extensions import override
 
 from allentrain.common import Registrable
 

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, check_positive

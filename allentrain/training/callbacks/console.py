@@ -9,7 +9,7 @@ from functools import cache, partial
 from time import monotonic
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import check_positive

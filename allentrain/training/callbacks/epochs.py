@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.file_utils import sync
 from allentrain.training.callbacks.log_writer import LogWriterCallback

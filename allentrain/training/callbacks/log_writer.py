@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.data import TensorDict

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback

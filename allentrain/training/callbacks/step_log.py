@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.util import sanitize
 from allentrain.training.callbacks.callback import TrainerCallback

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from overrides import override
+from typing_extensions import override
 
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback
 from allentrain.training.callbacks.entries import Entries, Kind

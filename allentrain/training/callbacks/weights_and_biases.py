@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common.checks import AllentrainError, ConfigurationError
 from allentrain.models.archival import CONFIG_NAME

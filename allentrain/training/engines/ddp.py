@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from overrides import override
 from torch import Tensor
 from torch.nn import Parameter
+from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.models import Model

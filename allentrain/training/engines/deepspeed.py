@@ -11,8 +11,8 @@ from types import SimpleNamespace
 from typing import Any, ClassVar, Literal
 
 import torch
-from overrides import override
 from torch import Tensor, nn
+from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, check_positive

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from overrides import override
 from torch import Tensor
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.models import Model

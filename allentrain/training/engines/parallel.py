@@ -7,9 +7,9 @@ from itertools import chain, islice
 from typing import Any
 
 import torch
-from overrides import override
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
+from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError

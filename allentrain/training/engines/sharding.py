@@ -5,8 +5,8 @@ from itertools import chain
 from typing import Any
 
 import torch
-from overrides import override
 from torch import Tensor, optim
+from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError

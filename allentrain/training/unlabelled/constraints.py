@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from overrides import override
+from typing_extensions import override
 
 from allentrain.common import Lazy, Params
 from allentrain.common.checks import ConfigurationError, check_positive

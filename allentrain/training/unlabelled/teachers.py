@@ -4,8 +4,8 @@ from contextlib import nullcontext
 from typing import Any, Literal
 
 import torch
-from overrides import override
 from torch import Tensor
+from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.data import TensorDict
