@@ -35,11 +35,17 @@ def main(workloads, folder):
         return measure("train", workloads / "classify_bag.jsonnet", "-s", run, "--force", "-o", overrides)
 
     million = corpus(10**6)
-    cached = {"data_loader.cache_directory": str(folder / "cache"), "trainer.max_steps": 1, "validation_data_path": None}
+    cached = {
+        "data_loader.cache_directory": str(folder / "cache"),
+        "trainer.max_steps": 1,
+        "validation_data_path": None,
+    }
     for attempt in ("first", "second"):
-        print(
-            f"One step on a million sentences, the {attempt} time with a cache: {train(million, **cached)}", flush=True
-        )
+        start, whole = time.time(), train(million, **cached)
+        # The config is saved as training starts, and the step's record has the seconds since then.
+        step = json.loads((run / "log/steps.jsonl").read_text().splitlines()[0])
+        reached = (run / "config.json").stat().st_mtime + step["seconds"] - start
+        print(f"The {attempt} time with a cache, step 1 ends after {reached:.2f} s, of {whole}.", flush=True)
     stream = {"batch_size": 1024, "shuffle": True, "max_instances_in_memory": 51_200}
     for size, path in ((10**6, million), (10**7, corpus(10**7))):
         print(f"Training on {size:,} streamed sentences: {train(path, data_loader=stream)}", flush=True)
