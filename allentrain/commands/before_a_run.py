@@ -12,7 +12,6 @@ from allentrain.commands.subcommand import (
     positive_int,
     print_json,
 )
-from allentrain.common import Params
 
 logger = logging.getLogger(__name__)
 
@@ -51,10 +50,10 @@ class Check(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.check import check_config
-        from allentrain.experiments.train import naming_the_config
+        from allentrain.experiments.train import opened_config
 
-        with naming_the_config(args.param_path):
-            print_json(result := check_config(Params.from_file(args.param_path, args.overrides)))
+        with opened_config(args.param_path, args.overrides) as params:
+            print_json(result := check_config(params))
         for warning in result["warnings"]:
             logger.warning("%s", warning)
 
@@ -78,16 +77,14 @@ class FindLearningRate(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.learning_rate import find_learning_rate
-        from allentrain.experiments.train import naming_the_config
+        from allentrain.experiments.train import opened_config
 
         options = {
             name: getattr(args, name)
             for name in ("start_lr", "end_lr", "num_batches", "linear_steps", "stopping_factor", "force")
         }
-        with naming_the_config(args.param_path):
-            result = find_learning_rate(
-                Params.from_file(args.param_path, args.overrides), args.serialization_dir, **options
-            )
+        with opened_config(args.param_path, args.overrides) as params:
+            result = find_learning_rate(params, args.serialization_dir, **options)
         print_json({"suggested_lr": result["suggested_lr"]})
 
 

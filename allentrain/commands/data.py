@@ -5,7 +5,6 @@ import argparse
 from typing_extensions import override
 
 from allentrain.commands.subcommand import Subcommand, add_config_arguments, print_json
-from allentrain.common import Params
 
 
 @Subcommand.register("build-vocab")
@@ -21,10 +20,10 @@ class BuildVocab(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.inspection import build_vocab
-        from allentrain.experiments.train import naming_the_config
+        from allentrain.experiments.train import opened_config
 
-        with naming_the_config(args.param_path):
-            vocab = build_vocab(Params.from_file(args.param_path, args.overrides), args.output_path, args.force)
+        with opened_config(args.param_path, args.overrides) as params:
+            vocab = build_vocab(params, args.output_path, args.force)
         print_json({namespace: vocab.get_vocab_size(namespace) for namespace in sorted(vocab.get_namespaces())})
 
 
@@ -39,7 +38,7 @@ class CountInstances(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.inspection import count_instances
-        from allentrain.experiments.train import naming_the_config
+        from allentrain.experiments.train import opened_config
 
-        with naming_the_config(args.param_path):
-            print_json(count_instances(Params.from_file(args.param_path, args.overrides)))
+        with opened_config(args.param_path, args.overrides) as params:
+            print_json(count_instances(params))

@@ -72,9 +72,8 @@ def read_vocabulary(path: PathOrUrl) -> StoredVocabulary:
 
 def _read_files(path: Path) -> dict[str, bytes]:
     if path.is_dir():
-        path = (
-            path / "vocabulary" if (path / "vocabulary" / _NON_PADDED_FILE).exists() else path
-        )  # As in a run or an archive.
+        if (path / "vocabulary" / _NON_PADDED_FILE).exists():  # As in a run or an archive.
+            path = path / "vocabulary"
         return {file.name: file.read_bytes() for file in path.iterdir() if file.is_file()}
     with TemporaryDirectory() as folder:
         return _read_files(unpack(path, Path(folder)))

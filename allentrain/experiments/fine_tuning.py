@@ -8,6 +8,7 @@ from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.params import Overrides
 from allentrain.common.registrable import imports_forbidden
 from allentrain.experiments.experiment import check_keys
+from allentrain.experiments.runs import SEED_KEYS
 from allentrain.experiments.train import train_model
 from allentrain.models import Model
 from allentrain.models.archival import describe_archive
@@ -17,7 +18,7 @@ _LOADERS = ("data_loader", "validation_data_loader")
 # The other keys name the old data, or say where the old run was made.
 _INHERITED = [
     *("dataset_reader", "validation_dataset_reader", *_LOADERS, "trainer"),
-    *("random_seed", "numpy_seed", "pytorch_seed", "batch_weight_key", "validation_split_seed"),
+    *(*SEED_KEYS, "batch_weight_key", "validation_split_seed"),
 ]
 _VOCABULARY_LIMITS = ("min_count", "max_vocab_size", "padding_token", "oov_token")
 

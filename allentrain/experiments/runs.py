@@ -49,13 +49,14 @@ class Run:
     def is_finished(self) -> bool:
         return (self.path / METRICS_NAME).exists()
 
+    @cached_property
     def epochs(self) -> list[JsonDict]:
         return sorted(map(read_json_object, self.path.glob("metrics_epoch_*.json")), key=lambda each: each["epoch"])
 
     @cached_property
     def metrics(self) -> JsonDict:
         """The last epoch's, until the run is finished."""
-        return read_json_object(self.path / METRICS_NAME) if self.is_finished else [{}, *self.epochs()][-1]
+        return read_json_object(self.path / METRICS_NAME) if self.is_finished else [{}, *self.epochs][-1]
 
     @cached_property
     def log(self) -> list[JsonDict]:
@@ -66,6 +67,11 @@ class Run:
     def curve(self, kind: str, name: str) -> list[tuple[int, Any]]:
         found = ((each["step"], each["values"].get(name)) for each in self.log if each["kind"] == kind)
         return [(step, value) for step, value in found if isinstance(value, int | float)]
+
+
+def score_names(runs: Iterable[Run]) -> list[str]:
+    """The runs' validation metrics without their signs, and the loss."""
+    return list(dict.fromkeys([*(name[1:] for run in runs for name in signed_metrics(run.config)), "loss"]))
 
 
 def find_runs(folders: Iterable[PathOrUrl]) -> list[Run]:

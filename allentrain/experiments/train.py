@@ -43,10 +43,10 @@ logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def naming_the_config(file: PathOrUrl) -> Iterator[None]:
-    """Puts the file's name before any error about one of its keys."""
+def opened_config(file: PathOrUrl, overrides: Overrides) -> Iterator[Params]:
+    """Inside this, any error about one of the config's keys starts with the file's name."""
     try:
-        yield
+        yield Params.from_file(file, overrides)
     except ConfigurationError as error:
         if error.path is not None:
             error.args = (f"{file}: {error}",)
@@ -57,8 +57,8 @@ def train_model_from_file(
     parameter_filename: PathOrUrl, serialization_dir: PathOrUrl, overrides: Overrides = "", *args: Any, **options: Any
 ) -> Model | None:
     """The other arguments are those of `train_model`."""
-    with naming_the_config(parameter_filename):
-        return train_model(Params.from_file(parameter_filename, overrides), serialization_dir, *args, **options)
+    with opened_config(parameter_filename, overrides) as params:
+        return train_model(params, serialization_dir, *args, **options)
 
 
 def train_model(

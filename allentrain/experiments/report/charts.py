@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from allentrain.common.extras import import_extra
-from allentrain.experiments.runs import Run, signed_metrics
+from allentrain.experiments.runs import Run, score_names
 
 COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 MAX_POINTS = 1000
@@ -20,7 +20,7 @@ def color_of(number: int) -> str:
 
 def charts(runs: Sequence[Run]) -> list[str]:
     """The loss and the validation metrics by epoch, and then the step log's curves."""
-    scores = dict.fromkeys([*(name[1:] for run in runs for name in signed_metrics(run.config)), "loss"])
+    scores = score_names(runs)
     logged = {name for run in runs for each in run.log if each["kind"] == "step" for name in each["values"]}
     by_step = sorted(name for name in logged if re.match(r"recent/loss$|learning_rate|gradient_norm", name))
     with import_extra("matplotlib", "plots").rc_context(_STYLE):
@@ -39,7 +39,7 @@ def _axes(title: str) -> Any:
 def _scores(runs: Sequence[Run], name: str) -> Any:
     axes = _axes(name)
     for number, run in enumerate(runs):
-        style, epochs = {"color": color_of(number)}, run.epochs()
+        style, epochs = {"color": color_of(number)}, run.epochs
         training, validation = (
             [(each.get("step", each["epoch"]), each[key]) for each in epochs if each.get(key) is not None]
             for key in (f"training_{name}", f"validation_{name}")

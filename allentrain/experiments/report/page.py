@@ -15,7 +15,7 @@ from allentrain.experiments.archives import evaluate_archive
 from allentrain.experiments.comparison import differing_keys
 from allentrain.experiments.report.charts import charts, color_of
 from allentrain.experiments.report.mistakes import Analysis, analyse
-from allentrain.experiments.runs import Run, find_runs, signed_metrics
+from allentrain.experiments.runs import Run, find_runs, score_names
 from allentrain.models import Archive, archive_model, load_archive
 from allentrain.models.archival import ARCHIVE_NAME, starting_from
 from allentrain.training.checkpointer import CHECKPOINTS_NAME
@@ -45,7 +45,7 @@ def write_report(folders: Sequence[PathOrUrl], output_file: PathOrUrl | None = N
     page = environment.get_template("page.html").render(
         runs=runs,
         color_of=color_of,
-        scores=_score_names(runs),
+        scores=_shown_metrics(runs),
         settings=differing_keys(runs),
         charts=charts(runs),
         phases=list(map(_phases, runs)),
@@ -58,8 +58,8 @@ def write_report(folders: Sequence[PathOrUrl], output_file: PathOrUrl | None = N
     return target
 
 
-def _score_names(runs: list[Run]) -> list[str]:
-    names = dict.fromkeys([*(name[1:] for run in runs for name in signed_metrics(run.config)), "loss"])
+def _shown_metrics(runs: list[Run]) -> list[str]:
+    names = score_names(runs)
     wanted = [*(prefix + name for prefix in ("best_validation_", "test_") for name in names), "best_epoch", "epoch"]
     return [name for name in wanted if any(name in run.metrics for run in runs)]
 
