@@ -14,6 +14,8 @@ from allentrain.common.logging import FILE_FRIENDLY_VARIABLE, log_to_stderr
 from allentrain.common.plugins import import_plugins
 from allentrain.common.process import tune_process
 
+_CLOSED_PIPE_STATUS = 141  # As a shell reports SIGPIPE, which Windows does not have.
+
 
 def main(prog: str | None = None, argv: Sequence[str] | None = None) -> None:
     """Runs a command in this process. A user's mistake exits with status 2, and no traceback."""
@@ -31,7 +33,7 @@ def main(prog: str | None = None, argv: Sequence[str] | None = None) -> None:
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + signal.SIGPIPE)
+        sys.exit(_CLOSED_PIPE_STATUS)
     except (AllentrainError, OSError) as error:
         print("error:", textwrap.indent(str(error), " " * 7).lstrip(), file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))
@@ -50,7 +52,7 @@ def _parser(prog: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog, description="Train, evaluate and run NLP models from a config.")
     parser.add_argument("--version", action="version", version=f"allentrain {__version__}")
     _with_include_package(parser)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     for name in Subcommand.list_available():
         command = Subcommand.by_name(name)()
         command.name = name

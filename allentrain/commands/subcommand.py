@@ -95,7 +95,8 @@ def run_on_each_process(function: Callable[[], None], args: argparse.Namespace) 
     placement = from_launcher()
     count = placement.local_size if placement else args.nproc or 1
     processes = distributed.Processes([-1] * count if args.cuda_device < 0 else None)
-    distributed.run_as_job(function, args.nproc, processes)
+    task = {name: value for name, value in vars(args).items() if name not in ("func", "cuda_device")}
+    distributed.run_as_job(function, args.nproc, processes, task=task)
 
 
 def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:

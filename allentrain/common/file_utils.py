@@ -227,7 +227,10 @@ def write_atomically(path: PathOrUrl) -> Iterator[Path]:
 
 def sync(path: Path) -> None:
     """Waits until a file's content, or a folder's list of names, is on disk."""
-    descriptor = os.open(path, os.O_RDONLY)
+    opens_folders = hasattr(os, "O_DIRECTORY")  # Windows does not, and syncs only a file that is open for writing.
+    if path.is_dir() and not opens_folders:
+        return
+    descriptor = os.open(path, os.O_RDONLY if opens_folders else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:

@@ -3,6 +3,7 @@
 import atexit
 import ctypes
 import gc
+import io
 import os
 import platform
 import signal
@@ -12,7 +13,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+REQUEUE_SIGNAL: signal.Signals | None = getattr(signal, "SIGUSR1", None)
+"""SLURM's warning of the time limit. Windows has no such signal."""
+STOP_SIGNALS = tuple(filter(None, (signal.SIGINT, signal.SIGTERM, REQUEUE_SIGNAL)))
 # `timeout` and other wrappers pass on a signal that the whole process group has had, so it arrives twice.
 ECHO_SECONDS = 0.5
 
@@ -24,6 +27,9 @@ def tune_process() -> None:
     # Importing torch and reading data make millions of objects that live on; frequent collections only walk them.
     gc.set_threshold(50_000, 20, 100)
     atexit.register(gc.freeze)  # Nor need they be walked as the interpreter ends.
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        # Windows would write a file or a pipe in its code page, which has few of the world's letters.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if platform.system() == "Linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):

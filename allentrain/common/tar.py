@@ -4,7 +4,7 @@ import gzip
 import shutil
 import tarfile
 import zlib
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 
 from allentrain.common import limits
 from allentrain.common.checks import DataError
@@ -45,8 +45,8 @@ def unpack(path: Path, folder: Path) -> Path:
 
 
 def _check(member: tarfile.TarInfo, number: int, room: int) -> None:
-    name = PurePosixPath(member.name)
-    if name.is_absolute() or ".." in name.parts:
+    name = PureWindowsPath(member.name)  # The stricter reading: either slash parts it, and it may name a drive.
+    if name.anchor or ".." in name.parts:
         raise tarfile.TarError(f"{member.name!r} would be outside its folder")
     if not (member.isfile() or member.isdir()) or member.issparse():
         raise tarfile.TarError(f"{member.name!r} is a link or a special file")

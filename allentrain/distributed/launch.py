@@ -11,18 +11,21 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.cores import usable_cores
 from allentrain.common.logging import log_to_stderr
 from allentrain.common.process import ECHO_SECONDS, STOP_SIGNALS, handling, tune_process
 from allentrain.common.registrable import modules_with_components
+from allentrain.distributed.agreement import check_all_agree, fingerprint
 from allentrain.distributed.collectives import is_distributed
 from allentrain.distributed.group import DistributedError, joined
 from allentrain.distributed.placement import Placement, from_launcher, tcp_address
@@ -35,13 +38,21 @@ GRACE_SECONDS = 3
 
 
 def run_as_job(
-    function: Callable[[], T], nproc: int | None = None, processes: Processes | None = None, node_rank: int = 0
+    function: Callable[[], T],
+    nproc: int | None = None,
+    processes: Processes | None = None,
+    node_rank: int = 0,
+    task: Mapping[str, Any] | None = None,
 ) -> T | None:
     """Calls `function` here: alone, or as the rank that a launcher has made of this process.
 
     If several processes are asked for, it is called in new ones instead, and the result is `None`.
+    `task` says what the function will do. Unless it is the same on every rank, none of them starts.
     """
     processes = processes or Processes()
+    function = partial(_once_agreed, function, fingerprint(task or {}))
+    if "OMP_NUM_THREADS" not in os.environ:  # torch knows nothing of a container's quota, or of SLURM.
+        torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
     if is_distributed():
         return function()
     if placement := from_launcher():
@@ -53,6 +64,11 @@ def run_as_job(
         return function()
     _run_ranks(function, count, processes, node_rank, wants_results=False)
     return None
+
+
+def _once_agreed(function: Callable[[], T], task: dict[str, str]) -> T:
+    check_all_agree(task)
+    return function()
 
 
 def run_on_processes(function: Callable[[], T], nproc: int, processes: Processes | None = None) -> list[T]:
@@ -82,7 +98,11 @@ class _Report(NamedTuple):
 def _run_ranks(function: Callable[[], T], nproc: int, processes: Processes, node: int, wants_results: bool) -> list[T]:
     if not 0 <= node < processes.num_nodes:
         raise ConfigurationError(f"--node-rank is {node}, but distributed.num_nodes is {processes.num_nodes}.")
-    threads = torch.get_num_threads() // (1 if "OMP_NUM_THREADS" in os.environ else nproc)
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        raise ConfigurationError("Several processes need Linux or macOS. Leave out --nproc and the distributed block.")
+    threads = torch.get_num_threads()
+    if "OMP_NUM_THREADS" not in os.environ:
+        threads = min(threads, usable_cores()) // nproc
     order = _Order(pickle.dumps(function), processes, max(1, threads), wants_results)
     # The ranks are forks of a server that has imported torch once, and has no threads or CUDA state to pass on.
     context = multiprocessing.get_context("forkserver")

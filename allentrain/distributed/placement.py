@@ -37,6 +37,12 @@ def from_launcher(environ: Mapping[str, str] = os.environ) -> Placement | None:
     return placement if placement and placement.world_size > 1 else None
 
 
+def without_launcher(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """The environment for a child that is a job of its own, and must not take this process's rank."""
+    ranks = {"RANK", "SLURM_STEP_NUM_TASKS", *(names[0] for names in _MPI_VARIABLES)}
+    return {name: value for name, value in environ.items() if name not in ranks}
+
+
 def restart_count(environ: Mapping[str, str] = os.environ) -> int:
     """How often torchrun or SLURM has started this same job before."""
     return sum(int(environ.get(name, 0)) for name in ("TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"))

@@ -18,11 +18,13 @@ from filelock import FileLock, Timeout
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import AllentrainError, ConfigurationError, check_positive
+from allentrain.common.cores import usable_cores
 from allentrain.common.extras import import_extra
 from allentrain.common.file_utils import PathOrUrl, read_json_object
 from allentrain.common.process import STOP_SIGNALS
 from allentrain.common.registrable import modules_with_components
 from allentrain.common.util import derive_seed
+from allentrain.distributed.placement import without_launcher
 from allentrain.experiments.experiment import check_keys
 from allentrain.experiments.run_directory import LOCK_NAME
 from allentrain.experiments.runs import Run, score_of, signed_metrics
@@ -116,7 +118,7 @@ class _Trial:
             if not each.startswith(("allentrain.", "torch."))
         ]
         command = ["train", str(config), "-s", str(path), "--recover", "-o", json.dumps(seeds), *plugins]
-        environment = {"OMP_NUM_THREADS": str(threads), **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        environment = {"OMP_NUM_THREADS": str(threads), **without_launcher(), "PYTHONPATH": os.pathsep.join(sys.path)}
         with (self.folder / "errors.log").open("wb") as errors:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "allentrain", *command],
@@ -164,7 +166,7 @@ class _Search:
 
     def run(self, total: int, workers: int) -> None:
         waiting, running = self._trials(total), list[_Trial]()
-        threads = max(1, (os.cpu_count() or 1) // workers)
+        threads = max(1, usable_cores() // workers)
         try:
             while True:
                 while len(running) < workers and (trial := next(waiting, None)):

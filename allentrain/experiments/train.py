@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,6 +17,7 @@ from allentrain.common.file_utils import PathOrUrl, split_zip_member
 from allentrain.common.logging import FILE_FRIENDLY_VARIABLE
 from allentrain.common.params import Overrides
 from allentrain.common.plugins import import_plugins
+from allentrain.common.process import REQUEUE_SIGNAL
 from allentrain.common.util import dump_metrics
 from allentrain.data import Vocabulary
 from allentrain.distributed import Processes, slurm
@@ -90,7 +90,9 @@ def train_model(
     check_keys(params)
     processes = Processes.from_params(Params(params.params.get("distributed") or {}, "distributed.").duplicate())
     work = partial(_run, params, serialization_dir, recover, force, reset, dry_run)
-    model = distributed.run_as_job(work, nproc, processes, node_rank)
+    task = {"command": "train", "folder": os.path.realpath(serialization_dir), "dry_run": dry_run, "reset": [*reset]}
+    task["config"] = params.params | {"distributed": None}  # Each machine may list its own devices.
+    model = distributed.run_as_job(work, nproc, processes, node_rank, task)
     archive = Path(serialization_dir) / ARCHIVE_NAME
     if model is None and return_model and not dry_run and archive.exists():
         return load_archive(archive).model
@@ -162,7 +164,7 @@ def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer) -> Metri
         metrics = trainer.train()
     except TrainingInterrupted as interruption:
         distributed.on_primary(partial(archive, trainer.best_weights()))
-        if interruption.signal is signal.SIGUSR1:
+        if interruption.signal is REQUEUE_SIGNAL:
             distributed.on_primary(slurm.requeue)
         raise
     distributed.on_primary(partial(archive, trainer.best_weights()))

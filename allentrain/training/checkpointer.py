@@ -141,7 +141,7 @@ class Checkpointer(Registrable):
         partial.mkdir(parents=True)
 
     def _commit(self, partial: Path, step: int, best_step: int | None) -> None:
-        files = {str(path.relative_to(partial)): path for path in sorted(partial.rglob("*")) if path.is_file()}
+        files = {path.relative_to(partial).as_posix(): path for path in sorted(partial.rglob("*")) if path.is_file()}
         manifest = {
             "format_version": FORMAT_VERSION,
             "step": step,

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from allentrain import distributed
 from allentrain.common.checks import AllentrainError
-from allentrain.common.process import ECHO_SECONDS, STOP_SIGNALS, handling
+from allentrain.common.process import ECHO_SECONDS, REQUEUE_SIGNAL, STOP_SIGNALS, handling
 from allentrain.data import TensorDict
 from allentrain.distributed.slurm import save_deadline
 from allentrain.nn.util import get_batch_size
@@ -72,7 +72,7 @@ class Control:
         """One all-reduce, which carries the size of the next group, the time, the requests and the signals."""
         # Not before a step is made, or a job that is short of time would be requeued for ever.
         if self._progress.step > self._first_step and time.time() >= self._deadline:
-            self._received = self._received or signal.SIGUSR1
+            self._received = self._received or REQUEUE_SIGNAL
         now = time.monotonic()
         elapsed, self._clock = now - self._clock, now
         batches, instances, idle_ranks, seconds, *votes = distributed.all_sum(

@@ -1,7 +1,6 @@
 """Makes a reader's instances in other processes, in the order that one process would."""
 
 import multiprocessing
-import os
 import random
 import traceback
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import Any
 import torch
 
 from allentrain.common.checks import AllentrainError, ConfigurationError
+from allentrain.common.cores import usable_cores
 from allentrain.common.util import lazy_groups_of
 from allentrain.data.dataset_readers import DatasetReader
 from allentrain.data.instance import Instance
@@ -30,8 +30,12 @@ def read_in_workers(reader: DatasetReader, data_path: Any, num_workers: int) -> 
     """Each worker passes over all the records, and parses every so many chunks of them.
 
     A reader that does all of its work in `_read` gets one worker, as more would only repeat that work.
+    Where processes cannot be forked, as on Windows, this one reads alone.
     """
-    count = min(num_workers, 4 * (os.cpu_count() or 1)) if type(reader).deferred is not DatasetReader.deferred else 1
+    if "fork" not in multiprocessing.get_all_start_methods():
+        yield from reader.read(data_path)
+        return
+    count = min(num_workers, 4 * usable_cores()) if type(reader).deferred is not DatasetReader.deferred else 1
     context, parts, pipes = multiprocessing.get_context("fork"), SharedParts(reader), list[Connection]()
     with ExitStack() as stack:
         for number in range(count):

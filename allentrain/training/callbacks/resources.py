@@ -1,7 +1,7 @@
 """Where the time and the memory go."""
 
-import resource
 import sys
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -88,8 +88,12 @@ class ResourcesCallback(TrainerCallback):
 
 def _peak_megabytes(device: torch.device) -> dict[str, float]:
     """Since this process started."""
-    unit = 1 if sys.platform == "darwin" else 1024
-    peaks = {"worker": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / _MB}
+    peaks = {}
+    with suppress(ImportError):  # Windows has no such module, and gets no figure.
+        import resource
+
+        unit = 1 if sys.platform == "darwin" else 1024
+        peaks["worker"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / _MB
     if device.type == "cuda":
         peaks["gpu"] = torch.cuda.max_memory_allocated(device) / _MB
     return peaks
