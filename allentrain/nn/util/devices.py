@@ -8,26 +8,15 @@ from torch import Tensor
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError
+from allentrain.nn.containers import map_tensors
 
 T = TypeVar("T")
 
 
 def move_to_device(obj: T, device: torch.device | int) -> T:
-    """Moves every tensor inside nested dicts, lists and tuples."""
+    """Moves every tensor inside nested mappings, lists, tuples and dataclasses, and leaves the original as it is."""
     target = int_to_device(device)
-
-    def move(item: Any) -> Any:
-        if isinstance(item, Tensor):
-            return item.to(target, non_blocking=target.type == "cuda")
-        if type(item) is dict:
-            return {key: move(value) for key, value in item.items()}
-        if type(item) in (list, tuple):
-            return type(item)(map(move, item))
-        if isinstance(item, tuple) and hasattr(item, "_fields"):
-            return type(item)(*map(move, item))
-        return item
-
-    return move(obj)
+    return map_tensors(obj, lambda tensor: tensor.to(target, non_blocking=target.type == "cuda"))
 
 
 def int_to_device(device: torch.device | int) -> torch.device:

@@ -1,5 +1,6 @@
 """Small functions of tensors."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -56,12 +57,12 @@ def uncombine_initial_dims(tensor: Tensor, original_size: torch.Size) -> Tensor:
 
 
 def tensors_equal(tensor1: Any, tensor2: Any, tolerance: float = 1e-12) -> bool:
-    """Through nested dicts, lists and tuples."""
+    """Through nested mappings, lists and tuples."""
     if isinstance(tensor1, Tensor) and isinstance(tensor2, Tensor):
         return tensor1.shape == tensor2.shape and bool(((tensor1.double() - tensor2.double()).abs() < tolerance).all())
     if isinstance(tensor1, list | tuple) and isinstance(tensor2, list | tuple):
         tensor1, tensor2 = dict(enumerate(tensor1)), dict(enumerate(tensor2))
-    if isinstance(tensor1, dict) and isinstance(tensor2, dict):
+    if isinstance(tensor1, Mapping) and isinstance(tensor2, Mapping):
         return tensor1.keys() == tensor2.keys() and all(
             tensors_equal(each, tensor2[key], tolerance) for key, each in tensor1.items()
         )
