@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from allentrain.common.checks import DataError
+
 MAX_ARCHIVE_BYTES = 200 * 2**30
 MAX_ARCHIVE_EXPANSION = 200
 """How many times its own size an archive may unpack to, above `FREE_ARCHIVE_BYTES`."""
@@ -11,6 +13,15 @@ MAX_JSON_BYTES = 2**24
 MAX_NESTING = 100
 MAX_LINE_LENGTH = 2**27
 MAX_SEQUENCE_LENGTH = 1_000_000
+MAX_WORD_LENGTH = 100_000
+"""In characters, for a model that reads them."""
+MAX_PARSED_WORDS = 5_000
+"""In one sentence. A parser scores every pair of them."""
+
+
+def check_parsed_words(count: int) -> None:
+    if count > MAX_PARSED_WORDS:
+        raise DataError(f"a sentence to parse may have at most {MAX_PARSED_WORDS:,} words, not {count:,}. Split it.")
 
 
 def is_nested_too_deeply(value: Any) -> bool:

@@ -133,7 +133,14 @@ class TextColumn(SymbolColumn):
 
     def index(self, vocab: Vocabulary) -> None:
         tokens = [Token(word) for word in self._rows.symbols]
-        self._tables = {name: indexer.word_table(tokens, vocab) for name, indexer in self._indexers.items()}
+        for name, indexer in self._indexers.items():
+            try:
+                self._tables[name] = indexer.word_table(tokens, vocab)
+            except DataError:
+                for token in tokens:  # Again, one by one, to find the row at fault.
+                    with self._blame(token.text):
+                        indexer.tokens_to_indices([token], vocab)
+                raise
         self._numbers = self._rows.ragged
 
     def gather(self, rows: Ints) -> TextFieldTensors:

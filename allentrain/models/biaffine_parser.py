@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Annotated, Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
 from allentrain.common import After, defaults
 from allentrain.common.checks import DataError, check_dimensions_match
+from allentrain.common.limits import check_parsed_words
 from allentrain.data import TensorDict, TextFieldTensors, Vocabulary
 from allentrain.metrics import AttachmentScores
 from allentrain.models.model import AttentionMap, Model, Outputs, to_numpy
@@ -18,8 +20,14 @@ from allentrain.modules import Embedding, FeedForward, Seq2SeqEncoder, TextField
 from allentrain.modules.matrix_attention import BilinearMatrixAttention
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.dropout import InputVariationalDropout
+from allentrain.nn.fast_paths import may_stand_in
 from allentrain.nn.trees import best_tree
 from allentrain.nn.util import get_text_field_mask
+
+MAX_PADDED_ARCS = 2**22
+"""A larger batch is scored sentence by sentence, so that one long sentence does not make all the others as costly."""
+Arcs = Tensor | list[Tensor]
+"""For each sentence, (words, 1 + words): each word's log probabilities over the root and the other words."""
 
 
 @Model.register("biaffine_parser")
@@ -83,7 +91,9 @@ class BiaffineDependencyParser(Model):
         head_tags: Tensor | None = None,
         head_indices: Tensor | None = None,
     ) -> Outputs:
-        mask, vectors = get_text_field_mask(words), self.text_field_embedder(words)
+        mask = get_text_field_mask(words)
+        check_parsed_words(mask.size(1))
+        vectors = self.text_field_embedder(words)
 
         def padded(ids: Tensor) -> Tensor:
             return nn.functional.pad(ids, (0, mask.size(1) - ids.size(1)))
@@ -96,7 +106,7 @@ class BiaffineDependencyParser(Model):
         nodes = self._dropout(torch.cat([self._head_sentinel.expand(len(mask), 1, -1).to(encoded), encoded], dim=1))
         arcs = self._arc_log_probs(nodes, mask)
         sides = [self._dropout(layer(nodes)) for layer in (self.head_tag_feedforward, self.child_tag_feedforward)]
-        heads = self._decode(arcs.detach(), mask)
+        heads = self._decode(arcs, mask)
         with torch.no_grad():
             relations = torch.zeros_like(heads).masked_scatter_(
                 mask, self._relation_logits(sides, heads, mask).argmax(1)
@@ -106,7 +116,7 @@ class BiaffineDependencyParser(Model):
         if head_tags is None or head_indices is None:
             return outputs
         head_tags, head_indices = padded(head_tags), padded(head_indices)
-        arc_loss = nn.functional.nll_loss(arcs[mask], head_indices[mask])
+        arc_loss = _arc_loss(arcs, head_indices, mask)
         tag_loss = nn.functional.cross_entropy(self._relation_logits(sides, head_indices, mask), head_tags[mask])
         self._attachment_scores(heads, relations, head_indices, head_tags, self._scored(mask, metadata))
         return outputs | {
@@ -116,30 +126,46 @@ class BiaffineDependencyParser(Model):
             "loss_weight": mask.sum(),
         }
 
-    def _arc_log_probs(self, nodes: Tensor, mask: Tensor) -> Tensor:
-        """(batch, words, 1 + words): for each word, over the root and the other words."""
+    def _arc_log_probs(self, nodes: Tensor, mask: Tensor) -> Arcs:
         sides = [self._dropout(layer(nodes)) for layer in (self.head_arc_feedforward, self.child_arc_feedforward)]
-        scores = self.arc_attention(sides[0][:, 1:], sides[1]).float()
-        is_other = ~torch.eye(nodes.size(1), dtype=torch.bool, device=mask.device)[1:]
-        return scores.masked_fill(
-            ~(nn.functional.pad(mask, (1, 0), value=True)[:, None] & is_other), -torch.inf
-        ).log_softmax(2)
+        is_large = mask.numel() * mask.size(1) > MAX_PADDED_ARCS
+        if not (is_large and may_stand_in(self.arc_attention)):
+            return self._score_arcs(sides[0][:, 1:], sides[1], mask)
+        sentences = zip(sides[0].split(1), sides[1].split(1), mask.split(1), mask.sum(1).tolist(), strict=True)
+        return [
+            self._score_arcs(words[:, 1 : length + 1], heads[:, : length + 1], is_real[:, :length])[0]
+            for words, heads, is_real, length in sentences
+        ]
+
+    def _score_arcs(self, words: Tensor, heads: Tensor, mask: Tensor) -> Tensor:
+        scores = self.arc_attention(words, heads).float()
+        is_other = ~torch.eye(heads.size(1), dtype=torch.bool, device=mask.device)[1:]
+        may_be_head = nn.functional.pad(mask, (1, 0), value=True)[:, None] & is_other
+        return scores.masked_fill(~may_be_head, -torch.inf).log_softmax(2)
 
     def _relation_logits(self, sides: list[Tensor], heads: Tensor, mask: Tensor) -> Tensor:
         """For the real words alone. As two matrix products, which are far quicker than the module's own kernel."""
         as_head, as_child = sides
         left = as_head.take_along_dim(heads.unsqueeze(2), 1)[mask]
+        if not may_stand_in(self.tag_bilinear, kinds=[nn.Bilinear]):
+            return self.tag_bilinear(left, as_child[:, 1:][mask])
         weight = self.tag_bilinear.weight
         halves = nn.functional.linear(as_child[:, 1:][mask], weight.flatten(0, 1)).unflatten(1, weight.shape[:2])
         return (halves @ left.unsqueeze(2)).squeeze(2) + self.tag_bilinear.bias
 
-    def _decode(self, arcs: Tensor, mask: Tensor) -> Tensor:
-        if self.training or not self.use_mst_decoding_for_validation:
-            return arcs.argmax(2) * mask
+    def _decode(self, arcs: Arcs, mask: Tensor) -> Tensor:
+        is_greedy = self.training or not self.use_mst_decoding_for_validation
+        if isinstance(arcs, Tensor):
+            if is_greedy:
+                return arcs.argmax(2) * mask
+            arcs = arcs.detach().cpu()
         heads = torch.zeros(mask.shape, dtype=torch.long)
-        with_root = to_numpy(nn.functional.pad(arcs, (0, 0, 1, 0)))
-        for row, scores, length in zip(heads.numpy(), with_root, mask.sum(1).tolist(), strict=True):
-            row[:length] = best_tree(scores[: length + 1, : length + 1])[1:]
+        for row, padded, length in zip(heads.numpy(), arcs, mask.sum(1).tolist(), strict=True):
+            scores = to_numpy(padded)[:length, : length + 1]
+            if is_greedy:
+                row[:length] = scores.argmax(1)
+            else:
+                row[:length] = best_tree(np.concatenate([np.zeros((1, length + 1), scores.dtype), scores]))[1:]
         return heads.to(mask.device)
 
     def _scored(self, mask: Tensor, metadata: list[dict[str, Any]]) -> Tensor:
@@ -168,6 +194,13 @@ class BiaffineDependencyParser(Model):
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:
         return self._attachment_scores.get_metric(reset)
+
+
+def _arc_loss(arcs: Arcs, gold: Tensor, mask: Tensor) -> Tensor:
+    if isinstance(arcs, Tensor):
+        return nn.functional.nll_loss(arcs[mask], gold[mask])
+    chosen = [scores.gather(1, heads[: len(scores), None]) for scores, heads in zip(arcs, gold, strict=True)]
+    return -torch.cat(chosen).mean()
 
 
 def _projection(given: FeedForward | None, input_dim: int, output_dim: int, kind: str) -> FeedForward:

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from allentrain.nn.fast_paths import may_stand_in
+
 MAX_SPREAD = 200.0
 """Up to this gap between transition scores, what underflows in fp64 is too small to matter."""
 
@@ -21,13 +23,17 @@ def prefix_scores(logits: Tensor, start: Tensor, transitions: Tensor) -> Tensor:
 
 def log_partition(logits: Tensor, start: Tensor, transitions: Tensor, end: Tensor, last: Tensor) -> Tensor:
     """For each sequence, whose final position is in `last`, of shape (batch, 1)."""
-    low, high = transitions.detach().aminmax()
-    if not high - low <= MAX_SPREAD:
+    if not (may_stand_in() and _spread(transitions) <= MAX_SPREAD):
         return (prefix_scores(logits, start, transitions).take_along_dim(last.unsqueeze(2), 1)[:, 0] + end).logsumexp(1)
     places = torch.arange(logits.size(1), device=logits.device).view(-1, 1, 1)
     # The first and the last tokens take in the edges' scores, and the padding has none.
     scores = logits.transpose(0, 1) + start.where(places == 0, 0) + end.where(places == last, 0)
     return _ScaledForward.apply(scores.where(places <= last, 0), transitions, places <= last, places == last)
+
+
+def _spread(scores: Tensor) -> Tensor:
+    low, high = scores.detach().aminmax()
+    return high - low
 
 
 class _ScaledForward(torch.autograd.Function):

@@ -10,6 +10,7 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.common.overridable import Overridable
 from allentrain.modules.augmented_lstm import AugmentedLstm, StackedAlternatingLstm, StackedBidirectionalLstm
 from allentrain.modules.packed_lstm import run_lstm
+from allentrain.nn.fast_paths import may_stand_in, run_as
 from allentrain.nn.util import mask_or_ones
 
 Nonlinearity = Literal["tanh", "relu"]
@@ -41,9 +42,9 @@ class RecurrentWrapper(nn.Module, Overridable):
         if inputs.is_cpu and torch.is_autocast_enabled("cpu") and not has_kernels:
             with torch.autocast("cpu", enabled=False):
                 return self._encode(inputs.float(), mask, state, needs_state)
-        is_plain = type(module) is nn.LSTM and not module.proj_size and state is None and not needs_state
-        if is_plain and inputs.is_cpu and lengths.any():
-            return run_lstm(module, inputs, lengths), None
+        is_plain = state is None and not needs_state and not getattr(module, "proj_size", 0)
+        if is_plain and may_stand_in(module, kinds=[nn.LSTM], cpu_only=inputs, through_wrappers=True) and lengths.any():
+            return run_as(module, run_lstm, inputs, lengths), None
         packed = pack_padded_sequence(inputs, lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False)
         packed, state = module(packed, state)
         outputs, _ = pad_packed_sequence(packed, batch_first=True, total_length=inputs.size(1))

@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
 from allentrain.data import TextFieldTensors
-from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, Seq2VecEncoder
-from allentrain.modules.token_embedders import Embedding, TokenEmbedder
+from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, BertPooler, ClsPooler, Seq2VecEncoder
+from allentrain.modules.token_embedders import Embedding, TokenCharactersEncoder, TokenEmbedder
+from allentrain.nn.fast_paths import all_within, may_stand_in
+from allentrain.nn.sparse_ids import as_dense, flatten_leading
 
 
 class TextFieldEmbedder(nn.Module, Registrable):
@@ -52,17 +54,30 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
         return sum(embedder.get_output_dim() for embedder in self._token_embedders.values())
 
     def pooled(self, text_field_input: TextFieldTensors, encoder: Seq2VecEncoder, mask: Tensor) -> Tensor:
-        if type(self) is not BasicTextFieldEmbedder:
-            return super().pooled(text_field_input, encoder, mask)
-        if type(encoder) is BagOfEmbeddingsEncoder and text_field_input.keys() == self._arguments.keys():
-            embedder: Any
-            (name, embedder), *others = self._token_embedders.items()
-            is_table = type(embedder) is Embedding and embedder.is_plain and not (others or self._token_dropout)
-            if is_table and text_field_input[name].keys() == {"tokens"} and _are_unwatched(self, embedder, encoder):
-                ids, mode = text_field_input[name]["tokens"], "mean" if encoder._averaged else "sum"
-                return nn.functional.embedding_bag(ids, embedder.weight, mode=mode, padding_idx=0)
-        hint = encoder.reads_first_token_only and _are_unwatched(self)
-        return encoder(self(text_field_input, **({"first_token_only": True} if hint else {})), mask=mask)
+        if type(encoder) is BagOfEmbeddingsEncoder and self._is_one_bag(text_field_input, encoder):
+            table: Any
+            [(name, table)] = self._token_embedders.items()
+            mode = "mean" if encoder._averaged else "sum"
+            return nn.functional.embedding_bag(text_field_input[name]["tokens"], table.weight, mode=mode, padding_idx=0)
+        if encoder.reads_first_token_only and self._may_skip_later_tokens(encoder):
+            return encoder(self(text_field_input, first_token_only=True), mask=mask)
+        return super().pooled(text_field_input, encoder, mask)
+
+    def _is_one_bag(self, text_field_input: TextFieldTensors, encoder: Seq2VecEncoder) -> bool:
+        if len(self._arguments) != 1 or self._token_dropout or text_field_input.keys() != self._arguments.keys():
+            return False
+        table: Any
+        [(name, table)] = self._token_embedders.items()
+        if not may_stand_in(self, table, encoder, kinds=[BasicTextFieldEmbedder, Embedding, BagOfEmbeddingsEncoder]):
+            return False
+        return table.is_plain and text_field_input[name].keys() == {"tokens"}
+
+    def _may_skip_later_tokens(self, encoder: Seq2VecEncoder) -> bool:
+        # A subclass of a pooler inherits its claim, but may read more.
+        is_known = may_stand_in(
+            self, encoder, kinds=[BasicTextFieldEmbedder, ClsPooler, BertPooler], through_wrappers=True
+        )
+        return is_known and may_stand_in(*self.children(), *all_within(encoder), through_wrappers=True)
 
     def forward(self, text_field_input: TextFieldTensors, num_wrapping_dims: int = 0, **kwargs: Any) -> Tensor:
         if text_field_input.keys() != self._arguments.keys():
@@ -74,8 +89,10 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
         for name, embedder in self._token_embedders.items():
             tensors = text_field_input[name]
             wrapping_shape = next(iter(tensors.values())).shape[: num_wrapping_dims + 1]
+            if type(embedder) is not TokenCharactersEncoder:
+                tensors = {key: as_dense(tensor) for key, tensor in tensors.items()}
             if num_wrapping_dims:
-                tensors = {key: tensor.flatten(0, num_wrapping_dims) for key, tensor in tensors.items()}
+                tensors = {key: flatten_leading(tensor, num_wrapping_dims) for key, tensor in tensors.items()}
             extras = {key: value for key, value in kwargs.items() if key in self._arguments[name]}
             # A lone tensor goes by position, so that an indexer and an embedder need not agree on its name.
             output = embedder(*tensors.values(), **extras) if len(tensors) == 1 else embedder(**tensors, **extras)
@@ -85,8 +102,3 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
         if self._token_dropout is None:
             return vectors
         return vectors * self._token_dropout(vectors.new_ones(*vectors.shape[:-1], 1))
-
-
-def _are_unwatched(*modules: nn.Module) -> bool:
-    """Whether no hook and no wrapper expects to see these modules' own inputs and outputs."""
-    return not any(each._forward_hooks or each._forward_pre_hooks or "forward" in vars(each) for each in modules)

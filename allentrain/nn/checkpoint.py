@@ -7,6 +7,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from allentrain.common import Registrable
+from allentrain.nn.fast_paths import wrap
 
 
 class CheckpointWrapper(Registrable):
@@ -20,5 +21,5 @@ class CheckpointWrapper(Registrable):
 class TorchCheckpointWrapper(CheckpointWrapper):
     def wrap_module(self, module: nn.Module, **kwargs: Any) -> nn.Module:
         """In place, so that the weights keep their names."""
-        module.forward = partial(checkpoint, module.forward, use_reentrant=False, **kwargs)
+        wrap(module, partial(checkpoint, use_reentrant=False, **kwargs))
         return module

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from allentrain.common.overridable import Overridable
+from allentrain.nn.fast_paths import may_stand_in
 
 _LEVELS = 2**16
 
@@ -11,7 +12,7 @@ _LEVELS = 2**16
 def dropout(inputs: Tensor, p: float, training: bool = True) -> Tensor:
     """torch draws a random number for each element. This cuts each draw into four, so `p` is rounded to 1/65536."""
     dropped_levels = round(p * _LEVELS)
-    if not (training and inputs.is_cpu and 0 < dropped_levels < _LEVELS):
+    if not (training and 0 < dropped_levels < _LEVELS and may_stand_in(cpu_only=inputs)):
         return nn.functional.dropout(inputs, p, training)
     draws = torch.randint(-(2**63), 2**63 - 1, (inputs.numel() // 4 + 1,)).view(torch.int16)
     kept = draws[: inputs.numel()].view(inputs.shape) >= dropped_levels - _LEVELS // 2

@@ -1,6 +1,6 @@
 """The best dependency tree for a matrix of arc scores."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +18,13 @@ def best_tree(scores: NDArray[Any]) -> Heads:
     scores = scores.astype(np.float64)
     np.fill_diagonal(scores, -np.inf)
     heads = _best_heads(scores)
-    if np.count_nonzero(heads[1:] == 0) == 1 and _find_cycle(heads) is None:
+    if np.count_nonzero(heads[1:] == 0) == 1 and not _has_cycle(heads):
         return heads
     # Each arc from the root now costs more than any tree can gain, so the best has the fewest possible: one.
-    finite = scores[np.isfinite(scores)]
-    scores[:, 0] -= len(scores) * np.ptp(finite) + 1 if finite.size else 0
-    return _chu_liu_edmonds(scores)
+    if (is_finite := np.isfinite(scores)).any():
+        spread = scores.max(where=is_finite, initial=-np.inf) - scores.min(where=is_finite, initial=np.inf)
+        scores[:, 0] -= len(scores) * spread + 1
+    return _tarjan(scores)
 
 
 def decode_mst(energy: NDArray[Any], length: int, has_labels: bool = True) -> tuple[Heads, Heads | None]:
@@ -37,7 +38,7 @@ def decode_mst(energy: NDArray[Any], length: int, has_labels: bool = True) -> tu
     scores = by_label.max(0).T.astype(np.float64)
     np.fill_diagonal(scores, -np.inf)
     heads, labels = np.zeros(energy.shape[-1], np.int64), np.ones(energy.shape[-1], np.int64)
-    heads[:length] = _chu_liu_edmonds(scores)
+    heads[:length] = _tarjan(scores)
     heads[0] = -1
     labels[:length] = by_label.argmax(0)[heads[:length], np.arange(length)]
     return heads, labels if has_labels else None
@@ -49,30 +50,56 @@ def _best_heads(scores: NDArray[Any]) -> Heads:
     return heads
 
 
-def _find_cycle(heads: Heads) -> list[int] | None:
+def _has_cycle(heads: Heads) -> bool:
     ancestors = heads
     for _ in range(len(heads).bit_length()):  # Each round doubles the distance.
         ancestors = ancestors[ancestors]
-    if not ancestors.any():
-        return None
-    cycle = [int(ancestors.max())]
-    while (head := int(heads[cycle[-1]])) != cycle[0]:
-        cycle.append(head)
-    return cycle
+    return bool(ancestors.any())
 
 
-def _chu_liu_edmonds(scores: NDArray[Any]) -> Heads:
-    """Contracts one cycle after another into a last node, and then opens them again."""
-    contractions = []
-    while (members := _find_cycle(heads := _best_heads(scores))) is not None:
-        cycle = np.array(members)
-        rest = np.setdiff1d(np.arange(len(scores)), cycle)
-        entering = scores[np.ix_(cycle, rest)] - scores[cycle, heads[cycle], None]
-        leaving = scores[np.ix_(rest, cycle)]
-        contractions.append((heads, rest, cycle[entering.argmax(0)], cycle[leaving.argmax(1)]))
-        scores = np.block([[scores[np.ix_(rest, rest)], leaving.max(1)[:, None]], [entering.max(0), -np.inf]])
-    for opened, rest, entries, exits in reversed(contractions):
-        opened[rest] = np.where(heads[:-1] == len(rest), exits, np.append(rest, 0)[heads[:-1]])
-        opened[entries[heads[-1]]] = rest[heads[-1]]
-        heads = opened
+class _Cycle(NamedTuple):
+    """Rows of the scores that were merged into the first of them."""
+
+    rows: Heads
+    heads: Heads
+    entries: NDArray[Any]
+    """For each node, which of the rows its best arc into the cycle enters."""
+
+
+def _tarjan(scores: NDArray[Any]) -> Heads:
+    """Follows best heads until they reach the root, merging each cycle on the way (Tarjan 1977). Overwrites `scores`.
+
+    A merge reads only the rows that it merges, so the whole takes quadratic time.
+    """
+    heads, row_of = _best_heads(scores), np.arange(len(scores))
+    rooted, cycles = {0}, []
+    for node in range(1, len(scores)):
+        path: dict[int, None] = {}
+        row = int(row_of[node])
+        while row not in rooted:
+            if row in path:
+                rows = []
+                while row in path:
+                    rows.append(path.popitem()[0])
+                cycles.append(_merge(np.array(rows[::-1]), scores, heads, row_of))
+            path[row] = None
+            row = int(row_of[heads[row]])
+        rooted.update(path)
+    for cycle in reversed(cycles):
+        head = heads[cycle.rows[0]]
+        heads[cycle.rows] = cycle.heads
+        heads[cycle.rows[cycle.entries[head]]] = head
     return heads
+
+
+def _merge(rows: Heads, scores: NDArray[Any], heads: Heads, row_of: Heads) -> _Cycle:
+    """The first row becomes what the cycle gains by each head outside it, against the arc that this would break."""
+    gains, merged = scores[rows] - scores[rows, heads[rows], None], rows[0]
+    cycle = _Cycle(rows, heads[rows], gains.argmax(0).astype(np.min_scalar_type(len(rows))))
+    is_merged = np.zeros(len(scores), bool)
+    is_merged[rows] = True
+    is_inside = is_merged[row_of]
+    row_of[is_inside] = merged
+    scores[merged] = np.where(is_inside, -np.inf, gains.max(0))
+    heads[merged] = scores[merged].argmax()
+    return cycle

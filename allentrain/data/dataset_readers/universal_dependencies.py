@@ -6,6 +6,7 @@ from typing import Any
 from typing_extensions import override
 
 from allentrain.common.checks import DataError
+from allentrain.common.limits import check_parsed_words
 from allentrain.data.dataset_readers.conll import ColumnsReader
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.fields import Field, MetadataField, SequenceLabelField, TextField
@@ -60,6 +61,7 @@ class UniversalDependenciesDatasetReader(ColumnsReader):
         upos_tags: Sequence[str] | None = None,
         dependencies: Sequence[tuple[str, int]] | None = None,
     ) -> Instance:
+        check_parsed_words(len(words))
         tokens = self.tokenizer.tokenize(" ".join(map(str, words))) if self.tokenizer else words
         text = TextField(tokens, self._token_indexers)
         metadata = {"words": text.words, "pos": upos_tags or [_NO_TAG] * len(words)}

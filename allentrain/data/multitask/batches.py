@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from allentrain.data.batch import TensorDict
+from allentrain.nn.containers import members_of, with_members
+from allentrain.nn.util import get_batch_size
 
 TASK_KEY = "task"
 """The field that holds each instance's task."""
@@ -29,6 +32,9 @@ def split_by_task(batch: TensorDict) -> list[tuple[list[int], TensorDict]]:
 
 
 def _selected(value: Any, rows: list[int]) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _selected(item, rows) for key, item in value.items()}
-    return value[rows] if isinstance(value, Tensor) else [value[row] for row in rows]
+    if isinstance(value, Tensor):
+        return value.index_select(0, torch.tensor(rows, device=value.device))
+    members = {} if isinstance(value, list) else members_of(value)
+    if isinstance(value, Mapping) or any(map(get_batch_size, members.values())):
+        return with_members(value, {key: _selected(member, rows) for key, member in members.items()})
+    return [value[row] for row in rows]

@@ -4,14 +4,21 @@ import numpy as np
 import torch
 from typing_extensions import override
 
+from allentrain.common.checks import DataError
+from allentrain.common.limits import MAX_WORD_LENGTH
+from allentrain.data.ragged import Ragged
 from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer
+from allentrain.data.token_indexers.word_table import padded_characters
 from allentrain.data.tokenizers import CharacterTokenizer, Token
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 
 @TokenIndexer.register("characters")
 class TokenCharactersIndexer(TokenIndexer):
-    """Gives a (tokens, characters) tensor, at least `min_padding_length` characters wide."""
+    """Gives a (tokens, characters) tensor, at least `min_padding_length` characters wide.
+
+    Past 512 characters it is a sparse tensor, so that one long word does not widen all the others in memory.
+    """
 
     def __init__(
         self,
@@ -35,6 +42,8 @@ class TokenCharactersIndexer(TokenIndexer):
 
     @override
     def count_vocab_items(self, token: Token, counter: TokenCounts) -> None:
+        if len(token.ensure_text()) > MAX_WORD_LENGTH:  # Indexing refuses it, and can tell its line.
+            return
         for character in self._character_tokenizer.tokenize(token.ensure_text()):
             if character.text_id is None:
                 counter[self._namespace][character.ensure_text()] += 1
@@ -42,6 +51,8 @@ class TokenCharactersIndexer(TokenIndexer):
     @override
     def tokens_to_indices(self, tokens: list[Token], vocabulary: Vocabulary) -> IndexedTokenList:
         def ids(token: Token) -> list[int]:
+            if (length := len(token.ensure_text())) > MAX_WORD_LENGTH:
+                raise DataError(f"a word may have at most {MAX_WORD_LENGTH:,} characters, not {length:,}.")
             return [
                 vocabulary.get_token_index(each.ensure_text(), self._namespace)
                 if each.text_id is None
@@ -64,7 +75,7 @@ class TokenCharactersIndexer(TokenIndexer):
     def as_padded_tensor_dict(
         self, tokens: IndexedTokenList, padding_lengths: dict[str, int]
     ) -> dict[str, torch.Tensor]:
-        padded = np.zeros((padding_lengths["token_characters"], padding_lengths["num_token_characters"]), np.int64)
-        for row, ids in zip(padded, tokens["token_characters"], strict=False):
-            row[: len(ids)] = ids
-        return {"token_characters": torch.from_numpy(padded)}
+        words = tokens["token_characters"]
+        rows = np.arange(padding_lengths["token_characters"]).clip(max=len(words))
+        spellings = Ragged.from_rows([*words, []])
+        return {"token_characters": padded_characters(spellings, rows, padding_lengths["num_token_characters"])}

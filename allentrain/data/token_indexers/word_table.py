@@ -6,6 +6,9 @@ import numpy as np
 import torch
 
 from allentrain.data.ragged import Ints, Ragged
+from allentrain.nn.sparse_ids import sparse_ids
+
+MAX_DENSE_WIDTH = 512
 
 
 class WordTable:
@@ -20,5 +23,19 @@ class WordTable:
         return self.tensors(numbers.padded(rows, self._min_length, fill=self._padding))
 
     def tensors(self, words: Ints) -> dict[str, torch.Tensor]:
-        ids = self._entries.padded(words, self._min_width) if self._min_width else self._entries[words]
-        return {self._key: torch.from_numpy(ids)}
+        if self._min_width:
+            return {self._key: padded_characters(self._entries, words, self._min_width)}
+        return {self._key: torch.from_numpy(self._entries[words])}
+
+
+def padded_characters(spellings: Ragged, words: Ints, min_width: int) -> torch.Tensor:
+    """The rows `words` of `spellings`, padded to the longest. Past `MAX_DENSE_WIDTH`, the padding is not stored."""
+    lengths = (spellings.offsets[words + 1] - spellings.offsets[words]).ravel()
+    width = max(min_width, int(lengths.max()))
+    if width <= MAX_DENSE_WIDTH:
+        return torch.from_numpy(spellings.padded(words, min_width))
+    owners = np.repeat(np.arange(words.size), lengths)
+    places = np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]
+    indices = np.stack([*np.unravel_index(owners, words.shape), places])
+    ids = spellings.joined(words.ravel())
+    return sparse_ids(torch.from_numpy(indices), torch.from_numpy(ids), (*words.shape, width))

@@ -57,7 +57,7 @@ class PytorchTransformer(Seq2SeqEncoder):
         if self._positional_embedding is not None:
             if length > (limit := self._positional_embedding.num_embeddings):
                 raise DataError(f"a text has {length} tokens, but the positional_embedding_size is {limit}.")
-            inputs = inputs + self._positional_embedding.weight[:length]
+            inputs = inputs + self._positional_embedding(torch.arange(length, device=inputs.device))
         if self._causal:  # Padding comes last, where no real token sees it.
             ahead = nn.Transformer.generate_square_subsequent_mask(length, inputs.device)
             return self._transformer(inputs, ahead, is_causal=True) * mask.unsqueeze(2)

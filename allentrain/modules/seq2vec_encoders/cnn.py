@@ -1,5 +1,7 @@
 """Convolutions with max pooling."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from typing_extensions import override
@@ -7,7 +9,8 @@ from typing_extensions import override
 from allentrain.common.checks import check_positive
 from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder
 from allentrain.nn import Activation
-from allentrain.nn.util import mask_or_ones
+from allentrain.nn.fast_paths import may_stand_in
+from allentrain.nn.util import get_mask_from_sequence_lengths, mask_or_ones, masked_max
 
 _MAX_MODE = 2
 
@@ -47,24 +50,35 @@ class CnnEncoder(Seq2VecEncoder):
         return self._output_dim
 
     def forward(self, tokens: Tensor, mask: Tensor | None) -> Tensor:
-        # Only windows of real tokens are gathered, so that no arithmetic is spent on padding.
-        mask, flat = mask_or_ones(mask, tokens), tokens.flatten(0, 1)
-        lengths = mask.sum(1)
-        pooled = []
-        for index, width in enumerate(self._widths):
-            convolution, counts = getattr(self, f"conv_layer_{index}"), (lengths - (width - 1)).clamp_(min=0)
-            starts = (torch.arange(mask.size(1), device=mask.device) < counts.unsqueeze(1)).view(-1).nonzero()
-            windows = nn.functional.embedding(starts + torch.arange(width, device=mask.device), flat).flatten(1)
-            features = nn.functional.linear(windows, convolution.weight.mT.flatten(1))
-            pooled.append(self._pool(features, convolution.bias, counts))
+        lengths = mask_or_ones(mask, tokens).sum(1)
+        convolutions = [getattr(self, f"conv_layer_{index}") for index in range(len(self._widths))]
+        is_fast = may_stand_in(*convolutions, kinds=[nn.Conv1d]) and may_stand_in(self._activation)
+        flat, pooled = tokens.flatten(0, 1), []
+        for convolution, width in zip(convolutions, self._widths, strict=True):
+            counts = (lengths - (width - 1)).clamp_(min=0)
+            if is_fast:
+                pooled.append(self._pool_real_windows(convolution, width, flat, counts))
+            else:
+                pooled.append(self._pool_padded(convolution, width, tokens, counts))
         output = torch.cat(pooled, dim=1)
         return output if self.projection_layer is None else self.projection_layer(output)
 
-    def _pool(self, features: Tensor, bias: Tensor, counts: Tensor) -> Tensor:
+    def _pool_padded(self, convolution: Any, width: int, tokens: Tensor, counts: Tensor) -> Tensor:
+        """`counts` has each sequence's number of real windows."""
+        features = self._activation(convolution(nn.functional.pad(tokens.transpose(1, 2), (0, width - 1))))
+        is_real = get_mask_from_sequence_lengths(counts, features.size(2)).unsqueeze(1)
+        return masked_max(features, is_real, dim=2).masked_fill((counts == 0).unsqueeze(1), 0)
+
+    def _pool_real_windows(self, convolution: Any, width: int, flat: Tensor, counts: Tensor) -> Tensor:
+        """Spends no arithmetic on padding."""
+        starts = get_mask_from_sequence_lengths(counts, len(flat) // len(counts)).view(-1).nonzero()
+        places = starts + torch.arange(width, device=starts.device)
+        windows = nn.functional.embedding(places, flat).flatten(1)
+        features = nn.functional.linear(windows, convolution.weight.mT.flatten(1))
         # An activation that never falls leaves the largest value the largest, so it is needed for that one only.
         if type(self._activation) in (nn.ReLU, nn.Tanh):
-            return self._activation(_max_of_runs(features, counts) + bias) * (counts > 0).unsqueeze(1)
-        return _max_of_runs(self._activation(features + bias), counts) * (counts > 0).unsqueeze(1)
+            return self._activation(_max_of_runs(features, counts) + convolution.bias) * (counts > 0).unsqueeze(1)
+        return _max_of_runs(self._activation(features + convolution.bias), counts) * (counts > 0).unsqueeze(1)
 
 
 def _max_of_runs(features: Tensor, counts: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ class Seq2VecEncoder(nn.Module, Registrable):
     """Its `forward` takes (batch, tokens, input dim) and a mask, and returns (batch, output dim)."""
 
     reads_first_token_only = False
-    """If so, a model can spare its embedder the work for the other tokens."""
+    """If so, and if the class is one of ours, a model can spare its embedder the work for the other tokens."""
 
     def __init__(self, stateful: bool = False) -> None:
         super().__init__()

@@ -14,6 +14,12 @@ from allentrain.modules.time_distributed import TimeDistributed
 from allentrain.modules.token_embedders.embedding import Embedding
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
 from allentrain.nn import Dropout
+from allentrain.nn.fast_paths import all_within, may_stand_in
+from allentrain.nn.sparse_ids import as_dense, flatten_leading
+
+MAX_SHARED_WIDTH = 128
+"""Up to this many characters, all of a batch's words are padded to the longest."""
+_NARROWEST_GROUP = 32
 
 
 class CharacterEmbedding(Embedding):
@@ -49,27 +55,53 @@ class TokenCharactersEncoder(TokenEmbedder):
         self._encoder = TimeDistributed(encoder)
         self._dropout = Dropout(dropout)
         self._output_dim = encoder.get_output_dim()
-        # An encoder with dropout of its own must see each occurrence of a word.
-        self._shares_repeats = (
-            type(encoder) in (CnnEncoder, BagOfEmbeddingsEncoder) and not embedding.scale_grad_by_freq
-        )
 
     @override
     def get_output_dim(self) -> int:
         return self._output_dim
 
     def forward(self, token_characters: Tensor) -> Tensor:
-        words, places = token_characters.flatten(0, -2), None
-        if self._shares_repeats or not self.training:
-            words, places = _distinct_rows(words)
-        encoded = self._encoder._module(self._embedding._module(words), words != 0)
-        if places is not None:
-            encoded = nn.functional.embedding(places, encoded)
+        parts = all_within(self._embedding) + all_within(self._encoder)
+        # Groups vary in number from batch to batch, which a wrapper that talks to other processes cannot follow.
+        if token_characters.size(-1) > MAX_SHARED_WIDTH and may_stand_in(*parts):
+            encoded = self._encode_by_length(token_characters)
+        elif self._may_share_repeats(parts):
+            words, places = _distinct_rows(as_dense(token_characters).flatten(0, -2))
+            encoded = nn.functional.embedding(places, self._encode(words))
+        else:
+            encoded = self._encode(as_dense(token_characters).flatten(0, -2))
         return self._dropout(encoded.unflatten(0, token_characters.shape[:-1]))
+
+    def _encode(self, words: Tensor) -> Tensor:
+        words = words.unsqueeze(0)
+        return self._encoder(self._embedding(words), words != 0).squeeze(0)
+
+    def _may_share_repeats(self, parts: list[nn.Module]) -> bool:
+        # An encoder with dropout of its own must see each occurrence of a word.
+        has_no_dropout = type(self._encoder._module) in (CnnEncoder, BagOfEmbeddingsEncoder)
+        if self.training and (not has_no_dropout or self._embedding._module.scale_grad_by_freq):
+            return False
+        return may_stand_in(*parts, through_wrappers=True)
+
+    def _encode_by_length(self, token_characters: Tensor) -> Tensor:
+        """Pads each word only to the longest of about its own length."""
+        characters = flatten_leading(token_characters.to_sparse(), token_characters.dim() - 2)
+        (words, places), ids = characters.indices(), characters.values()
+        lengths = ids.new_zeros(len(characters)).scatter_reduce_(0, words, places + 1, "amax")
+        groups = lengths.clamp(min=_NARROWEST_GROUP).log2().ceil()
+        encoded, order = [], []
+        for group in groups.unique():
+            is_member = groups == group
+            rows, is_own = is_member.cumsum(0) - 1, is_member[words]
+            padded = ids.new_zeros(int(is_member.sum()), max(_NARROWEST_GROUP, int(lengths[is_member].max())))
+            padded[rows[words[is_own]], places[is_own]] = ids[is_own]
+            encoded.append(self._encode(padded))
+            order.append(is_member.nonzero().squeeze(1))
+        return nn.functional.embedding(torch.cat(order).argsort(), torch.cat(encoded))
 
 
 def _distinct_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
-    if not rows.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing():
+    if not rows.is_cpu:
         return rows.unique(dim=0, return_inverse=True)
     # On the CPU, torch compares rows one tensor at a time. NumPy compares them as strings of bytes.
     array = np.ascontiguousarray(rows.numpy())

@@ -15,6 +15,7 @@ from allentrain.modules.transformer.inspection import pieces_of, showing_attenti
 from allentrain.modules.transformer.packed import can_pack, first_position, run_packed
 from allentrain.modules.transformer.tuning import PretrainedLoader
 from allentrain.modules.transformer.windows import Windows
+from allentrain.nn.fast_paths import may_stand_in, run_as
 from allentrain.nn.util import TextTensors
 
 SubTokenMode = Literal["avg", "first"]
@@ -82,13 +83,14 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
 
     def _encode(self, token_ids: Tensor, mask: Tensor, type_ids: Tensor | None, first_token_only: bool) -> Tensor:
         model, mix = self.transformer_model, self._scalar_mix
-        if token_ids.is_cpu and token_ids.max() >= (known := model.get_input_embeddings().num_embeddings):
+        can_read_ids = may_stand_in(cpu_only=token_ids)
+        if can_read_ids and token_ids.max() >= (known := model.get_input_embeddings().num_embeddings):
             raise ConfigurationError(
                 f"The model knows {known} pieces, but the text has the id {int(token_ids.max())}. "
                 "Give the tokenizer, the indexer and the embedder the same model_name and tokenizer_kwargs."
             )
         if can_pack(model) and mask.any():
-            layers = run_packed(model, token_ids, mask, type_ids, mix is not None, first_token_only)
+            layers = run_as(model, run_packed, token_ids, mask, type_ids, mix is not None, first_token_only)
         else:
             outputs = self._run_padded(token_ids, mask, type_ids, output_hidden_states=mix is not None)
             layers = outputs.hidden_states[1:] if mix else [outputs.last_hidden_state]

@@ -1,6 +1,7 @@
 """Runs a BERT-like model's own weights on real tokens only. It is the same function as the model's `forward`."""
 
-from operator import attrgetter
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -8,48 +9,33 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from allentrain.nn.dropout import dropout
+from allentrain.nn.fast_paths import all_within, may_stand_in, run_as
 
 MIN_SHARE_OF_LONGEST = 0.6
 """For attention, sequences are padded in groups, each down to this share of its longest."""
 
 
-class Layer(NamedTuple):
-    query: Any
-    key: Any
-    value: Any
-    attention_dropout: Any
-    projection: Any
-    projection_dropout: Any
-    attention_norm: Any
-    expansion: Any
-    activation: Any
-    contraction: Any
-    contraction_dropout: Any
-    output_norm: Any
-
-
-_BERT = Layer(
-    *(f"attention.self.{name}" for name in ("query", "key", "value", "dropout")),
-    *(f"attention.output.{name}" for name in ("dense", "dropout", "LayerNorm")),
-    *(f"intermediate.{name}" for name in ("dense", "intermediate_act_fn")),
-    *(f"output.{name}" for name in ("dense", "dropout", "LayerNorm")),
-)
-_DISTILBERT = Layer(
-    *("attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.dropout"),
-    *("attention.out_lin", None, "sa_layer_norm"),
-    *("ffn.lin1", "ffn.activation"),
-    *("ffn.lin2", "ffn.dropout", "output_layer_norm"),
-)
-_ARCHITECTURES = {
-    **dict.fromkeys(["BertModel", "RobertaModel", "XLMRobertaModel", "CamembertModel"], ("encoder.layer", _BERT)),
-    "DistilBertModel": ("transformer.layer", _DISTILBERT),
-}
-
-
 def can_pack(model: Any) -> bool:
-    is_known = type(model).__name__ in _ARCHITECTURES and type(model).__module__.startswith("transformers.models.")
-    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-    return is_known and not getattr(model.config, "is_decoder", False) and not is_traced
+    home = type(model).__module__
+    if type(model).__name__ not in _ARCHITECTURES or not home.startswith("transformers.models."):
+        return False
+    if getattr(model.config, "is_decoder", False):
+        return False
+    return may_stand_in(*all_within(model), through_wrappers=True) and _has_own_blocks(model, home)
+
+
+def _has_own_blocks(block: nn.Module, home: str) -> bool:
+    """Whether every part that this file stands in for is of its original class. The others are called as they are."""
+    for name, part in block._modules.items():
+        if name == "dropout" and type(part) is not nn.Dropout:
+            return False
+        is_block = name in _BLOCK_NAMES or name.isdecimal()
+        if not is_block:
+            continue
+        is_original = type(part).__module__ == home or type(part) is nn.ModuleList
+        if part is None or not is_original or not _has_own_blocks(part, home):
+            return False
+    return True
 
 
 def first_position(model: Any) -> int:
@@ -106,6 +92,14 @@ def _group_sizes(descending: list[int]) -> list[int]:
     return sizes
 
 
+class Attending(NamedTuple):
+    """What a layer's attention needs beside its tokens and weights."""
+
+    packing: Packing
+    heads: int
+    first_token_only: bool
+
+
 def run_packed(
     model: Any, token_ids: Tensor, mask: Tensor, type_ids: Tensor | None, all_layers: bool, first_token_only: bool
 ) -> list[Tensor]:
@@ -117,40 +111,85 @@ def run_packed(
     inputs = {"input_ids": token_ids, **({} if type_ids is None else {"token_type_ids": type_ids})}
     inputs = {name: ids.flatten()[packing.places][None] for name, ids in inputs.items()}
     tokens = model.embeddings(**inputs, position_ids=packing.positions[None] + first_position(model))[0]
-    path, paths = _ARCHITECTURES[type(model).__name__]
-    modules, outputs = attrgetter(path)(model), []
-    for module in modules:
-        layer = Layer(*(each and attrgetter(each)(module) for each in paths))
-        arguments = (
-            layer,
-            model.config.num_attention_heads,
-            tokens,
-            packing,
-            first_token_only and module is modules[-1],
+    name, run_layer = _ARCHITECTURES[type(model).__name__]
+    attending = Attending(packing, model.config.num_attention_heads, first_token_only)
+    return run_as(getattr(model, name), _run_encoder, run_layer, tokens, attending, all_layers)
+
+
+def _run_encoder(
+    encoder: Any, run_layer: Callable[..., Tensor], tokens: Tensor, attending: Attending, all_layers: bool
+) -> list[Tensor]:
+    outputs, last = [], encoder.layer[-1]
+    for layer in encoder.layer:
+        run: Callable[..., Tensor] = run_as
+        if layer.gradient_checkpointing and layer.training:
+            run = partial(checkpoint, run_as, use_reentrant=False)
+        tokens = run(
+            layer, run_layer, tokens, attending if layer is last else attending._replace(first_token_only=False)
         )
-        saves_memory = module.gradient_checkpointing and module.training
-        tokens = checkpoint(_run_layer, *arguments, use_reentrant=False) if saves_memory else _run_layer(*arguments)
-        if all_layers or module is modules[-1]:
-            outputs.append(packing.unpacked(tokens))
+        if all_layers or layer is last:
+            outputs.append(attending.packing.unpacked(tokens))
     return outputs
 
 
-def _run_layer(layer: Layer, heads: int, tokens: Tensor, packing: Packing, first_token_only: bool) -> Tensor:
+def _bert_layer(layer: Any, tokens: Tensor, attending: Attending) -> Tensor:
+    tokens = run_as(layer.attention, _bert_attention, tokens, attending)
+    return run_as(layer.output, _bert_output, layer.intermediate(tokens), tokens)
+
+
+def _bert_attention(block: Any, tokens: Tensor, attending: Attending) -> Tensor:
+    mixed, tokens = run_as(block.self, _bert_self_attention, tokens, attending)
+    return run_as(block.output, _bert_output, mixed, tokens)
+
+
+def _bert_self_attention(block: Any, tokens: Tensor, attending: Attending) -> tuple[Tensor, Tensor]:
+    return _mix(block.query, block.key, block.value, block.dropout, tokens, attending)
+
+
+def _bert_output(block: Any, changes: Tensor, tokens: Tensor) -> Tensor:
+    return block.LayerNorm(tokens + run_as(block.dropout, _drop, block.dense(changes)))
+
+
+def _distilbert_layer(layer: Any, tokens: Tensor, attending: Attending) -> Tensor:
+    mixed, tokens = run_as(layer.attention, _distilbert_attention, tokens, attending)
+    tokens = layer.sa_layer_norm(tokens + mixed)
+    return layer.output_layer_norm(tokens + run_as(layer.ffn, _distilbert_feedforward, tokens))
+
+
+def _distilbert_attention(block: Any, tokens: Tensor, attending: Attending) -> tuple[Tensor, Tensor]:
+    mixed, tokens = _mix(block.q_lin, block.k_lin, block.v_lin, block.dropout, tokens, attending)
+    return block.out_lin(mixed), tokens
+
+
+def _distilbert_feedforward(block: Any, tokens: Tensor) -> Tensor:
+    return run_as(block.dropout, _drop, block.lin2(block.activation(block.lin1(tokens))))
+
+
+_ARCHITECTURES = {
+    **dict.fromkeys(["BertModel", "RobertaModel", "XLMRobertaModel", "CamembertModel"], ("encoder", _bert_layer)),
+    "DistilBertModel": ("transformer", _distilbert_layer),
+}
+_BLOCK_NAMES = {"embeddings", "encoder", "transformer", "layer", "attention", "self", "intermediate", "output", "ffn"}
+
+
+def _mix(
+    query: nn.Module, key: nn.Module, value: nn.Module, drop: nn.Dropout, tokens: Tensor, attending: Attending
+) -> tuple[Tensor, Tensor]:
+    """What attention gives the tokens that are still wanted, and those tokens."""
+    packing, heads, first_token_only = attending
+
     def by_head(linear: nn.Module, inputs: Tensor) -> Tensor:
         return linear(inputs).unflatten(1, (heads, -1))
 
-    keys, values = (packing.grouped(by_head(each, tokens)) for each in (layer.key, layer.value))
+    keys, values = (packing.grouped(by_head(linear, tokens)) for linear in (key, value))
     if first_token_only:
         tokens = tokens.index_select(0, packing.firsts)
-        queries = list(by_head(layer.query, tokens).unsqueeze(1).split([len(each) for each in keys]))
+        queries = list(by_head(query, tokens).unsqueeze(1).split([len(group) for group in keys]))
     else:
-        queries = packing.grouped(by_head(layer.query, tokens))
+        queries = packing.grouped(by_head(query, tokens))
     groups = zip(queries, keys, values, packing.masks, strict=True)
-    mixed = torch.cat([_attend(*each, layer.attention_dropout).flatten(2).flatten(0, 1) for each in groups])
-    mixed = layer.projection(mixed if first_token_only else packing.ungrouped(mixed))
-    tokens = layer.attention_norm(tokens + _drop(layer.projection_dropout, mixed))
-    changes = layer.contraction(layer.activation(layer.expansion(tokens)))
-    return layer.output_norm(tokens + _drop(layer.contraction_dropout, changes))
+    mixed = torch.cat([_attend(*group, drop).flatten(2).flatten(0, 1) for group in groups])
+    return mixed if first_token_only else packing.ungrouped(mixed), tokens
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, drop: nn.Dropout) -> Tensor:
@@ -163,5 +202,5 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, drop: n
     return nn.functional.scaled_dot_product_attention(queries, keys, values, mask, chance).transpose(1, 2)
 
 
-def _drop(module: nn.Dropout | None, inputs: Tensor) -> Tensor:
-    return inputs if module is None else dropout(inputs, module.p, module.training)
+def _drop(module: nn.Dropout, inputs: Tensor) -> Tensor:
+    return dropout(inputs, module.p, module.training)

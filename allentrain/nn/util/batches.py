@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from allentrain.nn.containers import members_of
+from allentrain.nn.sparse_ids import has_ids
 from allentrain.nn.util.masks import get_mask_from_sequence_lengths
 
 TextTensors = Mapping[str, Mapping[str, Tensor]]
@@ -13,11 +15,11 @@ TextTensors = Mapping[str, Mapping[str, Tensor]]
 
 def get_batch_size(batch: Any) -> int:
     """The number of instances in a batch: the length of its first tensor or list."""
-    if isinstance(batch, Mapping):
-        return next(filter(None, map(get_batch_size, batch.values())), 0)
     if isinstance(batch, Tensor):
         return len(batch) if batch.dim() else 0
-    return len(batch) if isinstance(batch, list) else 0
+    if isinstance(batch, list):
+        return len(batch)
+    return next(filter(None, map(get_batch_size, members_of(batch).values())), 0)
 
 
 def get_text_field_mask(text_field_tensors: TextTensors, num_wrapping_dims: int = 0, padding_id: int = 0) -> Tensor:
@@ -28,6 +30,8 @@ def get_text_field_mask(text_field_tensors: TextTensors, num_wrapping_dims: int 
     if masks:
         return masks[0].bool()
     ids = min((tensor for tensors in text_field_tensors.values() for tensor in tensors.values()), key=Tensor.dim)
+    if ids.is_sparse:
+        return has_ids(ids, padding_id)
     real = ids != padding_id
     return real if ids.dim() - num_wrapping_dims == 2 else real.any(-1)
 

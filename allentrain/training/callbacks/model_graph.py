@@ -5,10 +5,11 @@ Tracing would run the model once more, which moves its metrics and batch norm's 
 
 import re
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+
+from allentrain.nn.fast_paths import Bystander
 
 
 class GraphNode(NamedTuple):
@@ -29,7 +30,7 @@ class GraphRecorder:
         self._hooks = []
         for name, module in model.named_modules():
             if name and not isinstance(module, torch.jit.ScriptModule):  # A scripted module takes no hooks.
-                before, after = partial(self._claim, name.rpartition(".")[0]), partial(self._claim, name)
+                before, after = Bystander(self._claim, name.rpartition(".")[0]), Bystander(self._claim, name)
                 self._hooks.append(module.register_forward_pre_hook(before, with_kwargs=True))
                 self._hooks.append(module.register_forward_hook(after))
 

@@ -206,10 +206,20 @@ def _best_precision(device: torch.device) -> Precision:
 
 
 def outermost_matches(model: torch.nn.Module, regexes: Sequence[str], key: str) -> list[str]:
-    """The names of the modules that the regexes under the config key `key` match, but for those inside others."""
+    """The names of the modules that the regexes under the config key `key` match, but for those inside others.
+
+    A container that is never called, such as a list of layers, stands for its members.
+    """
     chosen: list[str] = []
-    for name, _ in model.named_modules():
-        if name and matches_any(regexes, name) and not any(name.startswith(f"{outer}.") for outer in chosen):
+    containers: set[str] = set()
+    for name, module in model.named_modules():
+        if not name or any(name.startswith(f"{outer}.") for outer in chosen):
+            continue
+        if not matches_any(regexes, name) and name.rpartition(".")[0] not in containers:
+            continue
+        if type(module).forward is torch.nn.Module.forward:
+            containers.add(name)
+        else:
             chosen.append(name)
     if regexes and not chosen:
         children = ", ".join(name for name, _ in model.named_children())

@@ -18,6 +18,7 @@ from torch.nn.modules.batchnorm import _NormBase
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError
+from allentrain.nn.fast_paths import wrap
 from allentrain.training.engines.engine import outermost_matches
 from allentrain.training.engines.pieces import Piece
 
@@ -69,8 +70,7 @@ class ShardedModel:
         policy = MixedPrecisionPolicy(gathered_dtype, gathered_dtype and torch.float32, cast_forward_inputs=False)
         for name, unit in zip(places, self._units[1:], strict=True):
             fully_shard(unit, mesh=self._mesh, reshard_after_forward=reshard_after_forward, mp_policy=policy)
-            module = model.get_submodule(name)
-            vars(module)["forward"] = partial(self._call, unit, module.forward)
+            wrap(model.get_submodule(name), partial(self._call, unit))
         fully_shard(self._root, mesh=self._mesh, reshard_after_forward=False)
         for unit in self._units:  # FSDP2 by itself would take the mean.
             unit.set_gradient_divide_factor(1.0)
