@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from allentrain import __version__
 from allentrain.commands.subcommand import Subcommand
 from allentrain.common.checks import AllentrainError
+from allentrain.common.credentials import redact
+from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.logging import FILE_FRIENDLY_VARIABLE, log_to_stderr
 from allentrain.common.plugins import import_plugins
 from allentrain.common.process import tune_process
@@ -29,13 +31,14 @@ def main(prog: str | None = None, argv: Sequence[str] | None = None) -> None:
         args = _parser(prog).parse_args(argv)
         if getattr(args, "file_friendly_logging", False):
             os.environ[FILE_FRIENDLY_VARIABLE] = "1"
-        args.func(args)
+        with one_version_of_each_url():
+            args.func(args)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(_CLOSED_PIPE_STATUS)
     except (AllentrainError, OSError) as error:
-        print("error:", textwrap.indent(str(error), " " * 7).lstrip(), file=sys.stderr)
+        print("error:", textwrap.indent(redact(str(error)), " " * 7).lstrip(), file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -5,11 +5,16 @@ from difflib import get_close_matches
 from os import PathLike
 from typing import Any
 
+from allentrain.common.credentials import redact
+
 
 class AllentrainError(Exception):
     """A failure whose message says all that the user needs."""
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
 
     def __reduce__(self) -> tuple[Any, ...]:
         # So that it can reach another process, whatever a subclass's constructor takes.
@@ -45,7 +50,7 @@ class DataError(AllentrainError):
 
     def __str__(self) -> str:
         place = ", ".join(str(part) for part in (self.file, self.line and f"line {self.line}") if part)
-        return f"{place}: {self.cause}" if place else self.cause
+        return redact(f"{place}: {self.cause}" if place else self.cause)
 
 
 def suggest(wrong: str, valid: Iterable[str], noun: str = "choices", most: int = 40) -> str:

@@ -3,18 +3,28 @@
 import glob
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from allentrain.common.checks import DataError
+from allentrain.common.credentials import without_credentials
 from allentrain.common.file_utils import cached_path, file_digest, split_zip_member
 
 
 def data_digest(data_path: Any) -> Any:
-    """The data path with each string that names files replaced by their checksums, so that the files may move."""
+    """The data path with each string that names files replaced by their checksums, so that the files may move.
+
+    What is left of the path has no credential, so the digest may be stored.
+    """
+    return without_credentials(with_checksums(data_path))
+
+
+def with_checksums(data_path: Any) -> Any:
     if isinstance(data_path, dict):
-        return {key: data_digest(value) for key, value in data_path.items()}
+        return {key: with_checksums(value) for key, value in data_path.items()}
     if isinstance(data_path, list):
-        return [data_digest(value) for value in data_path]
+        return [with_checksums(value) for value in data_path]
     if not isinstance(data_path, str | os.PathLike):
         return data_path
     member = split_zip_member(data_path)[1]
@@ -31,6 +41,9 @@ def local_files(value: Any) -> Iterator[Path]:
         location = split_zip_member(value)[0]
         if location.startswith(("http://", "https://", "s3://", "gs://", "file://")):
             location = cached_path(location)
+        elif "://" in location:
+            with suppress(DataError):  # It may be no file, but a database that the reader knows.
+                location = cached_path(location)
         location = os.path.expanduser(location)
         for path in map(Path, [location] if os.path.exists(location) else sorted(glob.glob(location))):
             # Editors and file browsers leave hidden files in a folder.

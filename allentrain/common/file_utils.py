@@ -14,7 +14,6 @@ from functools import partial
 from io import TextIOWrapper
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
-from urllib.parse import urlsplit
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from allentrain.common import limits
@@ -56,7 +55,7 @@ def cached_path(
     extract_archive: bool = False,
     force_extract: bool = False,
 ) -> str:
-    """The path of a local file that exists, or of the cached copy of a URL, which is downloaded once.
+    """The path of a local file that exists, or of an up-to-date copy of a URL.
 
     With `extract_archive`, a zip or tar file is unpacked into the cache, and `ARCHIVE!MEMBER` names a file in it.
     """
@@ -71,16 +70,9 @@ def cached_path(
             raise DataError("no such file.", location)
         return path
 
-    from filelock import FileLock
+    from allentrain.common.downloads import download
 
-    folder = Path(cache_dir or cache_root()).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
-    # The suffix is kept because it says how the file is compressed.
-    target = folder / (hashlib.sha256(location.encode()).hexdigest() + PurePosixPath(urlsplit(location).path).suffix)
-    with FileLock(f"{target}.lock"):
-        if not target.exists():
-            _download(location, target)
-    return str(target)
+    return str(download(location, Path(cache_dir or cache_root()).expanduser()))
 
 
 def _extracted(path: str, cache_dir: PathOrUrl | None, afresh: bool) -> Path:
@@ -99,18 +91,6 @@ def _extracted(path: str, cache_dir: PathOrUrl | None, afresh: bool) -> Path:
             shutil.unpack_archive(path, unfinished, **options)
             unfinished.rename(target)
     return target
-
-
-def _download(url: str, target: Path) -> None:
-    import fsspec
-
-    # A block size of 0 streams the body, so the server need not support ranges; trust_env honours proxy settings.
-    options = {"block_size": 0, "client_kwargs": {"trust_env": True}} if url.startswith("http") else {}
-    try:
-        with write_atomically(target) as temporary, fsspec.open(url, **options) as source, temporary.open("wb") as copy:
-            shutil.copyfileobj(source, copy)
-    except Exception as error:  # Each of fsspec's back ends raises its own classes.
-        raise DataError(f"could not be downloaded: {error.__cause__ or error!r}", url) from error
 
 
 @contextmanager

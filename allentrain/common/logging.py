@@ -2,14 +2,24 @@
 
 import logging
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import TracebackType
+
+from allentrain.common.credentials import redact
 
 FILE_FRIENDLY_VARIABLE = "FILE_FRIENDLY_LOGGING"
 """When this is set in the environment, progress is shown as plain lines even on a terminal."""
 
-_FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+
+class _WithoutCredentials(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+
+_FORMAT = _WithoutCredentials("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:
@@ -20,6 +30,12 @@ def log_to_stderr(level: int = logging.INFO) -> None:
     handler.addFilter(lambda record: not getattr(record, "file_only", False))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("allentrain").setLevel(level)
+    sys.excepthook = _print_traceback
+
+
+def _print_traceback(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """Sweeps and job schedulers keep standard error in a file."""
+    sys.stderr.write(redact("".join(traceback.format_exception(kind, error, trace))))
 
 
 class _LogFile(logging.FileHandler):

@@ -3,13 +3,17 @@
 import json
 import logging
 import os
+import posixpath
 import zlib
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+from allentrain.common import credentials
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.file_utils import PathOrUrl, cached_path, write_atomically
 from allentrain.common.limits import MAX_NESTING, is_nested_too_deeply
@@ -45,7 +49,12 @@ class Params(MutableMapping[str, Any], Overridable):
             source = Path(path).read_text(encoding="utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise ConfigurationError(f"{params_file} cannot be read as UTF-8 text: {error}.") from None
-        return cls(_evaluate_jsonnet(path, source, ext_vars)).with_overrides(params_overrides, ext_vars)
+        if "://" in (location := os.fspath(params_file)):
+            importer = partial(_import_beside, location)
+            config = _evaluate_jsonnet(location.partition("?")[0], source, ext_vars, import_callback=importer)
+        else:
+            config = _evaluate_jsonnet(path, source, ext_vars)
+        return cls(config).with_overrides(params_overrides, ext_vars)
 
     def with_overrides(self, overrides: Overrides, ext_vars: Mapping[str, str] | None = None) -> "Params":
         """A copy in which dotted keys set single values, and nested objects replace whole subtrees."""
@@ -55,6 +64,7 @@ class Params(MutableMapping[str, Any], Overridable):
             logger.warning(
                 "The overrides dropped %s. A dotted key sets one value and keeps the rest.", ", ".join(dropped)
             )
+        credentials.remember(result.params, ext_vars)
         return result
 
     def pop(self, key: str, default: Any = _REQUIRED, keep_as_dict: bool = False) -> Any:
@@ -107,14 +117,17 @@ class Params(MutableMapping[str, Any], Overridable):
         return dict(flatten(self.params))
 
     def duplicate(self) -> "Params":
+        credentials.remember(self.params)  # Whatever is built, in any process, is built from a copy.
         twin = deepcopy(self)
         twin.params = _unshared(twin.params)
         return twin
 
     def to_file(self, params_file: PathOrUrl, preference_orders: Sequence[Sequence[str]] | None = None) -> None:
+        """Each credential is written as `REDACTED`."""
         config = self.as_ordered_dict(preference_orders) if preference_orders else self.params
+        config = credentials.without_credentials(json.loads(json.dumps(config, default=_plain)), self.history[:-1])
         with write_atomically(params_file) as temporary:
-            temporary.write_text(json.dumps(config, indent=2, default=_plain) + "\n")
+            temporary.write_text(json.dumps(config, indent=2) + "\n")
 
     def _wrap(self, key: str, value: Any) -> Any:
         if isinstance(value, dict):
@@ -179,7 +192,21 @@ def _plain(value: Any) -> Any:
     raise ConfigurationError(f"A config that is saved can hold only JSON values and paths, not {value!r}.")
 
 
-def _evaluate_jsonnet(name: str, source: str, ext_vars: Mapping[str, str] | None) -> JsonDict:
+def _import_beside(config_url: str, folder: str, name: str) -> tuple[str, bytes]:
+    """For a config at a URL. Its siblings get its query, which may name a branch or give access to the folder."""
+    if "://" in name:
+        location = name
+    elif os.path.isabs(name) or "://" not in folder:
+        location = os.path.join(folder, name)
+    else:
+        scheme, _, path = folder.partition("://")
+        location = f"{scheme}://{posixpath.normpath(path + name)}"
+        if urlsplit(location).netloc == urlsplit(config_url).netloc:
+            location += "".join(config_url.partition("?")[1:])
+    return location.partition("?")[0], Path(cached_path(location)).read_bytes()
+
+
+def _evaluate_jsonnet(name: str, source: str, ext_vars: Mapping[str, str] | None, **options: Any) -> JsonDict:
     import _jsonnet
 
     # Jsonnet refuses all the variables if one of them is not valid UTF-8.
@@ -187,7 +214,7 @@ def _evaluate_jsonnet(name: str, source: str, ext_vars: Mapping[str, str] | None
     # Jsonnet cannot ask whether a variable is set, so they are all given as one object too.
     as_object = {"allentrain.environment": json.dumps(variables, ensure_ascii=False)}
     try:
-        config = json.loads(_jsonnet.evaluate_snippet(name, source, ext_vars=variables, ext_codes=as_object))
+        config = json.loads(_jsonnet.evaluate_snippet(name, source, ext_vars=variables, ext_codes=as_object, **options))
     except RuntimeError as error:
         lines = [line.strip() for line in str(error).strip().splitlines()[:2]]
         if "undefined external variable" in lines[0]:

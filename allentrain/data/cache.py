@@ -17,7 +17,7 @@ from typing import Any
 from filelock import FileLock
 
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.digests import data_digest
+from allentrain.common.digests import with_checksums
 from allentrain.common.file_utils import PathOrUrl, file_digest, write_atomically
 from allentrain.data.shared_parts import SharedParts, is_opened, parts_of
 from allentrain.nn.randomness import random_state
@@ -30,7 +30,7 @@ _FOOTER_BYTES = 8
 
 def cached(folder: PathOrUrl, reader: Any, data_path: Any, make: Callable[[], Any]) -> Any:
     """What `make` gives. Its arrays are mapped from the file, so all the processes that use it share their memory."""
-    description = [data_digest(data_path), *map(_describe, parts_of(reader))]
+    description = [with_checksums(data_path), *map(_describe, parts_of(reader))]
     path = Path(folder).expanduser() / hashlib.sha256(json.dumps(description).encode()).hexdigest()
     parts = SharedParts(reader)
     with FileLock(path.with_suffix(".lock")):

@@ -9,6 +9,7 @@ from typing import Any
 from allentrain import distributed
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.common.registrable import imports_forbidden
 from allentrain.common.util import sanitize
@@ -37,6 +38,7 @@ def reader_for(archive: Archive, held_out: bool = False, reader: DatasetReader |
     )
 
 
+@one_version_of_each_url()
 def evaluate_archive(
     archive: Archive,
     data_path: Any,

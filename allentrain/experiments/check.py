@@ -8,6 +8,7 @@ from typing import Any
 from typing_extensions import override
 
 from allentrain.common import JsonDict, Params
+from allentrain.common.downloads import one_version_of_each_url
 from allentrain.data import DataLoader, Instance, Vocabulary
 from allentrain.data.vocabulary import count_vocab_items
 from allentrain.evaluation.examples import input_of
@@ -20,6 +21,7 @@ from allentrain.training.callbacks.callback import Trainer
 STEPS_FOR_EACH_TASK = 5
 
 
+@one_version_of_each_url()
 def check_config(params: Params) -> JsonDict:
     """The sizes, labels and unknown words of each split, the parameters, the first loss, and a list of `warnings`."""
     with rehearsal(params) as (experiment, trainer):

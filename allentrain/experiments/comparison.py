@@ -13,6 +13,7 @@ from typing import Any
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.common.credentials import without_credentials
 from allentrain.common.file_utils import PathOrUrl, cached_path, read_json_object
 from allentrain.common.overrides import flatten
 from allentrain.experiments.runs import SEED_KEYS, Run, find_runs, score_of, signed_metrics
@@ -49,7 +50,8 @@ def compare_runs(folders: Iterable[PathOrUrl], metrics: Sequence[str] = ()) -> l
 
 def differing_keys(runs: list[Run]) -> list[JsonDict]:
     """Each run's values of the dotted keys, but for the seeds, in which any two differ."""
-    settings = [{key: value for key, value in flatten(run.config) if key not in SEED_KEYS} for run in runs]
+    configs = [without_credentials(run.config) for run in runs]
+    settings = [{key: value for key, value in flatten(config) if key not in SEED_KEYS} for config in configs]
     keys = sorted({key for each in settings for key in each | settings[0] if each.get(key) != settings[0].get(key)})
     return [{key: each.get(key) for key in keys} for each in settings]
 

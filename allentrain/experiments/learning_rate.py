@@ -8,6 +8,7 @@ from typing_extensions import override
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.extras import import_extra
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.util import dump_metrics
@@ -22,6 +23,7 @@ PLOT_NAME, RESULT_NAME = "lr-losses.png", "lr-losses.json"
 SMOOTHING = 0.8
 
 
+@one_version_of_each_url()
 def find_learning_rate(
     params: Params,
     serialization_dir: PathOrUrl,

@@ -8,6 +8,7 @@ from typing import Any
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.credentials import without_credentials
 from allentrain.common.digests import local_files
 from allentrain.common.file_utils import file_digest
 from allentrain.common.overrides import flatten
@@ -49,7 +50,7 @@ def check_config_continues(saved: Params, given: Params, reset: Collection[str])
 def _settings(config: Params) -> JsonDict:
     """By dotted key, and as they read back from `config.json`."""
     settings = {key: value for key, value in config.params.items() if not _is_among(key, _DATA_KEYS)}
-    return dict(flatten(json.loads(json.dumps(settings, default=os.fspath))))
+    return dict(flatten(without_credentials(json.loads(json.dumps(settings, default=os.fspath)))))
 
 
 def _reset_that_frees(key: str) -> str:
@@ -66,7 +67,10 @@ def _show(config: JsonDict, key: str) -> str:
 
 def check_data_continues(saved: Mapping[str, Any], given: Mapping[str, Any], paths: Mapping[str, Any]) -> None:
     """Compares two sets of `data_digest`s by name. Test data may change, as training never sees it."""
+    saved = without_credentials(dict(saved))
     for name in sorted({*saved, *given}):
+        if name in saved and saved[name] == without_credentials(paths.get(name)):  # It was known by its URL alone.
+            continue
         if saved.get(name) != given.get(name) and not name.startswith("test"):
             if name in saved and name in given:
                 change = _describe_change(saved[name], paths[name])

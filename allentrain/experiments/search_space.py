@@ -26,20 +26,23 @@ class Range(FromParams):
 
 
 class SearchSpace:
-    """Each dotted key has a list of values, or a `Range`. Optuna is given a listed value as JSON."""
+    """Each dotted key has a list of values, or a `Range`.
 
-    def __init__(self, space: JsonDict, optuna: Any) -> None:
+    Optuna writes down what it is given, so it knows a listed value by the JSON of its form in `stored`.
+    """
+
+    def __init__(self, space: JsonDict, optuna: Any, stored: JsonDict) -> None:
         if not space:
             raise ConfigurationError(
                 'The space is empty. Give dotted keys, as in {"trainer.optimizer.lr": [0.1, 0.01]}.'
             )
-        self._choices: dict[str, list[str]] = {}
+        self._choices: dict[str, JsonDict] = {}
         self.distributions = {}
         for key, values in space.items():
             try:
                 if isinstance(values, list):
-                    self._choices[key] = [json.dumps(each) for each in values]
-                    self.distributions[key] = optuna.distributions.CategoricalDistribution(self._choices[key])
+                    self._choices[key] = _by_label(values, stored[key])
+                    self.distributions[key] = optuna.distributions.CategoricalDistribution(list(self._choices[key]))
                 else:
                     self.distributions[key] = Range.from_params(Params(values, f"{key}.").duplicate()).distribution(
                         optuna
@@ -48,11 +51,12 @@ class SearchSpace:
                 raise ConfigurationError(f"The space of {key} is wrong: {error}") from None
 
     def overrides(self, chosen: JsonDict) -> JsonDict:
-        return {key: json.loads(value) if key in self._choices else value for key, value in chosen.items()}
+        return {key: self._choices[key][value] if key in self._choices else value for key, value in chosen.items()}
 
     def first(self) -> JsonDict:
         return {
-            key: self._choices[key][0] if key in self._choices else each.low for key, each in self.distributions.items()
+            key: distribution.choices[0] if key in self._choices else distribution.low
+            for key, distribution in self.distributions.items()
         }
 
     def is_grid(self) -> bool:
@@ -62,3 +66,12 @@ class SearchSpace:
         if not self.is_grid():
             raise ConfigurationError("A grid needs a list of values for every key, not a range.")
         return [dict(zip(self._choices, each, strict=True)) for each in product(*self._choices.values())]
+
+
+def _by_label(values: list[Any], stored: list[Any]) -> JsonDict:
+    choices: JsonDict = {}
+    for number, (value, stored_value) in enumerate(zip(values, stored, strict=True)):
+        label = json.dumps(stored_value)
+        differs_only_in_a_credential = label in choices
+        choices[f"{label} #{number}" if differs_only_in_a_credential else label] = value
+    return choices

@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError, DataError, suggest
+from allentrain.common.credentials import without_credentials
+from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.file_utils import PathOrUrl, numbered_lines, write_atomically
 from allentrain.common.tag_schemes import are_span_tags
 from allentrain.data.dataset_readers.classification import read_number
@@ -23,6 +25,7 @@ from allentrain.experiments.inspection import count_instances
 logger = logging.getLogger(__name__)
 
 SAMPLE_SIZE = 5000
+URL_VARIABLE = "TRAIN_DATA_URL"
 _LABEL_NAMES = ("label", "labels", "category", "class", "intent", "target", "sentiment", "topic", "tag", "score")
 _CONLL_SUFFIXES = {".conll", ".conllu", ".iob", ".iob2", ".bio"}
 _TABLE_SUFFIXES = {".csv", ".tsv"}
@@ -87,6 +90,7 @@ class _Task(NamedTuple):
     indexers: str = f"{{ {_WORDS} }}"
 
 
+@one_version_of_each_url()
 def write_starter_config(
     data_file: PathOrUrl,
     output_file: PathOrUrl = "config.jsonnet",
@@ -104,22 +108,26 @@ def write_starter_config(
     except DataError as error:
         raise error.at(path) from None
     reader = task.reader | ({} if encoding == "utf-8" else {"encoding": encoding})
+    has_credential = without_credentials(path) != path
     text = _CONFIG.substitute(
         task._asdict(),
         reader="\n".join(f"    {key}: {json.dumps(value, ensure_ascii=False)}," for key, value in reader.items()),
-        path=json.dumps(path, ensure_ascii=False),
+        path=f"std.extVar('{URL_VARIABLE}')" if has_credential else json.dumps(path, ensure_ascii=False),
         batch_size=32 if task.size > 1000 else 8,
     )
     with TemporaryDirectory() as folder:
         (trial := Path(folder) / "config.jsonnet").write_text(text, encoding="utf-8")
-        count_instances(Params.from_file(trial))
+        count_instances(Params.from_file(trial, ext_vars={URL_VARIABLE: path}))
     with write_atomically(target) as temporary:
         temporary.write_text(text, encoding="utf-8")
     logger.info("Wrote %s, with the reader %s.", target, json.dumps(reader, ensure_ascii=False))
+    if has_credential:
+        logger.warning("The URL has a credential, so the config does not hold it. Set %s to it.", URL_VARIABLE)
 
 
 def _task(path: str, text: str | None, label: str | None, encoding: str) -> _Task:
-    top, suffixes = list(islice(numbered_lines(path, encoding), SAMPLE_SIZE)), set(Path(path.lower()).suffixes)
+    name = path.partition("?")[0] if "://" in path else path
+    top, suffixes = list(islice(numbered_lines(path, encoding), SAMPLE_SIZE)), set(Path(name.lower()).suffixes)
     if not (lines := [(number, line) for number, line in top if line.strip()]):
         raise DataError("the file is empty.")
     if lines[0][1].lstrip().startswith("{"):

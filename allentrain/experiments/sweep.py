@@ -19,6 +19,8 @@ from filelock import FileLock, Timeout
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import AllentrainError, ConfigurationError, check_positive
 from allentrain.common.cores import usable_cores
+from allentrain.common.credentials import given_variables, without_credentials
+from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.extras import import_extra
 from allentrain.common.file_utils import PathOrUrl, read_json_object
 from allentrain.common.process import STOP_SIGNALS
@@ -36,9 +38,13 @@ FORMAT_VERSION = 1
 RECORD_NAME, JOURNAL_NAME, BEST_NAME = "sweep.json", "optuna.log", "best_config.json"
 DEFAULT_TRIALS = 20
 POLL_SECONDS = 0.2
+# Anyone on the machine can read a command line, and these overrides have the credentials.
+_OVERRIDES_VARIABLE = "ALLENTRAIN_TRIAL_OVERRIDES"
+_OVERRIDES_FROM_ENVIRONMENT = f"std.parseJson(std.extVar('{_OVERRIDES_VARIABLE}'))"
 Sampler = Literal["grid", "random", "tpe"]
 
 
+@one_version_of_each_url()
 def sweep(
     params: Params,
     space: JsonDict,
@@ -56,7 +62,8 @@ def sweep(
     """
     check_positive(trials=trials, seeds=seeds, workers=workers)
     optuna = import_extra("optuna", "sweep")
-    choices, folder = SearchSpace(space, optuna), Path(serialization_dir)
+    folder = Path(serialization_dir)
+    choices = SearchSpace(space, optuna, _recorded_space(folder, space))
     check_keys(params.with_overrides(choices.overrides(choices.first())))
     if not any(params.params.get(key) for key in ("validation_data_path", "validation_split", "validation_sets")):
         raise ConfigurationError("A sweep compares validation scores, but the config has no validation data.")
@@ -68,6 +75,13 @@ def sweep(
             search.study.enqueue_trial(setting)
         search.run(min(trials or len(grid), len(grid)) if grid else trials or DEFAULT_TRIALS, workers)
         return search.result()
+
+
+def _recorded_space(folder: Path, space: JsonDict) -> JsonDict:
+    """As the journal spells it: in a sweep that began with credentials in its files, with those."""
+    stored = without_credentials(space)
+    recorded = read_json_object(folder / RECORD_NAME).get("space", {}) if (folder / RECORD_NAME).exists() else stored
+    return recorded if without_credentials(recorded) == stored else stored
 
 
 @contextmanager
@@ -83,7 +97,8 @@ def _claimed(folder: Path, definition: JsonDict) -> Iterator[None]:
         definition = json.loads(json.dumps({"format_version": FORMAT_VERSION, **definition}, default=os.fspath))
         if not record.exists():
             Params(definition).to_file(record)
-        if changed := [key for key, value in read_json_object(record).items() if definition.get(key) != value]:
+        recorded, definition = without_credentials(read_json_object(record)), without_credentials(definition)
+        if changed := [key for key, value in recorded.items() if definition.get(key) != value]:
             raise ConfigurationError(f"The sweep in {folder} has another {changed[0]}. Undo that, or start a new one.")
         yield
 
@@ -117,8 +132,9 @@ class _Trial:
             for each in modules_with_components()
             if not each.startswith(("allentrain.", "torch."))
         ]
-        command = ["train", str(config), "-s", str(path), "--recover", "-o", json.dumps(seeds), *plugins]
+        command = ["train", str(config), "-s", str(path), "--recover", "-o", _OVERRIDES_FROM_ENVIRONMENT, *plugins]
         environment = {"OMP_NUM_THREADS": str(threads), **without_launcher(), "PYTHONPATH": os.pathsep.join(sys.path)}
+        environment |= given_variables | {_OVERRIDES_VARIABLE: json.dumps(self._left_out_of(config) | seeds)}
         with (self.folder / "errors.log").open("wb") as errors:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "allentrain", *command],
@@ -126,6 +142,11 @@ class _Trial:
                 stderr=errors,
                 env=environment,
             )
+
+    def _left_out_of(self, file: Path) -> JsonDict:
+        """The config's sections that have credentials."""
+        whole, stored = json.loads(json.dumps(self.config.params, default=os.fspath)), read_json_object(file)
+        return {key: section for key, section in whole.items() if section != stored[key]}
 
     def should_prune(self) -> bool:
         if self.reporter is None or self.scores:
@@ -225,4 +246,5 @@ class _Search:
         run = self._folder / f"trial_{best.number}"
         Params(read_json_object(run / "trial.json")).to_file(self._folder / BEST_NAME)
         counts = {state: states.count(state) for state in ("complete", "pruned", "fail")}
-        return {"best_trial": str(run), "score": best.value, "overrides": self._space.overrides(best.params), **counts}
+        overrides = without_credentials(self._space.overrides(best.params))
+        return {"best_trial": str(run), "score": best.value, "overrides": overrides, **counts}

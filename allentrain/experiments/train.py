@@ -13,6 +13,7 @@ from allentrain import distributed
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.digests import data_digest
+from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.file_utils import PathOrUrl, split_zip_member
 from allentrain.common.logging import FILE_FRIENDLY_VARIABLE
 from allentrain.common.params import Overrides
@@ -61,6 +62,7 @@ def train_model_from_file(
         return train_model(params, serialization_dir, *args, **options)
 
 
+@one_version_of_each_url()
 def train_model(
     params: Params,
     serialization_dir: PathOrUrl,

@@ -1,6 +1,8 @@
 """`model.tar.gz`: a trained model with everything that it needs but plugin code."""
 
 import json
+import logging
+import re
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -13,6 +15,7 @@ import torch
 from allentrain import __version__
 from allentrain.common import JsonDict, Params, defaults
 from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.common.credentials import PLACEHOLDER, texts_in
 from allentrain.common.file_utils import PathOrUrl, cached_path, write_atomically
 from allentrain.common.params import Overrides, parse_overrides
 from allentrain.data import DatasetReader, Vocabulary
@@ -33,6 +36,8 @@ from allentrain.models.model import Model
 from allentrain.nn.randomness import seeded
 from allentrain.nn.util import int_to_device
 from allentrain.nn.weights import Weights, grown_to_fit, load_weights, read_state_dict, save_weights
+
+logger = logging.getLogger(__name__)
 
 
 class Archive(NamedTuple):
@@ -93,7 +98,8 @@ def load_archive(
     device = int_to_device(cuda_device)
     with opened(archive_file) as contents:
         config = Params(contents.config).with_overrides(overrides)
-        own_paths = _texts(parse_overrides(overrides))
+        own_paths = [text for _, text in texts_in(parse_overrides(overrides))]
+        _note_missing_credentials(config)
         # Seeded, so that the throwaway first values do not move the caller's random generators.
         with contents.untrusted(own_paths), seeded(0):
             model = contents.build_model(config)
@@ -172,7 +178,9 @@ def _reader(config: Params, folder: str, validation: bool) -> DatasetReader:
     return reader.uncapped() if validation and not has_own else reader
 
 
-def _texts(value: Any) -> list[str]:
-    if isinstance(value, dict | list):
-        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _texts(item)]
-    return [value] if isinstance(value, str) else []
+def _note_missing_credentials(config: Params) -> None:
+    """Our own components need none once they are trained, but a plugin's may."""
+    for section in ("model", "dataset_reader", "validation_dataset_reader"):
+        for key, text in texts_in(config.params.get(section), section):
+            if text == PLACEHOLDER and not re.search(r"\.(tokenizer|transformer)_kwargs\.", key):
+                logger.warning("The archive does not hold the credential %s. If it is needed, override it.", key)

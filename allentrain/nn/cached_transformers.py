@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.credentials import PLACEHOLDER, without_credentials, without_placeholders
 from allentrain.common.extras import import_extra
 from allentrain.common.file_utils import check_not_confined, read_json_object
 from allentrain.common.util import JsonDict
@@ -30,8 +31,28 @@ class Used(dict[str, Any]):
     def save(self, folder: Path) -> None:
         for number, part in enumerate(self.values()):
             part.save_pretrained(folder / str(number))
+            for name in ("config.json", "tokenizer_config.json"):
+                _remove_credentials(folder / str(number) / name)
         if self:
             (folder / _INDEX_NAME).write_text(json.dumps(list(self), indent=2) + "\n")
+
+
+def _remove_credentials(file: Path) -> None:
+    """transformers saves the arguments that it does not know."""
+    if not file.exists():
+        return
+    settings = json.loads(file.read_bytes())
+    if (cleaned := _without_credentials(settings)) != settings:
+        file.write_text(json.dumps(cleaned, indent=2) + "\n")
+
+
+def _without_credentials(settings: JsonDict) -> JsonDict:
+    return {key: value for key, value in without_credentials(settings, "kwargs").items() if value != PLACEHOLDER}
+
+
+def _key(kind: str, model_name: str, kwargs: JsonDict) -> str:
+    """The same with any token, and with none."""
+    return json.dumps([kind, without_credentials(model_name), _without_credentials(kwargs)], sort_keys=True)
 
 
 @contextmanager
@@ -49,8 +70,8 @@ def bundled(folder: Path) -> Iterator[None]:
     """Inside this, what `Used.save` wrote takes the place of the hub. Models are built without weights."""
     try:
         keys = json.loads((folder / _INDEX_NAME).read_text()) if folder.exists() else []
-        token = _bundle.set({key: folder / str(number) for number, key in enumerate(keys)})
-    except (OSError, ValueError, TypeError, RecursionError) as error:
+        token = _bundle.set({_key(*json.loads(key)): folder / str(number) for number, key in enumerate(keys)})
+    except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise DataError(f"the archive's list of pretrained models is damaged: {error}") from None
     try:
         yield
@@ -60,7 +81,7 @@ def bundled(folder: Path) -> Iterator[None]:
 
 def get_tokenizer(model_name: str, **kwargs: Any) -> Any:
     """The fast tokenizer, which callers share. `kwargs` are those of transformers, and `added_tokens`, a list."""
-    key = json.dumps(["tokenizer", model_name, kwargs], sort_keys=True)
+    key = _key("tokenizer", model_name, kwargs)
     if copy := (_bundle.get() or {}).get(key):
         # Its own files are then found in its folder, wherever its config says that they are.
         unset = dict.fromkeys(filter(_UNSAFE.search, read_json_object(copy / "tokenizer_config.json")))
@@ -98,7 +119,7 @@ def get(
 
     `kwargs` are those of transformers, such as changes to its config.
     """
-    key = json.dumps([auto_class, model_name, kwargs], sort_keys=True)
+    key = _key(auto_class, model_name, kwargs)
     transformers = import_extra("transformers", "transformers")
     build = getattr(transformers, auto_class).from_config
     if copy := (_bundle.get() or {}).get(key):
@@ -155,9 +176,12 @@ def _noted(key: str, part: Any) -> Any:
 
 def _from_pretrained(auto_class: str, source: str, kwargs: JsonDict) -> Any:
     transformers = import_extra("transformers", "transformers")
+    options = without_placeholders(kwargs)
+    if "use_auth_token" in options:  # transformers 5 would add it to the vocabulary, as a special token.
+        options.setdefault("token", options.pop("use_auth_token"))
     try:
         # Left unset, transformers would ask on the terminal whether to run the model's own code.
-        options = kwargs | {"trust_remote_code": bool(kwargs.get("trust_remote_code"))}
+        options["trust_remote_code"] = bool(options.get("trust_remote_code"))
         return getattr(transformers, auto_class).from_pretrained(os.path.expanduser(source), **options)
     except (OSError, ValueError) as error:
         raise ConfigurationError(f"The pretrained model {source} cannot be loaded: {error}") from error

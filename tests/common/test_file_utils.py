@@ -10,6 +10,7 @@ from threading import Thread
 import pytest
 
 from allentrain.common.checks import DataError
+from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.file_utils import cached_path, numbered_lines, write_atomically
 
 TEXT = "one\r\ntwo\u2028é\n".encode()
@@ -61,7 +62,7 @@ def test_a_truncated_compressed_file_is_an_error(tmp_path):
 def test_a_url_is_downloaded_once_however_many_ask_at_once(tmp_path, server):
     url, downloads = server
     (tmp_path / "a.txt.gz").write_bytes(gzip.compress(TEXT))
-    with ThreadPoolExecutor(4) as pool:
+    with one_version_of_each_url(), ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda each: list(numbered_lines(each)), [f"{url}/a.txt.gz"] * 4)) == [LINES] * 4
     assert downloads == ["/a.txt.gz"]
 

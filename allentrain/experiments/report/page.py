@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 
 from allentrain.common.checks import AllentrainError, DataError
+from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.experiments.archives import evaluate_archive
 from allentrain.experiments.comparison import differing_keys
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 REPORT_NAME = "report.html"
 
 
+@one_version_of_each_url()
 def write_report(folders: Sequence[PathOrUrl], output_file: PathOrUrl | None = None, data_path: Any = None) -> Path:
     """Overlays all the runs' curves, and shows the first run's mistakes on `data_path` or on its validation data."""
     runs = find_runs(folders)

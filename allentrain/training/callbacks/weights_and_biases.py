@@ -5,8 +5,10 @@ import html
 import json
 import os
 import secrets
+import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ import numpy as np
 from typing_extensions import override
 
 from allentrain.common.checks import AllentrainError, ConfigurationError
+from allentrain.common.credentials import redact, without_credentials, without_placeholders
 from allentrain.models.archival import CONFIG_NAME
 from allentrain.training.callbacks.callback import TrainerCallback
 from allentrain.training.callbacks.entries import Entries, Entry, Histogram, Kind, Picture
@@ -76,8 +79,11 @@ class WandBCallback(LogWriterCallback):
         folder, config = run_directory.resolve(), run_directory / CONFIG_NAME
         options: dict[str, Any] = {"id": self._id, "resume": "allow", "dir": str(folder)}
         options["config"] = json.loads(config.read_text()) if config.exists() else None
+        options |= without_placeholders(self._options)
+        options |= {key: without_credentials(options.get(key)) for key in ("config", "name", "notes")}
         try:
-            self.run = wandb.init(**options | self._options)
+            with _command_line_without_credentials():
+                self.run = wandb.init(**options)
         except (wandb.Error, TypeError, ValueError) as error:
             raise AllentrainError(
                 f"Weights & Biases did not start: {error}\nCheck wandb_kwargs, or set WANDB_MODE=offline."
@@ -115,6 +121,16 @@ class WandBCallback(LogWriterCallback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
         self._id, self._rows = state_dict["id"], state_dict["rows"]
+
+
+@contextmanager
+def _command_line_without_credentials() -> Iterator[None]:
+    """W&B records it, with the overrides."""
+    typed, sys.argv = sys.argv, list(map(redact, sys.argv))
+    try:
+        yield
+    finally:
+        sys.argv = typed
 
 
 def _value(entry: Entry, folder: str) -> Any:
