@@ -125,7 +125,7 @@ def _run(
         elif experiment.debug.data_only:
             _finish(run, _time_batches(experiment))
         else:
-            _finish(run, _train(experiment, run, trainer) | _test(experiment, run, trainer.model))
+            _finish(run, _train(experiment, run, trainer, params) | _test(experiment, run, trainer.model))
         return trainer.model
 
 
@@ -154,10 +154,10 @@ def _set_up(experiment: Experiment, run: RunDirectory, params: Params, reset: Co
     return trainer
 
 
-def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer) -> Metrics:
+def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer, params: Params) -> Metrics:
     def archive(weights: Weights | None) -> None:
         if weights is not None:
-            path = archive_model(run.path, weights, include_in_archive=experiment.include_in_archive)
+            path = archive_model(run.path, weights, include_in_archive=experiment.include_in_archive, config=params)
             logger.info("Wrote %s.", path)
 
     # The file says that the run is finished, which one that is being extended no longer is.

@@ -31,6 +31,7 @@ from allentrain.models.archive_contents import (
     opened,
     read_part,
     section_of,
+    without_first_values,
 )
 from allentrain.models.model import Model
 from allentrain.nn.randomness import seeded
@@ -62,10 +63,13 @@ def archive_model(
     weights: Mapping[str, torch.Tensor] | str = BEST_WEIGHTS_NAME,
     archive_path: PathOrUrl | None = None,
     include_in_archive: Iterable[str] | None = None,
+    *,
+    config: Params | None = None,
 ) -> Path:
     """Packs a run's config and vocabulary with `weights`, or the run's file of that name.
 
-    `include_in_archive` has globs of further files of the run.
+    `include_in_archive` has globs of further files of the run. `config` stands in for the saved one, which lacks the
+    credentials that it takes to open a `from_archive` model's URL.
     """
     run = Path(serialization_dir)
     target = Path(archive_path or run / ARCHIVE_NAME)
@@ -75,7 +79,8 @@ def archive_model(
     with TemporaryDirectory(prefix=".archive-", dir=target.parent) as name, write_atomically(target) as temporary:
         scratch = Path(name)
         (scratch / META_NAME).write_text(json.dumps(meta))
-        Params(_standing_alone(read_part(run / CONFIG_NAME, run))).to_file(scratch / CONFIG_NAME)
+        settings = read_part(run / CONFIG_NAME, run) if config is None else config.params
+        Params(_standing_alone(settings)).to_file(scratch / CONFIG_NAME)
         save_weights(read_state_dict(run / weights) if isinstance(weights, str) else weights, scratch / WEIGHTS_NAME)
         members = {str(path.relative_to(run)): path for path in [run / VOCABULARY_NAME, *extras]}
         members = {name: path for name, path in members.items() if path not in (target, scratch)}
@@ -181,6 +186,6 @@ def _reader(config: Params, folder: str, validation: bool) -> DatasetReader:
 def _note_missing_credentials(config: Params) -> None:
     """Our own components need none once they are trained, but a plugin's may."""
     for section in ("model", "dataset_reader", "validation_dataset_reader"):
-        for key, text in texts_in(config.params.get(section), section):
-            if text == PLACEHOLDER and not re.search(r"\.(tokenizer|transformer)_kwargs\.", key):
+        for key, text in texts_in(without_first_values(config.params.get(section)), section):
+            if PLACEHOLDER in text and not re.search(r"\.(tokenizer|transformer)_kwargs\.|model_name$", key):
                 logger.warning("The archive does not hold the credential %s. If it is needed, override it.", key)

@@ -118,10 +118,10 @@ def section_of(config: Params, key: str) -> Params:
     section = config.params.get(key)
     if not isinstance(section, dict | str):
         raise ConfigurationError(f"The archive's config has no {key}.")
-    return Params({"type": section} if isinstance(section, str) else _without_first_values(section), f"{key}.")
+    return Params({"type": section} if isinstance(section, str) else without_first_values(section), f"{key}.")
 
 
-def _without_first_values(value: Any) -> Any:
+def without_first_values(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_first_values(item) for key, item in value.items() if key not in _FIRST_VALUE_KEYS}
-    return [_without_first_values(item) for item in value] if isinstance(value, list) else value
+        return {key: without_first_values(item) for key, item in value.items() if key not in _FIRST_VALUE_KEYS}
+    return [without_first_values(item) for item in value] if isinstance(value, list) else value

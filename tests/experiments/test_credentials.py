@@ -16,6 +16,7 @@ from allentrain.common.logging import log_to_file
 from allentrain.data import Tokenizer
 from allentrain.data.tokenizers import WhitespaceTokenizer
 from allentrain.experiments import train_model
+from allentrain.experiments.fine_tuning import fine_tune
 from allentrain.experiments.report import write_report
 from allentrain.experiments.starter import write_starter_config
 from allentrain.experiments.sweep import sweep
@@ -178,6 +179,15 @@ def test_a_sweep_holds_no_credential_and_goes_on_with_new_ones(data, server, tmp
     assert asked == [f"/train.jsonl?sig={MARK}1a", f"/train.jsonl?sig={MARK}2b"]
     assert leaks(tmp_path) == []
     assert MARK not in repr([result, commands])
+
+
+def test_an_archive_at_a_signed_url_is_fine_tuned(data, server, tmp_path):
+    train_model(samples.config(data), tmp_path / "first")
+    server.files["/model.tar.gz"] = (tmp_path / "first" / "model.tar.gz").read_bytes()
+    url = f"{server.url}/model.tar.gz?sig={server.signature}"
+    model = fine_tune(url, str(data / "train.jsonl"), tmp_path / "run")
+    assert all(map(torch.equal, model.parameters(), load_archive(tmp_path / "run").model.parameters()))
+    assert leaks(tmp_path) == []
 
 
 def test_a_first_config_takes_a_signed_url_from_the_environment(server, tmp_path):
