@@ -43,6 +43,8 @@ class Evaluate(Subcommand):
 
     @override
     def run(self, args: argparse.Namespace) -> None:
+        if (args.top_k or args.raw_outputs) and not args.predictions_output_file:
+            raise ConfigurationError("--top-k and --raw-outputs need a --predictions-output-file.")
         run_on_each_process(partial(self._evaluate, args), args)
 
     def _evaluate(self, args: argparse.Namespace) -> None:
@@ -65,6 +67,8 @@ class Evaluate(Subcommand):
                 bootstrap=args.bootstrap,
                 batch_weight_key=args.batch_weight_key,
                 predictions_output_file=predictions_file,
+                top_k=args.top_k,
+                raw_outputs=args.raw_outputs,
                 embedding_sources=json.loads(args.embedding_sources_mapping or "{}") if args.extend_vocab else None,
             )
             if metrics_file and distributed.is_primary():

@@ -1,7 +1,8 @@
 """`allentrain predict`."""
 
 import argparse
-import json
+import errno
+import os
 import sys
 from contextlib import ExitStack
 from functools import partial
@@ -51,13 +52,16 @@ class Predict(Subcommand):
     def _predict(self, args: argparse.Namespace) -> None:
         from allentrain import distributed
         from allentrain.experiments import reader_for
-        from allentrain.predictors import Predictor, predict_file
+        from allentrain.predictors import Predictor
+        from allentrain.predictors.streaming import line_of, predict_in_groups
 
         if args.input_file == "-" and distributed.is_distributed():
             raise ConfigurationError("Several processes cannot share standard input. Give a file.")
         archive = archive_from(args)
         settings = Params({}).with_overrides(args.predictor_args).params
         predictor = Predictor.from_archive(archive, args.predictor, args.dataset_reader_choice, extra_args=settings)
+        if args.top_k or args.raw_outputs:
+            predictor.show(args.top_k or settings.get("top_k"), args.raw_outputs or settings.get("raw_outputs", False))
         predictor.batch_size = args.batch_size or predictor.batch_size
         reader = (
             reader_for(archive, args.held_out, predictor._dataset_reader)
@@ -67,19 +71,32 @@ class Predict(Subcommand):
 
         first_error, errors, total = None, 0, 0
         with ExitStack() as stack:
-            outputs: list[IO[bytes]] = [] if args.silent else [sys.stdout.buffer]
+            file = None
             if args.output_file and distributed.is_primary():
-                outputs.append(stack.enter_context(stack.enter_context(write_atomically(args.output_file)).open("wb")))
-            for result in predict_file(
-                predictor, args.input_file, reader=reader, input_format=args.input_format, encoding=args.encoding
-            ):
-                total += 1
-                if isinstance(result, DataError):
-                    first_error, errors = first_error or result, errors + 1
-                    line = json.dumps({"error": result.cause, "line": result.line}) + "\n"
-                else:
-                    line = predictor.dump_line(result)
-                for output in outputs:
-                    output.write(line.encode(errors="backslashreplace"))
+                file = stack.enter_context(stack.enter_context(write_atomically(args.output_file)).open("wb"))
+            for results in predict_in_groups(predictor, args.input_file, reader, args.input_format, args.encoding):
+                bad = [result for result in results if isinstance(result, DataError)]
+                first_error = first_error or next(iter(bad), None)
+                errors, total = errors + len(bad), total + len(results)
+                lines = b"".join(line_of(predictor, result).encode(errors="backslashreplace") for result in results)
+                del results, bad  # So that two groups are never held at once.
+                _write(lines, file, args.silent)
         if first_error:
             raise DataError(f"{errors} of {total} inputs could not be predicted. The first:\n{first_error}")
+
+
+def _write(lines: bytes, file: IO[bytes] | None, silent: bool) -> None:
+    """With a file to finish, it does not matter that the reader of standard output, such as `head`, has gone."""
+    if file is not None:
+        file.write(lines)
+        file.flush()
+    if silent:
+        return
+    try:
+        sys.stdout.buffer.write(lines)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        if file is None or error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second.
+            raise
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())

@@ -72,6 +72,8 @@ def add_archive_arguments(parser: argparse.ArgumentParser, input_help: str) -> N
         "--held-out", action="store_true", help="INPUT is the training file: use only its validation_split"
     )
     parser.add_argument("--multitask-head", help="use only this head of a multitask model, or this task's heads")
+    parser.add_argument("--top-k", type=positive_int, metavar="K", help="a prediction shows only its K best labels")
+    parser.add_argument("--raw-outputs", action="store_true", help="a prediction also shows logits, masks and ids")
     add_nproc(parser)
     add_overrides(parser)
     add_file_friendly_logging(parser)

@@ -10,6 +10,7 @@ OURS: Mapping[str, Any] = {
     "accuracy3_by_logits": True,
     "character_namespace": "token_characters",
     "label_namespace_for_each_task": True,
+    "raw_outputs": False,
     "space_before_words": True,
     "unknown_piece_for_empty_words": True,
     "unscored_pos_tags": [],

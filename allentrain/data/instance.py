@@ -11,12 +11,13 @@ from allentrain.data.vocabulary import TokenCounts, Vocabulary
 class Instance(Mapping[str, Field[Any]], Overridable):
     """Named fields. The names are those of the arguments of the model's `forward`."""
 
-    __slots__ = ("fields", "indexed", "line")
+    __slots__ = ("fields", "id", "indexed", "line")
 
     def __init__(self, fields: MutableMapping[str, Field[Any]]) -> None:
         self.fields = fields
         self.indexed = False
         self.line: int | None = None  # Where it starts in its file, if the reader knows; for error messages.
+        self.id: Any = None  # Its record's, if it was read for prediction.
 
     def add_field(self, field_name: str, field: Field[Any], vocab: Vocabulary | None = None) -> None:
         self.fields[field_name] = field
@@ -43,7 +44,7 @@ class Instance(Mapping[str, Field[Any]], Overridable):
 
     def duplicate(self) -> "Instance":
         twin = Instance({name: field.duplicate() for name, field in self.fields.items()})
-        twin.indexed, twin.line = self.indexed, self.line
+        twin.indexed, twin.line, twin.id = self.indexed, self.line, self.id
         return twin
 
     def human_readable_dict(self) -> dict[str, Any]:

@@ -2,20 +2,24 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from itertools import chain, islice, repeat
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, TypeVar
 
 import torch
 
 from allentrain import distributed
-from allentrain.common.file_utils import PathOrUrl, write_atomically
+from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.util import dump_metrics, sanitize
 from allentrain.data import DataLoader, TensorDict
 from allentrain.data.data_loaders import IterableLoader
 from allentrain.evaluation.loss import Loss
+from allentrain.evaluation.prediction_file import PredictionFile
 from allentrain.metrics import MetricSet, WeightedMeans
 from allentrain.models.model import Model, evaluation_mode
+from allentrain.models.shown import showing
 from allentrain.nn.util import int_to_device, move_to_device
 
 Metrics = dict[str, Any]
@@ -33,14 +37,22 @@ def evaluate(
     batch_weight_key: str | None = None,
     output_file: PathOrUrl | None = None,
     predictions_output_file: PathOrUrl | None = None,
+    *,
+    top_k: int | None = None,
+    raw_outputs: bool = False,
 ) -> Metrics:
-    """The model's metrics and mean loss. The predictions file has a line for each instance, in the data's order."""
+    """The model's metrics and mean loss. The predictions file has a line for each instance, in the data's order.
+
+    `top_k` and `raw_outputs` say how much each line shows, as they do for a `Predictor`.
+    """
     device = model._get_prediction_device() if cuda_device is None else int_to_device(cuda_device)
     metrics = run_evaluation(
         model,
         IterableLoader.wrap(data_loader),
         lambda batch: Loss.of(model, move_to_device(batch, device), batch_weight_key),
         predictions_file=predictions_output_file,
+        top_k=top_k,
+        raw_outputs=raw_outputs,
     )
     if output_file is not None and distributed.is_primary():
         dump_metrics(output_file, metrics)
@@ -55,6 +67,8 @@ def run_evaluation(
     *,
     max_batches: int | None = None,
     predictions_file: PathOrUrl | None = None,
+    top_k: int | None = None,
+    raw_outputs: bool = False,
     on_batch: Callable[[TensorDict, Loss, int, Callable[[], Metrics]], None] | None = None,
     should_abort: Callable[[], bool] = lambda: False,
 ) -> Metrics:
@@ -64,10 +78,12 @@ def run_evaluation(
     """
     means = WeightedMeans()
     metrics = MetricSet(model, means=means)
-    predictions: dict[tuple[int, int], str] = {}
     share = (0, 1) if loader.is_sharded else (distributed.rank(), distributed.world_size())
     shard = distributed.rank() if loader.is_sharded else 0
-    with evaluation_mode(model), metrics.preserved():
+    with evaluation_mode(model), metrics.preserved(), ExitStack() as stack:
+        if predictions_file is not None:
+            predictions = PredictionFile(stack.enter_context(TemporaryFile()))
+            stack.enter_context(showing(model.shown_when_asked(top_k, raw_outputs)))
         metrics.reset()
         batches = _in_step(islice(loader.evaluation_batches(*share), max_batches), should_abort)
         for number, (rows, batch) in enumerate(batches, 1):
@@ -77,11 +93,11 @@ def run_evaluation(
                 on_batch(batch, loss, number, lambda: means.get_metric() | model.get_metrics(reset=False))
             if predictions_file is not None:
                 for row, prediction in zip(rows, model.split_outputs(loss.outputs, len(rows)), strict=True):
-                    predictions[shard, int(row)] = json.dumps(sanitize(prediction)) + "\n"
+                    predictions.add(shard, int(row), json.dumps(sanitize(prediction)).encode() + b"\n")
         metrics.merge_over_ranks()
         result = means.get_metric() | model.get_metrics(reset=True)
-    if predictions_file is not None:
-        _write_in_order(predictions, Path(predictions_file))
+        if predictions_file is not None:
+            predictions.write(Path(predictions_file))
     return plain_numbers(result)
 
 
@@ -100,11 +116,3 @@ def _in_step(items: Iterable[T], should_abort: Callable[[], bool]) -> Iterator[T
             return
         if item is not None:
             yield item
-
-
-def _write_in_order(predictions: dict[tuple[int, int], str], path: Path) -> None:
-    shares = distributed.gather(predictions)
-    if distributed.is_primary():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with write_atomically(path) as temporary, temporary.open("w") as file:
-            file.writelines(line for _, line in sorted(chain.from_iterable(share.items() for share in shares)))

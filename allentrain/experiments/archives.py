@@ -49,6 +49,8 @@ def evaluate_archive(
     predictions_output_file: PathOrUrl | None = None,
     embedding_sources: Mapping[str, str] | None = None,
     bootstrap: int | None = None,
+    top_k: int | None = None,
+    raw_outputs: bool = False,
 ) -> Metrics:
     """Scores every instance, in batches as the validation made them or of `batch_size`.
 
@@ -77,7 +79,15 @@ def evaluate_archive(
     loader.index_with(archive.model.vocab)
     with TemporaryDirectory() as folder:
         predictions = predictions_output_file and Path(folder) / "predictions.jsonl"
-        metrics = evaluate(archive.model, loader, None, batch_weight_key, predictions_output_file=predictions)
+        metrics = evaluate(
+            archive.model,
+            loader,
+            None,
+            batch_weight_key,
+            predictions_output_file=predictions,
+            top_k=top_k,
+            raw_outputs=raw_outputs,
+        )
         if predictions_output_file and predictions and distributed.is_primary():
             instances = reader_for(archive, held_out).read(data_path) if loader.is_sharded else loader.iter_instances()
             _write_examples(instances, Path(predictions), Path(predictions_output_file))

@@ -9,6 +9,7 @@ from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded
 from allentrain.data import DatasetReader, Instance, Tokenizer, Vocabulary
 from allentrain.data.dataset_readers import RecordReader
+from allentrain.data.dataset_readers.records import without_blanks
 from allentrain.models import Model
 from allentrain.predictors import Predictor
 from allentrain.training.unlabelled.objective import LABEL_FIELDS
@@ -23,7 +24,7 @@ class UnlabelledReader(DatasetReader):
 
     @override
     def _read(self, file_path: Any) -> Iterable[Instance]:
-        for result in self.reader.read_for_prediction(file_path):
+        for result in without_blanks(self.reader.read_for_prediction(file_path)):
             if isinstance(result, DataError):
                 raise result
             for name in LABEL_FIELDS:

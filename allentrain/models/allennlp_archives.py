@@ -22,6 +22,7 @@ def defaults_for(config: JsonDict) -> dict[str, Any]:
         "accuracy3_by_logits": False,
         "character_namespace": "tokens",
         "label_namespace_for_each_task": False,
+        "raw_outputs": True,
         "space_before_words": False,
         "unknown_piece_for_empty_words": False,
         "unscored_pos_tags": ["``", "''", ":", ",", ".", "PU", "PUNCT", "SYM"],

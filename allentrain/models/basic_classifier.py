@@ -12,11 +12,13 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics import CategoricalAccuracy
 from allentrain.models.model import Model, Outputs
+from allentrain.models.shown import shown
 from allentrain.models.util import (
     ClassWeights,
     chained_output_dim,
     count_labels,
     name_probabilities,
+    raw_if_shown,
     weigh_classes,
     without_padding,
 )
@@ -79,7 +81,11 @@ class Classifier(Model):
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
         names = self.vocab.get_index_to_token_vocabulary(self.label_namespace)
-        return {**name_probabilities(output_dict["probs"], names), **output_dict}
+        return {**name_probabilities(output_dict["probs"], names), **raw_if_shown(output_dict)}
+
+    @override
+    def count_ranked(self) -> int:
+        return self._num_labels
 
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:
@@ -133,6 +139,8 @@ class BasicClassifier(Classifier):
 
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
+        if not shown().raw_outputs:
+            return super().make_output_human_readable(output_dict)
         mask = output_dict.pop("mask", None)
         if mask is not None and "token_ids" in output_dict:
             output_dict["token_ids"] = without_padding(output_dict["token_ids"], mask)

@@ -128,5 +128,10 @@ class BiEncoder(Model):
         return {"loss": nn.functional.cross_entropy(logits, label), "score": scores.gather(1, right).squeeze(1)}
 
     @override
+    def count_ranked(self) -> int:
+        """Its predictor ranks the candidates, each of which has one score."""
+        return 1
+
+    @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:
         return self._ranking.get_metric(reset)

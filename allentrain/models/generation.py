@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from allentrain.metrics import BLEU, ROUGE, Average
+from allentrain.models.shown import shown
 
 
 def until_end(predictions: Tensor, scores: Tensor, end_index: int) -> list[list[list[int]]]:
@@ -15,6 +16,13 @@ def until_end(predictions: Tensor, scores: Tensor, end_index: int) -> list[list[
     counts = (scores > -torch.inf).sum(1).clamp(min=1).tolist()
     beams = zip(predictions.tolist(), counts, strict=True)
     return [[list(takewhile(end_index.__ne__, ids)) for ids in beam[:count]] for beam, count in beams]
+
+
+def readable_beams(best_key: str, beams: list[list[Any]], scores: Tensor) -> dict[str, Any]:
+    """Each input's best sequence under `best_key`, and the sequences that are shown with their scores."""
+    beams = [beam[: shown().top_k] for beam in beams]
+    own_scores = [row[: len(beam)] for row, beam in zip(scores.tolist(), beams, strict=True)]
+    return {best_key: [beam[0] for beam in beams], "beams": beams, "scores": own_scores}
 
 
 class GenerationScores(torch.nn.Module):

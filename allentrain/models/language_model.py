@@ -7,10 +7,11 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from allentrain.common import After
-from allentrain.common.checks import ConfigurationError, check_dimensions_match
+from allentrain.common.checks import ConfigurationError, DataError, check_dimensions_match
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics import Perplexity
 from allentrain.models.model import Model, Outputs
+from allentrain.models.shown import shown
 from allentrain.models.util import count_labels
 from allentrain.modules import Embedding, Seq2SeqEncoder
 from allentrain.modules.transformer.tuning import PretrainedLoader
@@ -56,6 +57,10 @@ class CausalModel(Model):
         by_token = losses.new_zeros(mask.shape).masked_scatter_(has_next, losses.detach())
         outputs = {"loss": loss, "loss_weight": len(losses), "log_probability": -by_token.sum(1)}
         return outputs | {"token_ids": [row[:length] for row, length in zip(ids, mask.sum(1).tolist(), strict=True)]}
+
+    @override
+    def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
+        return {name: value for name, value in output_dict.items() if name != "token_ids" or shown().raw_outputs}
 
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:
@@ -139,7 +144,9 @@ class PretrainedLanguageModel(PretrainedLoader, CausalModel):
     @override
     def _logits(self, ids: Tensor, mask: Tensor) -> Tensor:
         if (width := int(mask.sum(1).max())) > self._limit:
-            raise ConfigurationError(f"The model reads {self._limit} pieces at most, not {width}. Lower block_size.")
+            raise DataError(
+                f"the model reads {self._limit} pieces at most, not {width}. Shorten the text, or block_size."
+            )
         # Padding comes last, where no real token sees it, so it needs no mask.
         return self.transformer_model(input_ids=ids[:, :width], use_cache=False).logits[mask[:, :width]]
 

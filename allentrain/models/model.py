@@ -2,21 +2,28 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from threading import RLock
 from typing import Any, ClassVar, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 
-from allentrain.common import Params, Registrable
+from allentrain.common import Params, Registrable, defaults
+from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.data import Instance, TensorDict, Vocabulary
 from allentrain.data.dataset import Dataset
 from allentrain.distributed import DdpAccelerator
+from allentrain.models.shown import Shown
 from allentrain.modules.token_embedders import PretrainedTransformerEmbedder
 from allentrain.nn import RegularizerApplicator
 from allentrain.nn.util import move_to_device
 
 Outputs = dict[str, Any]
+
+# Not attributes, as a model with a lock could not be copied.
+_locks: WeakKeyDictionary[torch.nn.Module, RLock] = WeakKeyDictionary()
 
 
 class AttentionMap(NamedTuple):
@@ -50,6 +57,7 @@ class Model(torch.nn.Module, Registrable):
         self._regularizer = regularizer
         self.serialization_dir = serialization_dir
         self.ddp_accelerator = ddp_accelerator
+        self._keeps_raw_outputs = defaults.current()["raw_outputs"]
 
     @classmethod
     def load(
@@ -93,6 +101,29 @@ class Model(torch.nn.Module, Registrable):
         """Turns a batch's outputs into what a prediction should show, such as labels in place of ids."""
         return output_dict
 
+    def count_ranked(self) -> int:
+        """How many labels or sequences its own outputs rank, of which `top_k` keeps the best."""
+        return 0
+
+    def shown_when_asked(self, top_k: int | None, raw_outputs: bool) -> Shown:
+        """AllenNLP's archives keep their raw outputs, and so does a model with a user's code, which may read them."""
+        check_positive(top_k=top_k)
+        parts = self._parts()
+        if top_k is not None and not any(part.count_ranked() for part in parts):
+            raise ConfigurationError(f"top_k would do nothing: {type(self).__name__} ranks no labels or sequences.")
+        return Shown(top_k, raw_outputs or any(part._keeps_raw_outputs or not is_built_in(part) for part in parts))
+
+    def scores_shown(self, wanted: Shown) -> int:
+        """About how many numbers one prediction holds."""
+        counts = [part.count_ranked() for part in self._parts()]
+        if wanted.raw_outputs:
+            labels = [name for name in self.vocab.get_namespaces() if not self.vocab.is_padded(name)]
+            return max(sum(counts), sum(map(self.vocab.get_vocab_size, labels)))
+        return sum(min(count, wanted.top_k or count) for count in counts)
+
+    def _parts(self) -> list["Model"]:
+        return [module for module in self.modules() if isinstance(module, Model)]
+
     def attention_maps(self, batch: TensorDict, outputs: Outputs) -> list[AttentionMap]:
         """One for each instance of a validation batch. By default, those of a pretrained encoder on its `tokens`."""
         encoder = next((each for each in self.modules() if isinstance(each, PretrainedTransformerEmbedder)), None)
@@ -105,10 +136,10 @@ class Model(torch.nn.Module, Registrable):
 
     def forward_on_instances(self, instances: list[Instance]) -> list[Outputs]:
         """Runs the instances as one batch, and gives each its own readable outputs."""
-        dataset = Dataset(lambda: instances)
-        dataset.index_with(self.vocab)
-        batch = move_to_device(dataset.gather(range(len(instances))), self._get_prediction_device())
-        with torch.no_grad():
+        with lock_of(self), torch.no_grad():
+            dataset = Dataset(lambda: instances)
+            dataset.index_with(self.vocab)
+            batch = move_to_device(dataset.gather(range(len(instances))), self._get_prediction_device())
             return self.split_outputs(self(**batch), len(instances))
 
     def split_outputs(self, outputs: Outputs, batch_size: int) -> list[Outputs]:
@@ -126,6 +157,15 @@ class Model(torch.nn.Module, Registrable):
 
 
 Model.register("from_archive", constructor="from_archive")(Model)
+
+
+def lock_of(model: torch.nn.Module) -> RLock:
+    """Threads that predict with one model take turns, as any of its modules may keep state during a call."""
+    return _locks.setdefault(model, RLock())
+
+
+def is_built_in(component: object) -> bool:
+    return type(component).__module__.startswith("allentrain.")
 
 
 def to_numpy(tensor: torch.Tensor) -> Any:

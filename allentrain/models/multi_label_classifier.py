@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from typing_extensions import override
@@ -9,7 +10,8 @@ from typing_extensions import override
 from allentrain.common.checks import ConfigurationError
 from allentrain.metrics import CategoricalAccuracy, FBetaMultiLabelMeasure
 from allentrain.models.basic_classifier import BasicClassifier
-from allentrain.models.model import Model, Outputs
+from allentrain.models.model import Model, Outputs, to_numpy
+from allentrain.models.util import label_names
 
 
 @Model.register("multi_label_classifier")
@@ -42,8 +44,16 @@ class MultiLabelClassifier(BasicClassifier):
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
         readable = super().make_output_human_readable(output_dict)
         del readable["label"]
-        chosen = [[name for name, p in each.items() if p >= self._threshold] for each in readable["probabilities"]]
-        return {"labels": chosen, **readable}
+        return {"labels": self._labels_on(output_dict["probs"]), **readable}
+
+    def _labels_on(self, probs: Tensor) -> list[list[str]]:
+        """All that reach the threshold, the likeliest first, however few probabilities are shown."""
+        names = label_names(self.vocab.get_index_to_token_vocabulary(self.label_namespace), self._num_labels)
+        chosen = []
+        for row in to_numpy(probs).astype(float):
+            ids = np.flatnonzero(row >= self._threshold)
+            chosen.append([names[index] for index in ids[np.argsort(-row[ids], kind="stable")]])
+        return chosen
 
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:

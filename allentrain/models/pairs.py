@@ -11,7 +11,7 @@ from allentrain.common.checks import check_dimensions_match
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics import CategoricalAccuracy
 from allentrain.models.model import Model, Outputs
-from allentrain.models.util import chained_output_dim, count_labels, name_probabilities
+from allentrain.models.util import chained_output_dim, count_labels, name_probabilities, raw_if_shown
 from allentrain.modules import (
     FeedForward,
     InputVariationalDropout,
@@ -69,7 +69,11 @@ class PairClassifier(Model):
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
         names = self.vocab.get_index_to_token_vocabulary("labels")
-        return {**name_probabilities(output_dict["label_probs"], names), **output_dict}
+        return {**name_probabilities(output_dict["label_probs"], names), **raw_if_shown(output_dict)}
+
+    @override
+    def count_ranked(self) -> int:
+        return count_labels(self.vocab, "labels")
 
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:

@@ -42,6 +42,10 @@ class Regressor(BasicClassifier):
         return {"value": output_dict["value"]}
 
     @override
+    def count_ranked(self) -> int:
+        return 0
+
+    @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:
         correlations = {name: each.get_metric(reset) for name, each in self._correlations.items()}
         return self._error.get_metric(reset) | ({} if self.training else correlations)

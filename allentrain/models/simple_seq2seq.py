@@ -11,7 +11,7 @@ from allentrain.common import After, Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
 from allentrain.common.util import END_SYMBOL, START_SYMBOL
 from allentrain.data import TensorDict, TextFieldTensors, Vocabulary
-from allentrain.models.generation import GenerationScores, until_end
+from allentrain.models.generation import GenerationScores, readable_beams, until_end
 from allentrain.models.model import AttentionMap, Model, Outputs
 from allentrain.models.util import chained_output_dim
 from allentrain.modules import Attention, Embedding, Seq2SeqEncoder, TextFieldEmbedder
@@ -175,9 +175,11 @@ class SimpleSeq2Seq(Model):
 
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
-        beams = output_dict["beams"]
-        scores = [each[: len(beam)] for each, beam in zip(output_dict["scores"].tolist(), beams, strict=True)]
-        return {"predicted_tokens": [beam[0] for beam in beams], "beams": beams, "scores": scores}
+        return readable_beams("predicted_tokens", output_dict["beams"], output_dict["scores"])
+
+    @override
+    def count_ranked(self) -> int:
+        return self._beam_search.beam_size
 
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:

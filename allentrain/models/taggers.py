@@ -12,6 +12,7 @@ from allentrain.common.tag_schemes import OUTSIDE, TagScheme
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics import CategoricalAccuracy, SpanBasedF1Measure
 from allentrain.models.model import Model, Outputs
+from allentrain.models.shown import shown
 from allentrain.models.util import chained_output_dim, count_labels, weigh_classes, without_padding
 from allentrain.modules import ConditionalRandomField, FeedForward, Seq2SeqEncoder, TextFieldEmbedder, TimeDistributed
 from allentrain.modules.conditional_random_field import allowed_transitions
@@ -21,6 +22,8 @@ from allentrain.nn.util import get_text_field_mask, sequence_cross_entropy_with_
 from allentrain.nn.viterbi import ranked_paths
 
 Metadata = list[dict[str, Any]] | None
+
+_RAW_OUTPUTS = ("logits", "class_probabilities", "mask")
 
 
 class Tagger(Model):
@@ -83,7 +86,9 @@ class Tagger(Model):
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
         mask = output_dict["mask"]
-        for name in output_dict.keys() & {"tags", "logits", "class_probabilities", "mask"}:
+        if not shown().raw_outputs:
+            output_dict = {name: value for name, value in output_dict.items() if name not in _RAW_OUTPUTS}
+        for name in output_dict.keys() & {"tags", *_RAW_OUTPUTS}:
             output_dict[name] = without_padding(output_dict[name], mask)
         return {"tags": [self._tag_names(ids.tolist()) for ids in output_dict.pop("tags")], **output_dict}
 
@@ -175,10 +180,14 @@ class PathTagger(Tagger):
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
         if "top_k_tags" in output_dict:
             output_dict["top_k_tags"] = [
-                [{"tags": self._tag_names(ids), "score": score} for ids, score in ranked]
+                [{"tags": self._tag_names(ids), "score": score} for ids, score in ranked[: shown().top_k]]
                 for ranked in output_dict["top_k_tags"]
             ]
         return super().make_output_human_readable(output_dict)
+
+    @override
+    def count_ranked(self) -> int:
+        return self.top_k if self.top_k > 1 else 0
 
 
 @Model.register("simple_tagger")

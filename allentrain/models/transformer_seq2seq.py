@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from allentrain.common import Lazy, Supplies
+from allentrain.common.checks import DataError
 from allentrain.data import TensorDict, TextFieldTensors, Vocabulary
-from allentrain.models.generation import GenerationScores, until_end
+from allentrain.models.generation import GenerationScores, readable_beams, until_end
 from allentrain.models.model import AttentionMap, Model, Outputs
 from allentrain.modules.transformer.inspection import pieces_of, showing_attention, word_pieces
 from allentrain.modules.transformer.tuning import PretrainedLoader
@@ -34,6 +35,7 @@ class TransformerSeq2Seq(PretrainedLoader, Model):
         super().__init__(model_name, vocab=vocab, **kwargs)
         self._start_index = self.transformer_model.config.decoder_start_token_id
         self._beam_search = beam_search.construct(end_index=self.tokenizer.eos_token_id)
+        self._limit = getattr(self.transformer_model.config, "max_position_embeddings", None)
         self._label_smoothing = label_smoothing
         self._scores = GenerationScores()
 
@@ -41,6 +43,10 @@ class TransformerSeq2Seq(PretrainedLoader, Model):
         self, source_tokens: TextFieldTensors, target_tokens: TextFieldTensors | None = None, metadata: Any = None
     ) -> Outputs:
         ids, mask = word_pieces(source_tokens)
+        if self._limit is not None and ids.size(1) > self._limit:
+            raise DataError(
+                f"the model reads {self._limit} pieces at most, not {ids.size(1)}. Set the tokenizer's max_length."
+            )
         encoded = self.transformer_model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
         state, outputs = {"encoded": encoded, "mask": mask, "cache": None}, {}
         if target_tokens is not None:
@@ -89,9 +95,11 @@ class TransformerSeq2Seq(PretrainedLoader, Model):
 
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
-        beams = output_dict["beams"]
-        scores = [each[: len(beam)] for each, beam in zip(output_dict["scores"].tolist(), beams, strict=True)]
-        return {"predicted_text": [beam[0] for beam in beams], "beams": beams, "scores": scores}
+        return readable_beams("predicted_text", output_dict["beams"], output_dict["scores"])
+
+    @override
+    def count_ranked(self) -> int:
+        return self._beam_search.beam_size
 
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:

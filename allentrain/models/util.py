@@ -9,6 +9,7 @@ from torch import Tensor
 from allentrain.common.checks import ConfigurationError, check_dimensions_match, check_positive, suggest
 from allentrain.data import Vocabulary
 from allentrain.models.model import Outputs, to_numpy
+from allentrain.models.shown import shown
 
 ClassWeights = dict[str, float] | Literal["balanced"] | None
 
@@ -49,14 +50,24 @@ def weigh_classes(vocab: Vocabulary, namespace: str, weights: ClassWeights) -> T
 
 
 def name_probabilities(probs: Tensor, names: dict[int, str]) -> Outputs:
-    """Each row's `label`, and its `probabilities` by name, the likeliest first."""
-    labels = [names.get(index, str(index)) for index in range(probs.size(-1))]
+    """Each row's `label`, and the `probabilities` that are shown by name, the likeliest first."""
+    labels = label_names(names, probs.size(-1))
     values, order = probs.sort(descending=True, stable=True)
+    top_k = shown().top_k
     named = [
-        dict(zip(map(labels.__getitem__, ids), row, strict=True))
-        for ids, row in zip(order.tolist(), values.tolist(), strict=True)
+        dict(zip(map(labels.__getitem__, ids.tolist()), row.tolist(), strict=True))
+        for ids, row in zip(to_numpy(order[:, :top_k]), to_numpy(values[:, :top_k]), strict=True)
     ]
-    return {"label": [next(iter(each)) for each in named], "probabilities": named}
+    return {"label": [next(iter(probabilities)) for probabilities in named], "probabilities": named}
+
+
+def label_names(names: dict[int, str], count: int) -> list[str]:
+    """A label that came as an id is called by that."""
+    return [names[index] if index in names else str(index) for index in range(count)]
+
+
+def raw_if_shown(outputs: Outputs) -> Outputs:
+    return outputs if shown().raw_outputs else {}
 
 
 def without_padding(padded: Tensor, mask: Tensor) -> list[Any]:

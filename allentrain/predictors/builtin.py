@@ -10,8 +10,7 @@ from typing_extensions import override
 from allentrain.common import JsonDict
 from allentrain.common.tag_schemes import are_span_tags, tags_to_spans
 from allentrain.data import DatasetReader, Instance, Token
-from allentrain.data.dataset_readers.json_lines import text_value
-from allentrain.data.fields import MetadataField
+from allentrain.data.fields import MetadataField, TextField
 from allentrain.data.tokenizers import SpacyTokenizer
 from allentrain.models import Model
 from allentrain.predictors.predictor import Predictor
@@ -20,15 +19,7 @@ from allentrain.predictors.predictor import Predictor
 @Predictor.register("text_classifier")
 @Predictor.register("textual_entailment")
 class TextClassifierPredictor(Predictor):
-    """A model of pairs also needs the second text, under `second_text` or under its column's name."""
-
-    @override
-    def _json_to_instance(self, json_dict: JsonDict) -> Instance:
-        reader: Any = self._dataset_reader
-        if getattr(reader, "reads_pairs", False):
-            name = "hypothesis" if self._reader_arguments[1].name == "hypothesis" else "second_text"
-            json_dict = json_dict | {name: text_value(json_dict, [name, reader.second_text_key, "second_text"])}
-        return super()._json_to_instance(json_dict)
+    """A model of pairs also needs the second text, under its column's name or else under `second_text`."""
 
 
 @Predictor.register("sentence_tagger")
@@ -38,18 +29,31 @@ class SentenceTaggerPredictor(Predictor):
     With a `language`, which is the name of one of spaCy's models, the text is split by spaCy.
     """
 
+    _takes_tokens = True
+
     def __init__(self, model: Model, dataset_reader: DatasetReader, language: str | None = None, **kwargs: Any) -> None:
         spacy: JsonDict = {"tokenizer": SpacyTokenizer(language, pos_tags=False)} if language else {}
         super().__init__(model, dataset_reader, **spacy, **kwargs)
 
     @override
     def _json_to_instance(self, json_dict: JsonDict) -> Instance:
-        text, tokens = self._tokens(json_dict)
         instance = super()._json_to_instance(json_dict)
         metadata = instance.fields.get("metadata")
         if isinstance(metadata, MetadataField) and isinstance(metadata.metadata, dict):
-            metadata.metadata["source"] = (text, tokens)
+            metadata.metadata["source"] = self._source(json_dict, instance)
         return instance
+
+    def _source(self, json_dict: JsonDict, instance: Instance) -> tuple[str, list[Token]] | None:
+        """The text, and the tokens that were tagged with their places in it, if those are known."""
+        given = self._arguments.first_value(json_dict)
+        if not isinstance(given, str):
+            return None
+        if str not in self._arguments.first.types:
+            return given, self._tokenize(given)
+        field = instance.fields.get("tokens")  # The reader has split the text in its own way.
+        if isinstance(field, TextField) and all(token.idx is not None for token in field.tokens):
+            return given, field.tokens
+        return None
 
     @override
     def _finish(self, instance: Instance, prediction: JsonDict) -> JsonDict:
@@ -73,6 +77,8 @@ class SentenceTaggerPredictor(Predictor):
 @Predictor.register("biaffine_dependency_parser")
 class DependencyParserPredictor(Predictor):
     """Takes a text, or its `words` as a list. In `predicted_heads`, words count from 1 and 0 is the root."""
+
+    _takes_tokens = True
 
 
 @Predictor.register("transformer_qa")

@@ -1,5 +1,6 @@
 """The predictors of models that write text."""
 
+from threading import Lock
 from typing import Annotated, Any
 
 import torch
@@ -15,6 +16,8 @@ from allentrain.nn.randomness import seeded
 from allentrain.predictors.predictor import Predictor
 
 _SAMPLING = Params({"beam_size": 1, "max_steps": 100, "sampler": {"type": "top-p", "p": 0.9}})
+# Samplers draw from the global generators, which all threads and models share.
+_SAMPLING_LOCK = Lock()
 
 
 @Predictor.register("seq2seq")
@@ -43,12 +46,17 @@ class LanguageModelPredictor(Predictor):
         self._seed = seed
 
     @override
+    def show(self, top_k: int | None = None, raw_outputs: bool = False) -> None:
+        super().show(top_k, raw_outputs=True)  # The continuation starts from the ids.
+        self._shows_ids = raw_outputs
+
+    @override
     def _finish(self, instance: Instance, prediction: JsonDict) -> JsonDict:
-        prompt = prediction.pop("token_ids")
+        prompt = prediction["token_ids"] if self._shows_ids else prediction.pop("token_ids")
         if self._search is None:
             return prediction
         ids = torch.tensor([prompt], device=self._model._get_prediction_device())
-        with seeded(derive_seed(self._seed, prompt)):
+        with _SAMPLING_LOCK, seeded(derive_seed(self._seed, prompt)):
             sequences, scores = self._search.search(ids[:, -1], {"ids": ids[:, :-1]}, self._causal.next_token)
         best = until_end(sequences, scores, self._search.end_index)[0][0]
         return {

@@ -15,7 +15,7 @@ from allentrain.data.multitask.batches import TASK_KEY
 from allentrain.data.multitask.readers import task_of
 from allentrain.models.multitask import MultiTaskModel
 from allentrain.predictors.builtin import SentenceTaggerPredictor
-from allentrain.predictors.predictor import Predictor
+from allentrain.predictors.predictor import Predictor, with_ids
 
 
 @Predictor.register("multitask")
@@ -64,7 +64,7 @@ class MultiTaskPredictor(Predictor):
         results: list[JsonDict] = [{} for _ in inputs]
         for (row, _), prediction in zip(made, self.predict_batch_instance([each for _, each in made]), strict=True):
             results[row] |= prediction
-        return results
+        return with_ids(results, inputs)
 
     def _instances(self, json_dict: JsonDict) -> Iterator[Instance]:
         chosen = json_dict.get(TASK_KEY)
@@ -72,7 +72,7 @@ class MultiTaskPredictor(Predictor):
             if predictors := self._predictors(task):
                 # A tagger's predictor keeps the tokens' offsets, which its entities need.
                 maker = max(predictors.values(), key=lambda each: isinstance(each, SentenceTaggerPredictor))
-                instance = maker._json_to_instance(json_dict)
+                instance = maker._instance_of(json_dict)
                 if task is not None:
                     instance.add_field(TASK_KEY, MetadataField(task))
                 yield instance

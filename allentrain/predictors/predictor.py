@@ -1,6 +1,6 @@
 """The base class of predictors, which is also the predictor for any model that names no other."""
 
-import inspect
+import json
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,33 +17,56 @@ from allentrain.common.plugins import import_plugins as import_all_plugins
 from allentrain.common.scope import why_left_out
 from allentrain.common.util import sanitize
 from allentrain.data import DatasetReader, Instance, Token, Tokenizer
-from allentrain.data.dataset_readers.json_lines import parse_json_object, text_value
+from allentrain.data.dataset_readers.json_lines import parse_json_object
+from allentrain.data.dataset_readers.records import ID_KEY, id_of
 from allentrain.data.fields import SequenceField, TensorField, TextField
 from allentrain.models import Archive, Model, load_archive
+from allentrain.models.model import is_built_in, lock_of
+from allentrain.models.shown import showing
+from allentrain.predictors.arguments import ReaderArguments
 
 ReaderChoice = Literal["train", "validation"]
 
 MAX_BATCH_TOKENS = 16_384
-_LABEL_ARGUMENTS = ("label", "labels", "tags", "target", "dependencies")
+
+
+class BadValue(DataError, ValueError):
+    """A reader or a predictor refused a value while it made the instance of one input."""
 
 
 class Predictor(Registrable):
     """Makes an instance from a JSON object with the reader's `text_to_instance`, and runs the model on it.
 
-    The object's keys are that method's arguments. The first may also be called `text` or `sentence`, and is split
-    by `tokenizer` if the method takes tokens.
+    The object's keys are that method's arguments. The first is taken from the key that the model was trained on or,
+    without that, from `text` or `sentence`; `tokenizer` splits it if it is annotated as a list of tokens or strings.
+    `top_k` keeps only that many of the best labels, sequences or candidates. `raw_outputs` adds the model's logits,
+    masks and ids, which a subclass of your own always gets. With `frozen`, the model is put in evaluation mode.
+
+    Threads may share a predictor.
     """
 
     default_implementation = "default"
     batch_size = 64
+    _takes_tokens = False
 
     def __init__(
-        self, model: Model, dataset_reader: DatasetReader, frozen: bool = True, tokenizer: Tokenizer | None = None
+        self,
+        model: Model,
+        dataset_reader: DatasetReader,
+        frozen: bool = True,
+        tokenizer: Tokenizer | None = None,
+        top_k: int | None = None,
+        raw_outputs: bool = False,
     ) -> None:
         self._model = model.eval() if frozen else model
         self._dataset_reader = dataset_reader
+        self.show(top_k, raw_outputs)
         self._given_tokenizer, self._defaults = tokenizer, defaults.current()
         self.cuda_device = model._get_prediction_device().index if model._get_prediction_device().type == "cuda" else -1
+
+    def show(self, top_k: int | None = None, raw_outputs: bool = False) -> None:
+        """Changes how much each prediction shows, as the constructor's arguments of these names do."""
+        self._shown = self._model.shown_when_asked(top_k, raw_outputs or not is_built_in(self))
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
@@ -87,19 +110,35 @@ class Predictor(Registrable):
         return parse_json_object(line)
 
     def dump_line(self, outputs: JsonDict) -> str:
-        return _as_json(outputs).decode() + "\n"
+        try:
+            return _as_json(outputs).decode() + "\n"
+        except TypeError:  # orjson writes no number of over 64 bits, which an id may be.
+            return json.dumps(sanitize(outputs)) + "\n"
 
     def predict(self, sentence: str) -> JsonDict:
         return self.predict_json({"sentence": sentence})
 
     def predict_json(self, inputs: JsonDict) -> JsonDict:
-        return self.predict_instance(self._json_to_instance(inputs))
+        return with_id(self.predict_instance(self._instance_of(inputs)), id_of(inputs))
 
     def predict_batch_json(self, inputs: list[JsonDict]) -> list[JsonDict]:
-        return self.predict_batch_instance(self._batch_json_to_instances(inputs))
+        return with_ids(self.predict_batch_instance(self._batch_json_to_instances(inputs)), inputs)
 
     def _batch_json_to_instances(self, json_dicts: list[JsonDict]) -> list[Instance]:
-        return list(map(self._json_to_instance, json_dicts))
+        return list(map(self._instance_of, json_dicts))
+
+    def _instance_of(self, inputs: JsonDict) -> Instance:
+        try:
+            with lock_of(self._model):
+                return self._json_to_instance(inputs)
+        except DataError:
+            raise
+        except ValueError as error:
+            raise BadValue(str(error)) from error
+
+    def _json_of_text(self, text: str) -> JsonDict:
+        """What a line of plain text stands for."""
+        return {"text": text}
 
     def predict_instance(self, instance: Instance) -> JsonDict:
         return self._predict([instance])[0]
@@ -143,11 +182,11 @@ class Predictor(Registrable):
     get_interpretable_text_field_embedder = get_interpretable_layer
 
     def _predict(self, instances: list[Instance]) -> list[JsonDict]:
-        for instance in instances:
-            self._dataset_reader.apply_token_indexers(instance)
-        # What `sanitize` does, far sooner.
-        outputs = orjson.loads(_as_json(self._model.forward_on_instances(instances)))
-        return [self._finish(instance, each) for instance, each in zip(instances, outputs, strict=True)]
+        with lock_of(self._model), showing(self._shown):
+            for instance in instances:
+                self._dataset_reader.apply_token_indexers(instance)
+            outputs = list(map(_plain, self._model.forward_on_instances(instances)))
+            return [self._finish(instance, own) for instance, own in zip(instances, outputs, strict=True)]
 
     def _finish(self, instance: Instance, prediction: JsonDict) -> JsonDict:
         """Adds what only the input can tell."""
@@ -173,51 +212,37 @@ class Predictor(Registrable):
             yield rows
 
     def _json_to_instance(self, json_dict: JsonDict) -> Instance:
-        first, *others = self._reader_arguments
-        arguments = {first.name: self._first_argument(first, json_dict)}
-        for parameter in others:
-            if parameter.default is parameter.empty and parameter.name not in json_dict:
-                raise DataError(f"there is no {parameter.name!r} key.")
-            if parameter.name in json_dict and (
-                parameter.default is parameter.empty or parameter.name not in _LABEL_ARGUMENTS
-            ):
-                arguments[parameter.name] = json_dict[parameter.name]
-        return self._dataset_reader.text_to_instance(**arguments)
+        return self._arguments.instance(json_dict, self._tokenize)
 
-    def _first_argument(self, parameter: inspect.Parameter, json_dict: JsonDict) -> Any:
-        annotation = str(parameter.annotation)
-        takes_tokens = "Token" in annotation
-        if takes_tokens or "[str]" in annotation or parameter.name in ("tokens", "words"):
-            tokens = self._tokens(json_dict, parameter.name)[1]
-            return [token.text for token in tokens] if "[str]" in annotation and not takes_tokens else tokens
-        if parameter.name in json_dict and parameter.annotation not in (str, "str"):
-            return json_dict[parameter.name]
-        return self._text(json_dict, parameter.name)
-
-    def _text(self, json_dict: JsonDict, *keys: str) -> str:
-        return text_value(json_dict, [*keys, getattr(self._dataset_reader, "text_key", "text"), "text", "sentence"])
-
-    def _tokens(self, json_dict: JsonDict, key: str = "tokens") -> tuple[str, list[Token]]:
-        """A text and its tokens. The object may give the tokens themselves, as a list of strings under `key`."""
-        if key not in json_dict:
-            text = self._text(json_dict)
-            return text, self._tokenizer.tokenize(text)
-        words = json_dict[key]
-        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
-            raise DataError(f"{key!r} must be a list of strings.")
-        return " ".join(words), [Token(word) for word in words]
+    def _tokenize(self, text: str) -> list[Token]:
+        return self._tokenizer.tokenize(text)
 
     @cached_property
-    def _reader_arguments(self) -> list[inspect.Parameter]:
-        parameters = inspect.signature(self._dataset_reader.text_to_instance).parameters.values()
-        named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-        if not named:
-            reader = type(self._dataset_reader).__name__
-            raise DataError(f"{reader} has no text_to_instance. Add one, or predict with --use-dataset-reader.")
-        return named
+    def _arguments(self) -> ReaderArguments:
+        return ReaderArguments(self._dataset_reader, self._takes_tokens)
 
 
 Predictor.register("default")(Predictor)
+
+
+def with_id(prediction: JsonDict, record_id: Any) -> JsonDict:
+    """The input's `id` comes first, unless the model has an output of that name."""
+    if record_id is None or not isinstance(prediction, dict) or prediction.get(ID_KEY) is not None:
+        return prediction
+    return {ID_KEY: None} | prediction | {ID_KEY: record_id}
+
+
+def with_ids(predictions: list[JsonDict], inputs: list[JsonDict]) -> list[JsonDict]:
+    if len(predictions) != len(inputs):  # A subclass may make several instances of an input.
+        return predictions
+    return [with_id(prediction, id_of(given)) for prediction, given in zip(predictions, inputs, strict=True)]
+
+
+def _plain(outputs: JsonDict) -> JsonDict:
+    """What `sanitize` does, far sooner."""
+    record_id = outputs.get(ID_KEY)
+    plain = orjson.loads(_as_json(outputs if record_id is None else outputs | {ID_KEY: None}))
+    return plain if record_id is None else plain | {ID_KEY: sanitize(record_id)}
 
 
 def _as_json(value: Any) -> bytes:

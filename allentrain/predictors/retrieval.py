@@ -7,11 +7,12 @@ import numpy as np
 from typing_extensions import override
 
 from allentrain.common import JsonDict
-from allentrain.common.checks import DataError, check_positive
+from allentrain.common.checks import DataError
 from allentrain.data import DatasetReader
 from allentrain.data.dataset_readers.json_lines import text_value
 from allentrain.models import Model
-from allentrain.predictors.predictor import Predictor
+from allentrain.predictors.arguments import USUAL_TEXT_KEYS, present_key
+from allentrain.predictors.predictor import Predictor, with_ids
 
 
 @Predictor.register("retrieval")
@@ -29,10 +30,21 @@ class RetrievalPredictor(Predictor):
         top_k: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(model, dataset_reader, **kwargs)
-        check_positive(top_k=top_k)
+        super().__init__(model, dataset_reader, top_k=top_k, **kwargs)
         self._candidates = candidates
-        self._top_k = top_k
+        query_key = getattr(dataset_reader, "text_key", "query")
+        candidate_key = getattr(dataset_reader, "candidate_key", "candidate")
+        # Neither side falls back on the key that the other was trained on.
+        self._query_keys = [query_key, *(key for key in ("query", *USUAL_TEXT_KEYS) if key != candidate_key)]
+        self._candidate_keys = [candidate_key] if query_key == "candidate" else [candidate_key, "candidate"]
+
+    @override
+    def predict(self, sentence: str) -> JsonDict:
+        return self.predict_json(self._json_of_text(sentence))
+
+    @override
+    def _json_of_text(self, text: str) -> JsonDict:
+        return {self._query_keys[0]: text}
 
     @override
     def predict_json(self, inputs: JsonDict) -> JsonDict:
@@ -53,18 +65,18 @@ class RetrievalPredictor(Predictor):
             elif len(result) == 2:
                 result["score"] = float(np.dot(*result.values()))
             results.append(result)
-        return results
+        return with_ids(results, inputs)
 
     def _request(self, inputs: JsonDict) -> tuple[str | None, Any, list[Any]]:
-        query_keys = ["query", getattr(self._dataset_reader, "text_key", "query"), "text", "sentence"]
-        candidate = inputs.get(getattr(self._dataset_reader, "candidate_key", "candidate"), inputs.get("candidate"))
-        if candidate is not None and not inputs.keys() & {*query_keys, "candidates"}:
+        query_key = present_key(inputs, self._query_keys)
+        candidate = inputs.get(present_key(inputs, self._candidate_keys))
+        if candidate is not None and not inputs.keys() & {query_key, "candidates"}:
             return None, candidate, []
         if "candidates" in inputs and not (isinstance(inputs["candidates"], list) and inputs["candidates"]):
             raise DataError("'candidates' must be a list of at least one candidate.")
         if None in (candidates := inputs.get("candidates", self._candidates or [])):
             raise DataError("a candidate cannot be null.")
-        return text_value(inputs, query_keys), candidate, candidates
+        return text_value(inputs, [query_key]), candidate, candidates
 
     def _vectors(self, side: str, values: list[Any]) -> dict[Any, Any]:
         distinct = {_key(value): value for value in values if value is not None}
@@ -74,7 +86,7 @@ class RetrievalPredictor(Predictor):
 
     def _ranking(self, query: Any, candidates: list[Any], vectors: dict[Any, Any]) -> JsonDict:
         scores = np.stack([vectors[_key(each)] for each in candidates]) @ query
-        best = np.argsort(-scores, kind="stable")[: self._top_k].tolist()
+        best = np.argsort(-scores, kind="stable")[: self._shown.top_k].tolist()
         return {"ranking": [{"index": i, "candidate": candidates[i], "score": float(scores[i])} for i in best]}
 
 

@@ -1,28 +1,34 @@
-"""Predicts a whole file in constant memory, with one result for each input, in order."""
+"""Predicts a whole file in constant memory, with one result for each record, in order."""
 
-import io
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
-from pathlib import PurePath
-from typing import Any, Literal
+import json
+import logging
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from functools import cached_property
+from itertools import chain
+from typing import Any
 
 from allentrain import distributed
 from allentrain.common import JsonDict
-from allentrain.common.checks import AllentrainError, ConfigurationError, DataError
-from allentrain.common.file_utils import PathOrUrl, check_decoded, lines_of, numbered_lines
+from allentrain.common.checks import DataError
+from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.util import lazy_groups_of
 from allentrain.data import DatasetReader
-from allentrain.data.dataset_readers.json_lines import parse_json_object
-from allentrain.predictors.predictor import Predictor
+from allentrain.data.dataset_readers.records import BadRecord, BlankRecord, is_blank
+from allentrain.predictors.inputs import InputFormat, Record, records_of_lines, records_of_reader
+from allentrain.predictors.predictor import Predictor, with_id
 
-InputFormat = Literal["json", "text"]
-Input = tuple[int | None, Any]
-"""A line number, with a JSON object, an instance, or the error that took its place."""
+logger = logging.getLogger(__name__)
+
+Result = JsonDict | BadRecord
 
 BATCHES_SORTED_TOGETHER = 16
-LINES_TO_TELL_FORMAT = 20
-_TRAINING_SUFFIXES = {".csv", ".tsv", ".conll", ".conllu", ".iob2", ".parquet"}
+MAX_SCORES_HELD = 2**18
+"""With many labels, fewer batches are sorted together, so that their predictions hold about this many numbers."""
+
+
+class Blank(dict[str, Any]):
+    """The result for a blank record, if the model can make nothing of an empty text."""
 
 
 def predict_file(
@@ -32,36 +38,122 @@ def predict_file(
     reader: DatasetReader | None = None,
     input_format: InputFormat | None = None,
     encoding: str = "utf-8",
-) -> Iterator[JsonDict | DataError]:
-    """Yields a prediction or an error for each JSON line, line of plain text, or record of `reader`.
+) -> Iterator[Result]:
+    """Yields a prediction or a `DataError` for each JSON line, line of plain text, or record of `reader`.
 
-    Blank lines are not inputs. The path `-` is standard input. Several processes share the work, and the primary
-    yields all the results.
+    Either has the record's `id`. A blank record is an empty text. Any fault that is not the record's own is raised.
+    The path `-` is standard input. Several processes share the work, and the primary yields all the results.
     """
+    return chain.from_iterable(predict_in_groups(predictor, path, reader, input_format, encoding))
+
+
+def predict_in_groups(
+    predictor: Predictor, path: PathOrUrl, reader: DatasetReader | None, input_format: InputFormat | None, encoding: str
+) -> Iterator[list[Result]]:
+    """The results of `predict_file`. After each group, it may wait for more input."""
+    size = _group_size(predictor)
     if reader is None:
-        inputs = _parse_lines(predictor, path, input_format, encoding)
-        one, many = "predict_json", "predict_batch_json"
+        groups = records_of_lines(predictor, path, input_format, encoding, size)
+        answerer = _Answerer(predictor, path, predictor.predict_json, predictor.predict_batch_json)
     else:
-        inputs = ((each.line, each) for each in reader.read_for_prediction(path))
-        one, many = "predict_instance", "predict_batch_instance"
-
-    def predict_singly(items: list[Any]) -> list[JsonDict]:
-        return list(map(getattr(predictor, one), items))
-
-    predict = predict_singly if _customizes_only_single(predictor) else getattr(predictor, many)
-    windows = lazy_groups_of(_until_unreadable(inputs), predictor.batch_size * BATCHES_SORTED_TOGETHER)
-    for one_each in lazy_groups_of(windows, distributed.world_size()):
-        own = one_each[distributed.rank()] if distributed.rank() < len(one_each) else []
-        yield from chain.from_iterable(distributed.gather(list(_predict_window(predict, own, path))))
+        groups = records_of_reader(reader, path, size)
+        answerer = _Answerer(predictor, path, predictor.predict_instance, predictor.predict_batch_instance)
+    for group_by_rank in lazy_groups_of(groups, distributed.world_size()):
+        own = group_by_rank[distributed.rank()] if distributed.rank() < len(group_by_rank) else []
+        yield from distributed.gather(answerer.answer(own))
 
 
-def _predict_window(
-    predict: Callable[[list[Any]], list[JsonDict]], window: list[Input], path: PathOrUrl
-) -> Iterator[JsonDict | DataError]:
-    results = iter(_isolating_failures(predict, [item for _, item in window if not isinstance(item, DataError)]))
-    for line, item in window:
-        result = item if isinstance(item, DataError) else next(results)
-        yield result.at(path, line) if isinstance(result, DataError) else result
+def line_of(predictor: Predictor, result: Result) -> str:
+    """A predictor's own `dump_line` is given only what that predictor made."""
+    if isinstance(result, BadRecord):
+        return json.dumps(with_id({"error": result.cause, "line": result.line}, result.id)) + "\n"
+    if isinstance(result, Blank):
+        return json.dumps(result) + "\n"
+    return predictor.dump_line(result)
+
+
+def _group_size(predictor: Predictor) -> int:
+    scores = predictor._model.scores_shown(predictor._shown)
+    batches = MAX_SCORES_HELD // (max(1, scores) * predictor.batch_size)
+    return predictor.batch_size * max(1, min(batches, BATCHES_SORTED_TOGETHER))
+
+
+class _Answerer:
+    """Gives each record of a group its result, whatever is wrong with the others."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        path: PathOrUrl,
+        predict_one: Callable[[Any], JsonDict],
+        predict_many: Callable[[list[Any]], list[JsonDict]],
+    ) -> None:
+        self._predictor = predictor
+        self._path = path
+        self._predict_one = predict_one
+        self._predict_many = predict_many
+        self._predicts_singly = _customizes_only_single(predictor)
+
+    def answer(self, records: list[Record]) -> list[Result]:
+        readable = [record.content for record in records if not isinstance(record.content, DataError)]
+        outcomes = iter(self._outcomes(readable))
+        return [
+            self._result(record, record.content if isinstance(record.content, DataError) else next(outcomes))
+            for record in records
+        ]
+
+    def _result(self, record: Record, outcome: JsonDict | DataError) -> Result:
+        if not isinstance(outcome, DataError):
+            return with_id(outcome, record.id)
+        if isinstance(outcome, BlankRecord) or is_blank(record.content):
+            return self._blank_result(record)
+        bad = BadRecord.of(outcome, record.id)
+        bad.at(self._path, record.line)
+        return bad
+
+    def _outcomes(self, contents: list[Any]) -> list[JsonDict | DataError]:
+        """Halves a group that has a bad input, until each is alone. Any other fault stops the run."""
+        if not contents:
+            return []
+        try:
+            return list(self._predict(contents))
+        except DataError as error:
+            if len(contents) == 1:
+                return [DataError(error.cause)]
+        middle = len(contents) // 2
+        return self._outcomes(contents[:middle]) + self._outcomes(contents[middle:])
+
+    def _predict(self, contents: list[Any]) -> list[JsonDict]:
+        contents = [_Input(content) if type(content) is dict else content for content in contents]
+        predictions = list(map(self._predict_one, contents)) if self._predicts_singly else self._predict_many(contents)
+        if len(predictions) != len(contents):
+            name = type(self._predictor).__name__
+            raise RuntimeError(f"{name} gave {len(predictions)} predictions for {len(contents)} inputs.")
+        return predictions
+
+    def _blank_result(self, record: Record) -> JsonDict:
+        if self._for_empty_text is None:
+            return Blank(with_id({"blank": True}, record.id))
+        return with_id(deepcopy(self._for_empty_text), record.id)
+
+    @cached_property
+    def _for_empty_text(self) -> JsonDict | None:
+        try:
+            return self._predictor.predict_json(self._predictor._json_of_text(""))
+        except Exception as error:  # No model has to take an empty text. One that is broken fails on the others too.
+            logger.debug("The model cannot predict an empty text: %r", error)
+            return None
+
+
+class _MissingKey(DataError, KeyError):
+    pass
+
+
+class _Input(dict[str, Any]):
+    """When a user's predictor looks up a key that the input lacks, the fault is known to be the input's."""
+
+    def __missing__(self, key: str) -> Any:
+        raise _MissingKey(f"there is no {key!r} key.")
 
 
 def _customizes_only_single(predictor: Predictor) -> bool:
@@ -71,67 +163,3 @@ def _customizes_only_single(predictor: Predictor) -> bool:
     return overrides("predict_json", "predict_instance") and not overrides(
         "predict_batch_json", "predict_batch_instance"
     )
-
-
-def _until_unreadable(inputs: Iterable[Input]) -> Iterator[Input]:
-    """If the file breaks off, what was read before is still predicted."""
-    started = False
-    try:
-        for each in inputs:
-            started = True
-            yield each
-    except DataError as error:
-        if not started:
-            raise
-        yield None, error
-
-
-def _isolating_failures(predict: Callable[[list[Any]], list[JsonDict]], items: list[Any]) -> list[JsonDict | DataError]:
-    """Halves a group that fails, until each failure belongs to one input."""
-    try:
-        return list(predict(items)) if items else []
-    except Exception as error:
-        if len(items) == 1:
-            cause = getattr(error, "cause", str(error)) if isinstance(error, AllentrainError) else repr(error)
-            return [DataError(cause)]
-    middle = len(items) // 2
-    return _isolating_failures(predict, items[:middle]) + _isolating_failures(predict, items[middle:])
-
-
-def _parse_lines(
-    predictor: Predictor, path: PathOrUrl, input_format: InputFormat | None, encoding: str
-) -> Iterator[Input]:
-    suffixes = {suffix.lower() for suffix in PurePath(path).suffixes}
-    if input_format is None and suffixes & _TRAINING_SUFFIXES:
-        raise ConfigurationError(
-            f"{path} looks like a table. Add --use-dataset-reader to read it as the training data was read, "
-            "or --input-format text if each line is one text."
-        )
-    lines = ((number, line) for number, line in _lines(path, encoding) if line.strip())
-    top = list(islice(lines, LINES_TO_TELL_FORMAT))
-    if input_format is None:
-        has_own_format = type(predictor).load_line is not Predictor.load_line
-        is_json = has_own_format or suffixes & {".json", ".jsonl"} or any(_is_json_object(line) for _, line in top)
-        input_format = "json" if is_json else "text"
-    for number, line in chain(top, lines):
-        try:
-            yield (
-                number,
-                predictor.load_line(line) if input_format == "json" else {"text": check_decoded(line.rstrip("\n"))},
-            )
-        except (DataError, ValueError) as error:
-            yield number, error if isinstance(error, DataError) else DataError(repr(error))
-
-
-def _lines(path: PathOrUrl, encoding: str) -> Iterable[tuple[int, str]]:
-    if path != "-":
-        return numbered_lines(path, encoding)
-    return lines_of(io.TextIOWrapper(sys.stdin.buffer, encoding, errors="surrogateescape"), path)
-
-
-def _is_json_object(line: str) -> bool:
-    try:
-        parse_json_object(line)
-    except DataError:
-        return False
-    return True

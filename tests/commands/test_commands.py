@@ -74,7 +74,7 @@ def test_a_bad_input_line_gets_an_error_record_and_status_2(command, archives, t
 def test_plain_text_is_one_input_a_line(command, archives, tmp_path):
     (tmp_path / "in.txt").write_text("\ufeffwe saw Oslo\r\n\r\n{curly} Ada")
     _, out, _ = command("predict", archives["crf_tagger"], tmp_path / "in.txt")
-    assert [json.loads(line)["text"] for line in out.splitlines()] == ["we saw Oslo", "{curly} Ada"]
+    assert [json.loads(line)["text"] for line in out.splitlines()] == ["we saw Oslo", "", "{curly} Ada"]
 
 
 def test_an_input_is_never_overwritten(command, archives, tmp_path):

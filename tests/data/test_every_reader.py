@@ -123,7 +123,9 @@ def test_a_fuzzed_file_is_read_or_gives_a_clear_error(name, tmp_path):
 def test_predict_takes_those_ways_too(form, content, archives, tmp_path):
     predictor = Predictor.from_archive(load_archive(archives["crf_tagger"]))
     (tmp_path / "input").write_bytes(FORMS[form](content).encode())
-    assert [each["text"] for each in predict_file(predictor, tmp_path / "input")] == [TEXT, "Oslo"]
+    blanks = {"blank lines": (1, 2), "lines of spaces": (1, 1)}.get(form, (0, 0))
+    expected = [""] * blanks[0] + [TEXT, "Oslo"] + [""] * blanks[1]
+    assert [result["text"] for result in predict_file(predictor, tmp_path / "input")] == expected
 
 
 def test_a_line_or_a_sequence_past_its_limit_is_refused(tmp_path, monkeypatch):

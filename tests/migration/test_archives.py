@@ -70,4 +70,5 @@ def test_a_transformer_s_archive_names_its_pretrained_model(data, tiny, tmp_path
     samples.train(pretrained.classifier(data, tiny("bert")), tmp_path / "run")
     positions = "_text_field_embedder.token_embedder_tokens.transformer_model.embeddings.position_ids"
     theirs = as_allennlp_s(tmp_path / "run/model.tar.gz", tmp_path / "theirs", **{positions: torch.arange(9)})
-    assert Predictor.from_path(theirs).predict("Ada") == Predictor.from_path(tmp_path / "run").predict("Ada")
+    ours = Predictor.from_path(tmp_path / "run", raw_outputs=True)
+    assert Predictor.from_path(theirs).predict("Ada") == ours.predict("Ada")

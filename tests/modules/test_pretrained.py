@@ -240,8 +240,8 @@ def test_an_archive_needs_neither_the_model_nor_the_network_and_keeps_added_toke
     shutil.rmtree(folder)
     monkeypatch.setattr(hf.PreTrainedModel, "from_pretrained", None)
     archive = load_archive(shutil.move(tmp_path / "run/model.tar.gz", tmp_path))
-    expected = Predictor(model, archive.dataset_reader).predict("we saw <e1>")
-    assert Predictor.from_archive(archive).predict("we saw <e1>") == expected
+    expected = Predictor(model, archive.dataset_reader, raw_outputs=True).predict("we saw <e1>")
+    assert Predictor.from_archive(archive, extra_args={"raw_outputs": True}).predict("we saw <e1>") == expected
     assert expected["token_ids"][3] == len(hf.AutoTokenizer.from_pretrained(tiny("bert")))
 
 

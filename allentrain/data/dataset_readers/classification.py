@@ -56,6 +56,11 @@ class ClassificationReader(RecordReader):
         self._label_type = label_type
         self._label_delimiter = label_delimiter
 
+    @property
+    def unused_arguments(self) -> list[str]:
+        """Those of `text_to_instance` that the model was not trained with, and that a predictor leaves out."""
+        return [] if self.reads_pairs else ["second_text"]
+
     def text_to_instance(self, text: str, label: Any = None, second_text: str | None = None) -> Instance:
         """Two texts become one sequence, with the tokenizer's separator between them."""
         fields: dict[str, Field[Any]] = {"tokens": self._text_field(text, second_text)}
@@ -152,7 +157,9 @@ class CsvReader(ClassificationReader):
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        rows = read_columns(file_path, self._columns(labelled), self.encoding, self._label_columns)
+        rows = read_columns(
+            file_path, self._columns(labelled), self.encoding, self._label_columns, for_prediction=not labelled
+        )
         # With a single label, such a row's empty cell gives it away.
         return _refusing_totals(rows) if labelled and self._label_columns and self._label_type != "single" else rows
 

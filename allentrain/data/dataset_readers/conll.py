@@ -131,6 +131,7 @@ class Conll2003DatasetReader(ColumnsReader):
             raise ConfigurationError(f"tag_label and feature_labels must be among {', '.join(self._LAYERS)}.")
         self.tag_label = tag_label
         self.feature_labels = feature_labels
+        self.unused_arguments = [f"{layer}_tags" for layer in ("pos", "chunk", "ner") if layer not in feature_labels]
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:

@@ -13,7 +13,7 @@ from allentrain.data.instance import Instance
 
 T = TypeVar("T")
 Deferred = Callable[[], Instance]
-_READ_BY_PREDICTORS = ("text_to_instance", "text_key", "second_text_key", "reads_pairs")
+_READ_BY_PREDICTORS = ("text_to_instance", "text_key", "second_text_key", "reads_pairs", "unused_arguments")
 
 
 class DistributedInfo(NamedTuple):
@@ -53,7 +53,10 @@ class DatasetReader(Registrable):
             yield instance
 
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
-        """Every instance. A reader that can do without labels, and go on after a bad record, yields its error."""
+        """Every instance. A reader that can do without labels, and go on after a bad record, yields its error.
+
+        A blank line or an empty row is a `BlankRecord`, which `without_blanks` leaves out.
+        """
         for instance in self._read(_plain(file_path)):
             self.apply_token_indexers(instance)
             yield instance

@@ -8,6 +8,7 @@ from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, ReaderWrapper
+from allentrain.data.dataset_readers.records import without_blanks
 from allentrain.data.instance import Instance
 
 TARGET_PREFIX = "target_"
@@ -42,7 +43,7 @@ class TwoDomainsReader(ReaderWrapper):
 
 def _all_of(results: Iterable[Instance | DataError], path: Any) -> list[Instance]:
     instances = []
-    for result in results:
+    for result in without_blanks(results):
         if isinstance(result, DataError):
             raise result
         instances.append(result)

@@ -3,14 +3,16 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from typing_extensions import override
 
-from allentrain.common.checks import ConfigurationError
+from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.fields import MetadataField
 from allentrain.data.instance import Instance
+
+T = TypeVar("T")
 
 
 @DatasetReader.register("interleaving")
@@ -31,15 +33,33 @@ class InterleavingDatasetReader(DatasetReader):
 
     @override
     def _read(self, file_path: Any) -> Iterable[Instance]:
+        paths = self._paths(file_path)
+        return self._interleaved(
+            [self._all_marked(name, reader.read(paths[name])) for name, reader in self._readers.items()]
+        )
+
+    @override
+    def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
+        paths = self._paths(file_path)
+        return self._interleaved(
+            [self._all_marked(name, reader.read_for_prediction(paths[name])) for name, reader in self._readers.items()]
+        )
+
+    def _paths(self, file_path: Any) -> Mapping[str, Any]:
         paths = json.loads(file_path) if isinstance(file_path, str) and file_path.startswith("{") else file_path
         if not isinstance(paths, Mapping) or paths.keys() != self._readers.keys():
             raise ConfigurationError(f"The data path must be an object with the keys {', '.join(self._readers)}.")
-        streams = [self._read_one(name, paths[name]) for name in self._readers]
-        rounds = zip_longest(*streams) if self._scheme == "round_robin" else streams
-        return (each for each in chain.from_iterable(rounds) if each is not None)
+        return paths
 
-    def _read_one(self, name: str, path: Any) -> Iterator[Instance]:
-        return (self._marked(each, name) for each in self._readers[name].read(path))
+    def _interleaved(self, streams: list[Iterator[T]]) -> Iterator[T]:
+        rounds = zip_longest(*streams) if self._scheme == "round_robin" else streams
+        return (result for result in chain.from_iterable(rounds) if result is not None)
+
+    def _all_marked(self, name: str, results: Iterable[T]) -> Iterator[T]:
+        for result in results:
+            if isinstance(result, Instance):
+                self._marked(result, name)
+            yield result
 
     def _marked(self, instance: Instance, name: str) -> Instance:
         instance.fields[self._field_name] = MetadataField(name)

@@ -1,11 +1,21 @@
 """Reads values from a line of JSON, with errors that say what is wrong with it."""
 
 import json
+import re
 from typing import Any
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError, suggest
 from allentrain.common.file_utils import check_decoded
+
+_ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f]..)", re.IGNORECASE)
+
+
+def mend_surrogates(line: str) -> str:
+    """JSON with the replacement character for each half of an emoji that was cut, which tokenizers refuse."""
+    if "\\u" not in line or not line.lstrip().startswith("{"):
+        return line
+    return _ESCAPE.sub(lambda escape: "\\ufffd" if escape["lone"] else escape[0], line)
 
 
 def parse_json_object(line: str) -> JsonDict:

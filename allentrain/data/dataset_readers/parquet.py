@@ -10,6 +10,8 @@ from allentrain.common.extras import import_extra
 from allentrain.common.file_utils import cached_path
 from allentrain.data.dataset_readers.classification import CsvReader
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.records import ID_KEY, Cells
+from allentrain.data.dataset_readers.table import fold
 from allentrain.data.instance import Instance
 
 ROWS_AT_ONCE = 4096
@@ -26,10 +28,11 @@ class ParquetReader(CsvReader):
             with import_extra("pyarrow.parquet", "parquet").ParquetFile(cached_path(file_path)) as file:
                 for name in set(wanted) - set(names := file.schema_arrow.names):
                     raise DataError(f"there is no column named {name!r}.\n{suggest(name, names, 'columns')}", file_path)
-                batches = file.iter_batches(ROWS_AT_ONCE, columns=list(set(wanted)))
-                yield from enumerate(
-                    ([row[name] for name in wanted] for each in batches for row in each.to_pylist()), 1
-                )
+                id_column = None if labelled else next((name for name in names if fold(name) == ID_KEY), None)
+                batches = file.iter_batches(ROWS_AT_ONCE, columns=list({*wanted, id_column} - {None}))
+                rows = (row for batch in batches for row in batch.to_pylist())
+                for number, row in enumerate(rows, 1):
+                    yield number, Cells([row[name] for name in wanted], _plain_id(row.get(id_column)))
         except (arrow.ArrowException, OSError, UnicodeError) as error:
             raise DataError(f"this cannot be read as Parquet: {error}", file_path) from None
 
@@ -39,3 +42,10 @@ class ParquetReader(CsvReader):
             if not isinstance(text, str):
                 raise DataError(f"the text must be a string, not {text!r:.40}.")
         return self._from_cells(*record)
+
+
+def _plain_id(value: Any) -> Any:
+    """JSON has no dates, decimals or bytes."""
+    if isinstance(value, bytes):
+        return value.hex()
+    return value if value is None or isinstance(value, str | int | float) else str(value)

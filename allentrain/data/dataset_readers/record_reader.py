@@ -10,6 +10,8 @@ from typing_extensions import override
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import numbered_lines
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
+from allentrain.data.dataset_readers.json_lines import mend_surrogates
+from allentrain.data.dataset_readers.records import BadRecord, BlankRecord, id_of, is_blank
 from allentrain.data.fields import TextField
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import SingleIdTokenIndexer, TokenIndexer
@@ -36,8 +38,14 @@ class RecordReader(DatasetReader):
         self._spellings: dict[str, str] = {}
 
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        """Yields each record, or a `DataError` in its place, with its first line. By default, a record is a line."""
-        return ((number, line) for number, line in numbered_lines(file_path, self.encoding) if line.strip())
+        """Yields each record, or a `DataError` in its place, with its first line. By default, a record is a line.
+
+        Unless `labelled`, blank ones are there too.
+        """
+        lines = numbered_lines(file_path, self.encoding)
+        if labelled:
+            return ((number, line) for number, line in lines if line.strip())
+        return ((number, mend_surrogates(line)) for number, line in lines)
 
     def _parse(self, record: Any, labelled: bool) -> Instance:
         """Raises a `DataError` for a bad record. Unless `labelled`, it looks at no label."""
@@ -76,10 +84,18 @@ class RecordReader(DatasetReader):
             yield from super().read_for_prediction(file_path)
             return
         for line, record in self._records(file_path, labelled=False):
-            try:
-                yield self._with_indexers(file_path, False, line, record)
-            except DataError as error:
-                yield error
+            yield self._for_prediction(file_path, line, record)
+
+    def _for_prediction(self, file_path: str, line: int, record: Any) -> Instance | DataError:
+        if isinstance(record, str) and not record.strip():
+            record = BlankRecord()
+        try:
+            instance = self._with_indexers(file_path, False, line, record)
+        except DataError as error:
+            fault = BlankRecord().at(file_path, line) if is_blank(record) else error
+            return BadRecord.of(fault, id_of(record))
+        instance.id = id_of(record)
+        return instance
 
     def _instance(self, file_path: str, labelled: bool, line: int, record: Any) -> Instance:
         try:

@@ -91,7 +91,7 @@ class RetrievalCsvReader(PairsReader):
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        return read_columns(file_path, [self.text_key, self.candidate_key], self.encoding)
+        return read_columns(file_path, [self.text_key, self.candidate_key], self.encoding, for_prediction=not labelled)
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:

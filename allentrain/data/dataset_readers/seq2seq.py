@@ -73,7 +73,13 @@ class Seq2SeqDatasetReader(RecordReader):
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        return table_rows(lambda: numbered_lines(file_path, self.encoding), self._delimiter, 2, self._has_quotes)
+        return table_rows(
+            lambda: numbered_lines(file_path, self.encoding),
+            self._delimiter,
+            2,
+            self._has_quotes,
+            keep_blank=not labelled,
+        )
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:

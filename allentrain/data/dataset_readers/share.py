@@ -10,6 +10,7 @@ from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
+from allentrain.data.dataset_readers.records import without_blanks
 from allentrain.data.instance import Instance
 
 T = TypeVar("T")
@@ -37,7 +38,7 @@ class ShareReader(DatasetReader):
 
     @override
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
-        return self._select(self.reader.read_for_prediction(file_path))
+        return self._select(without_blanks(self.reader.read_for_prediction(file_path)))
 
     @override
     def deferred(self, file_path: Any) -> Iterator[Deferred]:

@@ -12,6 +12,7 @@ from allentrain.common.file_utils import check_decoded
 from allentrain.data.dataset_readers.classification import ClassificationReader
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.json_lines import parse_json_object, text_value
+from allentrain.data.dataset_readers.records import ID_KEY, BadRecord, BlankRecord, Cells, id_of
 from allentrain.data.dataset_readers.table import read_columns
 from allentrain.data.fields import MetadataField, TextField
 from allentrain.data.instance import Instance
@@ -52,10 +53,10 @@ class SnliReader(ClassificationReader):
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
         keys, skipped = _KEYS[: 2 + labelled], 0
         lines = super()._records(file_path, labelled)
-        if any(line.lstrip().startswith("{") for _, line in islice(super()._records(file_path, labelled), 1)):
+        if any(line.lstrip().startswith("{") for _, line in islice(super()._records(file_path, labelled=True), 1)):
             rows: Iterable[tuple[int, Any]] = ((number, _from_json(line, keys)) for number, line in lines)
         else:
-            rows = read_columns(file_path, keys, self.encoding)
+            rows = read_columns(file_path, keys, self.encoding, for_prediction=not labelled)
         for number, row in rows:
             if labelled and isinstance(row, list) and row[2].strip() == _NO_AGREEMENT:
                 skipped += 1
@@ -86,8 +87,10 @@ class SnliReader(ClassificationReader):
 
 
 def _from_json(line: str, keys: Iterable[str]) -> list[str] | DataError:
+    if not line.strip():
+        return BlankRecord()
     try:
         values = parse_json_object(line)
-        return [text_value(values, [key]) for key in keys]
+        return Cells([text_value(values, [key]) for key in keys], values.get(ID_KEY))
     except DataError as error:
-        return error
+        return BadRecord.of(error, id_of(line))

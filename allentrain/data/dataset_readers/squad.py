@@ -13,7 +13,7 @@ from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import check_decoded, numbered_lines
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
-from allentrain.data.dataset_readers.json_lines import json_value, text_value
+from allentrain.data.dataset_readers.json_lines import json_value, mend_surrogates, text_value
 from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.fields import Field, MetadataField, TensorField
 from allentrain.data.instance import Instance
@@ -55,7 +55,7 @@ class TransformerSquadReader(RecordReader):
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
         try:
             text = "".join(check_decoded(line, number) for number, line in numbered_lines(file_path, self.encoding))
-            questions = list(_questions(json.loads(text)))
+            questions = list(_questions(json.loads(text if labelled else mend_surrogates(text))))
         except json.JSONDecodeError as error:
             raise DataError(f"this is not valid JSON ({error.msg}).", file_path, error.lineno) from None
         except DataError as error:

@@ -10,6 +10,7 @@ from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RecordReader
+from allentrain.data.dataset_readers.records import BlankRecord
 from allentrain.data.fields import LabelField, TextField
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
@@ -40,6 +41,9 @@ class SstReader(RecordReader):
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
         for number, line in super()._records(file_path, labelled):
+            if not line.strip():
+                yield number, BlankRecord()
+                continue
             try:
                 phrases = _phrases(check_decoded(line))
             except DataError as error:

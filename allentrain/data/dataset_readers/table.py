@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from allentrain.common.checks import DataError, suggest
 from allentrain.common.file_utils import check_decoded, numbered_lines
+from allentrain.data.dataset_readers.records import ID_KEY, BadRecord, BlankRecord, Cells
 
 DELIMITERS = ",;\t|"
 LINES_ABOVE_HEADER = 50
@@ -24,27 +25,39 @@ class Header(NamedTuple):
 
 
 def read_columns(
-    path: str, wanted: Sequence[str], encoding: str, likely: Sequence[str] = ()
+    path: str, wanted: Sequence[str], encoding: str, likely: Sequence[str] = (), *, for_prediction: bool = False
 ) -> Iterator[tuple[int, Row]]:
     """Yields each row's first line, with its `wanted` cells or with what is wrong with it.
 
     The delimiter is the one under which a line near the top holds the wanted names, and most of the `likely` ones.
+    `for_prediction`, empty rows are there too, and each row has its `id`.
     """
     header = _find_header(path, wanted, likely, encoding)
-    positions = [header.names.index(_fold(name)) for name in wanted]
+    positions = [header.names.index(fold(name)) for name in wanted]
     width = len(header.names)
+    id_position = header.names.index(ID_KEY) if for_prediction and ID_KEY in header.names else None
 
     def body() -> Lines:
         return islice(numbered_lines(path, encoding), header.line, None)
 
-    for line, row in table_rows(body, header.delimiter, width):
-        yield line, row if isinstance(row, DataError) else _pick(row, positions, width)
+    for line, row in table_rows(body, header.delimiter, width, keep_blank=for_prediction):
+        if isinstance(row, DataError):
+            yield line, row
+        elif for_prediction:
+            yield line, _with_id(_pick(row, positions, width), row, id_position)
+        else:
+            yield line, _pick(row, positions, width)
+
+
+def _with_id(picked: Row, row: list[str], position: int | None) -> Row:
+    row_id = row[position] if position is not None and position < len(row) else None
+    return BadRecord.of(picked, row_id) if isinstance(picked, DataError) else Cells(picked, row_id)
 
 
 def table_rows(
-    lines: Callable[[], Lines], delimiter: str, width: int, has_quotes: bool = True
+    lines: Callable[[], Lines], delimiter: str, width: int, has_quotes: bool = True, *, keep_blank: bool = False
 ) -> Iterator[tuple[int, Row]]:
-    """The rows that are not empty, of a table that should have `width` columns."""
+    """The rows of a table that should have `width` columns. With `keep_blank`, an empty one is a `BlankRecord`."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
     rows = _quoted_rows(lines(), delimiter)
     if not has_quotes:
@@ -54,7 +67,11 @@ def table_rows(
     elif delimiter == "\t" and (_fits(_plain_rows(lines()), width) or not _fits(_quoted_rows(lines(), "\t"), width)):
         # Most TSV files do not quote. Read as CSV, a bare quotation mark would swallow the rows after it.
         rows = _plain_rows(lines())
-    return ((line, row) for line, row in rows if isinstance(row, DataError) or any(map(str.strip, row)))
+    for line, row in rows:
+        if isinstance(row, DataError) or any(map(str.strip, row)):
+            yield line, row
+        elif keep_blank:
+            yield line, BlankRecord()
 
 
 def _pick(row: list[str], positions: list[int], width: int) -> Row:
@@ -64,7 +81,7 @@ def _pick(row: list[str], positions: list[int], width: int) -> Row:
     return [row[position] for position in positions]
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())
 
 
@@ -93,17 +110,17 @@ def _top(path: str, encoding: str) -> list[Header]:
 
 
 def _find_header(path: str, wanted: Sequence[str], likely: Sequence[str], encoding: str) -> Header:
-    candidates = [each._replace(names=list(map(_fold, each.names))) for each in _top(path, encoding)]
+    candidates = [each._replace(names=list(map(fold, each.names))) for each in _top(path, encoding)]
 
     def quality(header: Header) -> tuple[int, int, int, int]:
-        found = [sum(_fold(name) in header.names for name in names) for names in (wanted, likely)]
+        found = [sum(fold(name) in header.names for name in names) for names in (wanted, likely)]
         return found[0], found[1], -header.line, len(header.names)
 
     best = max(candidates, key=quality)
     for name in wanted:
-        if best.names.count(_fold(name)) > 1:
+        if best.names.count(fold(name)) > 1:
             raise DataError(f"the header has more than one column named {name!r}.", path, best.line)
-        if _fold(name) not in best.names:
+        if fold(name) not in best.names:
             try:
                 check_decoded("".join(best.names))
             except DataError as error:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import override
@@ -12,11 +13,18 @@ from allentrain.common.util import derive_seed
 from allentrain.data.dataset_readers.classification import read_number
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RecordReader
+from allentrain.data.dataset_readers.records import BlankRecord, id_of
 from allentrain.data.dataset_readers.table import read_columns
 from allentrain.data.fields import Field, LabelField, TensorField
 from allentrain.data.instance import Instance
 
 _LARGEST = float(np.finfo(np.float32).max)
+
+
+class _NumberedRow(NamedTuple):
+    number: int
+    cells: list[str]
+    id: Any
 
 
 def vector_field(numbers: Any, size: int, name: str) -> TensorField:
@@ -49,10 +57,14 @@ class VectorsReader(RecordReader):
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        for number, (line, row) in enumerate(read_columns(file_path, self._columns, self.encoding)):
-            yield line, row if isinstance(row, DataError) else (number, row)
+        numbers = count()
+        for line, row in read_columns(file_path, self._columns, self.encoding, for_prediction=not labelled):
+            if isinstance(row, BlankRecord):
+                yield line, row
+                continue
+            number = next(numbers)
+            yield line, row if isinstance(row, DataError) else _NumberedRow(number, row, id_of(row))
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        number, cells = record
-        return self.text_to_instance(number, list(map(read_number, cells)))
+        return self.text_to_instance(record.number, list(map(read_number, record.cells)))

@@ -11,6 +11,7 @@ from allentrain.common.file_utils import check_decoded, numbered_lines
 from allentrain.common.tag_schemes import TagScheme, convert_tags
 from allentrain.data.dataset_readers.conll import ColumnsReader
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.records import BlankRecord
 from allentrain.data.dataset_readers.tagging import TaggingReader
 from allentrain.data.fields import LabelField, SequenceLabelField
 from allentrain.data.instance import Instance
@@ -50,6 +51,8 @@ class SnipsReader(TaggingReader):
         for number, lines in enumerate(zip_longest(*files, fillvalue=(0, "")), 1):
             if any(text.strip() for _, text in lines):
                 yield number, [(path, text) for path, (_, text) in zip(paths, lines, strict=True)]
+            elif not labelled:
+                yield number, BlankRecord()
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from threading import Lock
 from typing import Any, NamedTuple
 
 from typing_extensions import override
@@ -15,6 +16,9 @@ from allentrain.nn import cached_transformers
 Text = str | tuple[str, str]
 Offsets = list[tuple[int, int] | None]
 
+# Tokenizers of one model share a backend, and the length to cut to is a setting of that backend.
+_BACKEND_LOCK = Lock()
+
 
 class Template(NamedTuple):
     """The special tokens around one or two sequences, and the type id of each sequence."""
@@ -24,7 +28,8 @@ class Template(NamedTuple):
 
     @classmethod
     def of(cls, tokenizer: Any, sequences: int) -> "Template":
-        encoding = tokenizer.backend_tokenizer.encode(*["a"] * sequences)
+        with _BACKEND_LOCK:
+            encoding = tokenizer.backend_tokenizer.encode(*["a"] * sequences)
         template, previous = cls([[]], []), None
         for token, sequence in zip(_tokens(encoding), encoding.sequence_ids, strict=True):
             if sequence is None:
@@ -75,13 +80,14 @@ class PretrainedTransformerTokenizer(Tokenizer):
     def encode(self, texts: Sequence[Text], with_offsets: bool = True) -> list[Any]:
         """The `tokenizers` library's encodings, all made in one call. A pair always has its special tokens."""
         backend = self.tokenizer.backend_tokenizer
-        if self._max_length is not None:
-            backend.enable_truncation(self._max_length)
-        try:
-            encode = backend.encode_batch if with_offsets else backend.encode_batch_fast
-            return encode(texts, add_special_tokens=self._add_special_tokens or not isinstance(texts[0], str))
-        finally:
-            backend.no_truncation()
+        encode = backend.encode_batch if with_offsets else backend.encode_batch_fast
+        with _BACKEND_LOCK:
+            if self._max_length is not None:
+                backend.enable_truncation(self._max_length)
+            try:
+                return encode(texts, add_special_tokens=self._add_special_tokens or not isinstance(texts[0], str))
+            finally:
+                backend.no_truncation()
 
     @override
     def tokenize(self, text: str) -> list[Token]:
@@ -120,7 +126,9 @@ class PretrainedTransformerTokenizer(Tokenizer):
     def _cut_words(self, words: Sequence[str], start: int) -> tuple[list[Token], Offsets]:
         pieces: list[Token] = []
         offsets: Offsets = []
-        for encoding in self.tokenizer.backend_tokenizer.encode_batch(list(words), add_special_tokens=False):
+        with _BACKEND_LOCK:
+            encodings = self.tokenizer.backend_tokenizer.encode_batch(list(words), add_special_tokens=False)
+        for encoding in encodings:
             first = start + len(pieces)
             pieces += [Token(text, text_id=each) for text, each in zip(encoding.tokens, encoding.ids, strict=True)]
             offsets.append((first, start + len(pieces) - 1) if encoding.ids else None)

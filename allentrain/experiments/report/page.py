@@ -19,6 +19,7 @@ from allentrain.experiments.report.mistakes import Analysis, analyse
 from allentrain.experiments.runs import Run, find_runs, score_names
 from allentrain.models import Archive, archive_model, load_archive
 from allentrain.models.archival import ARCHIVE_NAME, starting_from
+from allentrain.models.taggers import Tagger
 from allentrain.training.checkpointer import CHECKPOINTS_NAME
 from allentrain.training.state_files import read_state
 
@@ -79,7 +80,10 @@ def _analysis(run: Run, data_path: Any) -> Analysis | None:
         raise DataError("the run has no validation data. Give some with --data.")
     with TemporaryDirectory() as folder:
         archive, examples = _best_so_far(run, Path(folder)), Path(folder) / "examples.jsonl"
-        evaluate_archive(archive, data_path, held_out=held_out, predictions_output_file=examples)
+        # A classifier's mistake needs only its likeliest label, and a tagger's needs the logits.
+        shown: dict[str, Any] = {"top_k": 1} if archive.model.count_ranked() else {}
+        shown["raw_outputs"] = any(isinstance(module, Tagger) for module in archive.model.modules())
+        evaluate_archive(archive, data_path, held_out=held_out, predictions_output_file=examples, **shown)
         tags = archive.model.vocab.get_token_to_index_vocabulary(getattr(archive.model, "label_namespace", "labels"))
         with examples.open() as lines:
             return analyse(map(json.loads, lines), list(tags))

@@ -1,0 +1,181 @@
+"""The records of a file, a pipe or a terminal, in groups that are predicted together."""
+
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import islice, tee
+from pathlib import PurePath
+from queue import Queue
+from threading import Thread
+from typing import IO, Any, Literal, NamedTuple, TypeVar
+
+from allentrain import distributed
+from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.file_utils import PathOrUrl, check_decoded, check_not_confined, lines_of, numbered_lines
+from allentrain.common.util import lazy_groups_of
+from allentrain.data import DatasetReader
+from allentrain.data.dataset_readers.json_lines import mend_surrogates, parse_json_object
+from allentrain.data.dataset_readers.records import BlankRecord, id_of
+from allentrain.predictors.predictor import Predictor
+
+T = TypeVar("T")
+InputFormat = Literal["json", "text"]
+Line = tuple[int, str] | DataError
+"""A line and its number, or what ended the reading."""
+
+LINES_TO_TELL_FORMAT = 20
+_TRAINING_SUFFIXES = {".csv", ".tsv", ".conll", ".conllu", ".iob2", ".parquet"}
+
+
+class Record(NamedTuple):
+    """`content` is a JSON object, an instance, or the error that took its place."""
+
+    content: Any
+    line: int | None
+    id: Any
+
+
+def records_of_reader(reader: DatasetReader, path: PathOrUrl, group_size: int) -> Iterator[list[Record]]:
+    results = _until_unreadable(reader.read_for_prediction(path))
+    return lazy_groups_of((Record(result, result.line, getattr(result, "id", None)) for result in results), group_size)
+
+
+def records_of_lines(
+    predictor: Predictor, path: PathOrUrl, input_format: InputFormat | None, encoding: str, group_size: int
+) -> Iterator[list[Record]]:
+    """From a pipe or a terminal, a group is what has arrived: no line waits for a later one."""
+    parser = _LineParser(predictor, input_format or _format_by_name(predictor, path))
+    stream = _stream_at(path)
+    numbered = numbered_lines(path, encoding) if stream is None else _lines_of_stream(stream, path, encoding)
+    lines: Iterator[Line] = _until_unreadable(numbered)
+    # Processes that share the work must all make the same groups.
+    if stream is None or stream.seekable() or distributed.is_distributed():
+        lines, ahead = tee(lines)
+        parser.look_at(ahead)
+        del ahead  # It would keep every line.
+        groups = lazy_groups_of(lines, group_size)
+    else:
+        groups = _as_they_arrive(lines, group_size)
+    for group in groups:
+        parser.look_at(group)
+        yield list(map(parser.parse, group))
+
+
+class _LineParser:
+    """Lines are plain text, unless one of the first few is a JSON object."""
+
+    def __init__(self, predictor: Predictor, input_format: InputFormat | None) -> None:
+        self._predictor = predictor
+        self._is_json = input_format == "json"
+        self._lines_to_look_at = 0 if input_format else LINES_TO_TELL_FORMAT
+
+    def look_at(self, lines: Iterable[Line]) -> None:
+        texts = (line[1] for line in lines if isinstance(line, tuple) and line[1].strip())
+        for text in islice(texts, self._lines_to_look_at):
+            self._lines_to_look_at -= 1
+            self._is_json = self._is_json or _is_meant_as_json(text)
+
+    def parse(self, line: Line) -> Record:
+        if isinstance(line, DataError):
+            return Record(line, None, None)
+        number, text = line
+        if not text.strip():
+            return Record(BlankRecord(), number, None)
+        try:
+            content = self._content(text)
+        except DataError as error:
+            return Record(error, number, None)
+        except ValueError as error:  # From a predictor's own `load_line`.
+            return Record(DataError(repr(error)), number, None)
+        return Record(content, number, id_of(content))
+
+    def _content(self, text: str) -> Any:
+        if self._is_json:
+            return self._predictor.load_line(mend_surrogates(text))
+        return self._predictor._json_of_text(check_decoded(text.rstrip("\n")))
+
+
+def _format_by_name(predictor: Predictor, path: PathOrUrl) -> InputFormat | None:
+    suffixes = {suffix.lower() for suffix in PurePath(path).suffixes}
+    if suffixes & _TRAINING_SUFFIXES:
+        raise ConfigurationError(
+            f"{path} looks like a table. Add --use-dataset-reader to read it as the training data was read, "
+            "or --input-format text if each line is one text."
+        )
+    has_own_format = type(predictor).load_line is not Predictor.load_line
+    return "json" if has_own_format or suffixes & {".json", ".jsonl"} else None
+
+
+def _is_meant_as_json(line: str) -> bool:
+    if line.lstrip().startswith('{"'):  # Even if it is broken: on a pipe, no later line may be there to tell.
+        return True
+    try:
+        parse_json_object(line)
+    except DataError:
+        return False
+    return True
+
+
+def _stream_at(path: PathOrUrl) -> IO[bytes] | None:
+    """Standard input, a named pipe or a device.
+
+    It has no buffer: Python aborts as it exits if a thread still waits inside that of standard input.
+    """
+    if path == "-":
+        return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+    if not os.path.exists(path) or os.path.isfile(path) or os.path.isdir(path):
+        return None
+    check_not_confined(os.fspath(path))
+    return io.FileIO(path)
+
+
+def _lines_of_stream(stream: IO[bytes], path: PathOrUrl, encoding: str) -> Iterator[tuple[int, str]]:
+    try:
+        with io.TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
+            yield from lines_of(text, path)
+    except (UnicodeError, LookupError) as error:
+        raise DataError(f"cannot be read: {error}.", path) from error
+
+
+def _until_unreadable(items: Iterable[T]) -> Iterator[T | DataError]:
+    """If the file breaks off, what was read before is still predicted."""
+    started = False
+    try:
+        for item in items:
+            started = True
+            yield item
+    except DataError as error:
+        if not started:
+            raise
+        yield error
+
+
+class _End(NamedTuple):
+    error: BaseException | None
+
+
+def _as_they_arrive(items: Iterator[T], most: int) -> Iterator[list[T]]:
+    """Waits for one item, and takes with it those that are there. A thread reads on while a group is in use."""
+    arrived: Queue[Any] = Queue(most)
+
+    def read() -> None:
+        try:
+            for item in items:
+                arrived.put(item)
+        except BaseException as error:
+            arrived.put(_End(error))
+        else:
+            arrived.put(_End(None))
+
+    Thread(target=read, daemon=True).start()
+    while True:
+        group = [arrived.get()]
+        group += [arrived.get() for _ in range(min(arrived.qsize(), most - 1))]
+        end = group.pop() if isinstance(group[-1], _End) else None
+        if group:
+            yield group
+        if end is not None and end.error is not None:
+            raise end.error
+        if end is not None:
+            return
