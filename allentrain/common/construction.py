@@ -9,7 +9,9 @@ import json
 import os
 import types
 from collections import abc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import copy, deepcopy
 from enum import Enum
 from pathlib import Path, PurePath
@@ -28,6 +30,7 @@ _LIST_TYPES = {list: list, set: set, frozenset: frozenset, abc.Set: set, abc.Mut
     [abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable], list
 )
 _TYPE_NAMES = {int: "a whole number", float: "a number", str: "a string", bool: "true or false", type(None): "null"}
+_parts: ContextVar[dict[str, Any] | None] = ContextVar("parts", default=None)
 
 
 class Place(NamedTuple):
@@ -51,6 +54,17 @@ class WrongType(ConfigurationError):
             message += "\nDrop the quotes, or wrap std.extVar in std.parseJson."
         super().__init__(message, path=place.path)
         self.expected = expected
+
+
+@contextmanager
+def noting_parts() -> Iterator[dict[str, Any]]:
+    """Gives each component that is built inside this, under its place in the config."""
+    parts: dict[str, Any] = {}
+    token = _parts.set(parts)
+    try:
+        yield parts
+    finally:
+        _parts.reset(token)
 
 
 def plan(annotation: Any, value: Any, place: Place) -> Builder:
@@ -206,7 +220,10 @@ def plan_component(
     def build(extras: Extras) -> Any:
         arguments = _Arguments(keys, builders, extras, place).build()
         _check_required(keys, arguments.keys(), title, place)
-        return _call(getattr(cls, constructor) if constructor else cls, arguments, place)
+        part = _call(getattr(cls, constructor) if constructor else cls, arguments, place)
+        if (parts := _parts.get()) is not None:
+            parts[place.path] = part
+        return part
 
     return build
 

@@ -143,10 +143,20 @@ class Vocabulary(Registrable):
         self._token_to_index[namespace] = {token: index for index, token in enumerate(tokens)}
 
     @classmethod
-    def from_files_and_instances(cls, instances: Iterable[Countable], directory: PathOrUrl, **kwargs: Any) -> Self:
-        """Loads a vocabulary, and adds the instances' new strings after the old ones."""
+    def from_files_and_instances(
+        cls, instances: Iterable[Countable], directory: PathOrUrl, allow_similar_labels: bool = False, **kwargs: Any
+    ) -> Self:
+        """Loads a vocabulary, and adds the instances' new strings after the old ones.
+
+        A new label that differs from an old one only by case or spaces is refused, unless `allow_similar_labels` is
+        set. In a config, that follows the reader.
+        """
         vocab = cls.from_files(directory, kwargs.get("padding_token"), kwargs.get("oov_token"))
-        vocab.extend_from_vocab(cls.from_instances(instances, **vocab._settings() | kwargs))
+        new = cls.from_instances(instances, **vocab._settings() | kwargs)
+        if not allow_similar_labels:
+            for namespace, labels in new.label_counts.items():
+                _check_spellings(labels, vocab.get_token_to_index_vocabulary(namespace), directory)
+        vocab.extend_from_vocab(new)
         return vocab
 
     @classmethod
@@ -264,6 +274,22 @@ class Vocabulary(Registrable):
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}: {self.get_vocab_size(name)}" for name in sorted(self.get_namespaces()))
         return f"Vocabulary({sizes})"
+
+
+def bare_spelling(label: str) -> str:
+    """The same for labels that differ only by case or spaces."""
+    return "".join(label.casefold().split())
+
+
+def _check_spellings(labels: Iterable[str], old: Mapping[str, int], source: PathOrUrl) -> None:
+    spellings = {bare_spelling(label): label for label in old}
+    for label in labels:
+        if label not in old and (earlier := spellings.get(bare_spelling(label))):
+            raise DataError(
+                f"the data's label {label!r} differs from this vocabulary's {earlier!r} only by case or spaces. "
+                "If they are different labels, set the reader's allow_similar_labels to true.",
+                source,
+            )
 
 
 def _check_namespaces(known: set[str], **settings: Mapping[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Reads word vectors in the text format of GloVe, word2vec and fastText."""
 
+import os
 from collections.abc import Container, Iterator
 from itertools import takewhile
 
@@ -7,14 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from allentrain.common.checks import DataError
-from allentrain.common.file_utils import PathOrUrl, check_decoded, numbered_lines
+from allentrain.common.file_utils import PathOrUrl, check_decoded, numbered_lines, split_zip_member
+
+Vector = NDArray[np.float32]
 
 
 def read_words(path: PathOrUrl) -> list[str]:
     return [word for _, word, _ in _rows(path)]
 
 
-def read_vectors(path: PathOrUrl, words: Container[str]) -> dict[str, NDArray[np.float32]]:
+def read_vectors(path: PathOrUrl, words: Container[str]) -> dict[str, Vector]:
     """The vectors of those `words` that the file has. The first line for a word wins."""
     vectors = {}
     for line, word, numbers in _rows(path):
@@ -59,3 +62,17 @@ def _is_number(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def why_unusable(named_by_archive: str) -> str | None:
+    """An archive may point only to an ordinary local file of word vectors. The answer tells nothing of its content."""
+    location = os.path.expanduser(split_zip_member(named_by_archive)[0])
+    if "://" in location or location.replace("\\", "/").startswith("//"):
+        return "an archive may not choose what is downloaded"
+    if not os.path.isfile(location) or not os.path.getsize(location):  # Those of /proc have no size, and may block.
+        return "there is no such file here"
+    try:
+        next(_rows(named_by_archive))
+    except (DataError, StopIteration):
+        return "that is no file of word vectors"
+    return None

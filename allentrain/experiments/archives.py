@@ -16,14 +16,14 @@ from allentrain.common.util import sanitize
 from allentrain.data import DataLoader, DatasetReader, Instance
 from allentrain.data.dataset_readers import ShareReader
 from allentrain.data.vocabulary import count_vocab_items
+from allentrain.data.word_vectors import read_words
 from allentrain.evaluation import Metrics, evaluate
 from allentrain.evaluation.bootstrap import bootstrap_intervals
 from allentrain.evaluation.examples import gold_of, input_of
+from allentrain.experiments.inheritance import Inheritance, word_lists
 from allentrain.experiments.splits import DEFAULT_SPLIT_SEED
 from allentrain.models import Archive
 from allentrain.nn.randomness import seeded
-
-_NOT_FROM_ARCHIVES = ("reader", "data_path", "cache_directory")
 
 
 def reader_for(archive: Archive, held_out: bool = False, reader: DatasetReader | None = None) -> DatasetReader:
@@ -56,13 +56,12 @@ def evaluate_archive(
 
     Each line of the predictions file also has the `input` and the `gold` answer. With `bootstrap` resamples, the
     result has each metric's `confidence_intervals`.
-    With `embedding_sources`, new words get vectors: from the file under their embedding's name, or else at random.
+    With `embedding_sources`, new words get vectors: from the file under their embedding's name, or else its own.
     """
     key = "validation_data_loader" if archive.config.get("validation_data_loader") else "data_loader"
     if not isinstance(settings := archive.config.params.get(key), dict):
         raise ConfigurationError(f"The archive's config has no {key}.")
-    # An archive must not choose which files are read or written.
-    params = Params({name: each for name, each in settings.items() if name not in _NOT_FROM_ARCHIVES}, f"{key}.")
+    params = Params(Inheritance().section(DataLoader, settings, key), f"{key}.")
 
     def loader_of(size: int | None) -> DataLoader:
         own = params.duplicate() if size is None else _with_batch_size(params.duplicate(), size)
@@ -71,9 +70,7 @@ def evaluate_archive(
 
     loader = loader_of(batch_size)
     if embedding_sources is not None:
-        vocab = archive.model.vocab
-        for namespace, counts in count_vocab_items([loader]).items():
-            vocab.add_tokens_to_namespace(counts if vocab.is_padded(namespace) else (), namespace)
+        _add_new_words(archive, loader)
         with seeded(0):
             archive.model.extend_embedder_vocab(embedding_sources)
     loader.index_with(archive.model.vocab)
@@ -95,6 +92,14 @@ def evaluate_archive(
         (singly := loader_of(1)).index_with(archive.model.vocab)
         metrics["confidence_intervals"] = bootstrap_intervals(archive.model, singly, bootstrap)
     return metrics
+
+
+def _add_new_words(archive: Archive, loader: DataLoader) -> None:
+    vocab, files = archive.model.vocab, word_lists(archive.config.params)
+    for namespace, counts in count_vocab_items([loader]).items():
+        if vocab.is_padded(namespace):
+            allowed = set(read_words(files[namespace]) if namespace in files else counts)
+            vocab.add_tokens_to_namespace((word for word in counts if word in allowed), namespace)
 
 
 def _write_examples(instances: Iterable[Instance], predictions: Path, target: Path) -> None:

@@ -22,7 +22,7 @@ _FREE_KEYS = [
     *(f"trainer.{key}" for key in ("num_epochs", "max_steps", "max_seconds", "min_epochs", "min_steps", "patience")),
     *(f"trainer.{key}" for key in ("callbacks", "enable_default_callbacks", "checkpointer", "max_skipped_updates")),
     *(f"trainer.{key}" for key in ("cuda_device", "compile", "activation_checkpointing", "write_predictions")),
-    "trainer.engine",
+    *("trainer.engine", "model.embedding_sources"),
     *(f"*data_loader.{key}" for key in ("num_workers", "cache_directory")),
 ]
 _FREED_BY_RESET = {

@@ -11,6 +11,7 @@ from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.lazy import built
 from allentrain.data import DataLoader, DatasetReader, Instance, Vocabulary
 from allentrain.data.dataset_readers import ShareReader
+from allentrain.data.dataset_readers.record_reader import refuses_similar_labels
 from allentrain.data.vocabulary import DEFAULT_NON_PADDED_NAMESPACES, TokenCounts, namespace_matches, new_counter
 from allentrain.experiments.unlabelled import UnlabelledReader
 
@@ -112,7 +113,8 @@ class Splits(FromParams):
     def build_vocabulary(self) -> Vocabulary:
         labels_only = [self.loaders[name] for name in self._labels_only if name not in self._counted]
         return self._vocabulary.construct(
-            instances=_Corpus([self.loaders[name] for name in self._counted], labels_only)
+            instances=_Corpus([self.loaders[name] for name in self._counted], labels_only),
+            allow_similar_labels=not refuses_similar_labels(self._readers[TRAIN]),
         )
 
 

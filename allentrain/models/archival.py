@@ -34,9 +34,10 @@ from allentrain.models.archive_contents import (
     without_first_values,
 )
 from allentrain.models.model import Model
+from allentrain.modules import Embedding
 from allentrain.nn.randomness import seeded
 from allentrain.nn.util import int_to_device
-from allentrain.nn.weights import Weights, grown_to_fit, load_weights, read_state_dict, save_weights
+from allentrain.nn.weights import Weights, copy_to_cpu, grown_to_fit, load_weights, read_state_dict, save_weights
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +114,9 @@ def load_archive(
     return Archive(model.to(device).eval(), config, readers[0], readers[1], contents.meta)
 
 
-def load_for_training(archive_file: PathOrUrl, vocab: Vocabulary | None) -> Model:
+def load_for_training(
+    archive_file: PathOrUrl, vocab: Vocabulary | None, embedding_sources: Mapping[str, str | None] | None = None
+) -> Model:
     """The model is built anew for `vocab`, and the trained weights fill the corner of each tensor that grew."""
     with opened(archive_file) as contents:
         old = contents.vocabulary()
@@ -124,6 +127,10 @@ def load_for_training(archive_file: PathOrUrl, vocab: Vocabulary | None) -> Mode
         with contents.untrusted(growth=growth):
             model = contents.build_model(Params(contents.config), vocab)
         load_weights(model, grown_to_fit(contents.weights_for(model), model))
+    sources = model.choose_embedding_sources(embedding_sources or {})
+    for name, module in model.named_modules():
+        if isinstance(module, Embedding):
+            module.fill_new_rows(vocab, old.get_vocab_size(module.vocab_namespace), sources.get(name), name)
     return model
 
 
@@ -151,7 +158,7 @@ def read_archived_weights(path: PathOrUrl) -> Weights:
     if (local / WEIGHTS_NAME).is_file() or (local.is_file() and not local.name.endswith((".tar.gz", ".tgz", ".tar"))):
         return read_state_dict(local / WEIGHTS_NAME if local.is_dir() else local)
     with opened(path) as contents:
-        return read_state_dict(contents.weights_file)
+        return copy_to_cpu(read_state_dict(contents.weights_file))  # Windows cannot remove a file that is mapped.
 
 
 @contextmanager

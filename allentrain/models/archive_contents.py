@@ -9,6 +9,7 @@ from typing import Any
 
 from allentrain.common import JsonDict, Params, defaults
 from allentrain.common.checks import AllentrainError, ConfigurationError, DataError
+from allentrain.common.construction import noting_parts
 from allentrain.common.file_utils import PathOrUrl, cached_path, confined_to, read_json_object
 from allentrain.common.overrides import flatten
 from allentrain.common.registrable import imports_forbidden
@@ -17,6 +18,7 @@ from allentrain.data import Vocabulary
 from allentrain.models import allennlp_archives
 from allentrain.models.allocation import AllocationLimit
 from allentrain.models.model import Model
+from allentrain.modules import Embedding
 from allentrain.nn import cached_transformers
 from allentrain.nn.weights import Weights, read_state_dict
 
@@ -30,7 +32,9 @@ WEIGHTS_NAME = "weights.safetensors"
 BEST_WEIGHTS_NAME = "best.safetensors"
 
 # These only set first values, which the archive's weights replace, and the files that they name may be gone.
-_FIRST_VALUE_KEYS = ("initializer", "pretrained_file", "target_pretrain_file")
+_VECTOR_KEYS = ("pretrained_file", "target_pretrain_file")
+_FIRST_VALUE_KEYS = ("initializer", *_VECTOR_KEYS)
+_DEFAULT_TOKENIZERS = ["words", *({"type": "spacy", "pos_tags": tags} for tags in (False, True))]
 _NAMES_A_MODEL = re.compile(r"(model_name|pretrained_model)$")
 
 
@@ -79,7 +83,12 @@ class Contents:
 
     def build_model(self, config: Params, vocab: Vocabulary | None = None) -> Model:
         vocab = vocab or self.vocabulary()
-        return Model.from_params(section_of(config, "model"), vocab=vocab, serialization_dir=str(self.folder))
+        with noting_parts() as parts:
+            model = Model.from_params(section_of(config, "model"), vocab=vocab, serialization_dir=str(self.folder))
+        for place, file in _vector_files(config.params["model"], "model"):
+            if embedding := _embedding_of(parts.get(place)):
+                embedding.pretrained_file = file  # Not read, but new words will need it.
+        return model
 
     def weights_for(self, model: Model, file: PathOrUrl | None = None) -> Weights:
         weights = read_state_dict(file or self.weights_file)
@@ -112,6 +121,9 @@ def _check_format(meta: JsonDict, archive_file: PathOrUrl) -> None:
         raise DataError(f"this archive is from allentrain {meta.get('version')}. Upgrade to read it.", archive_file)
     if not isinstance(meta.get("defaults"), dict):
         raise DataError("this archive's meta.json has no defaults.", archive_file)
+    # A run that starts from this archive builds it, with none of the restraints on loading.
+    if meta["defaults"].get("tokenizer", "words") not in _DEFAULT_TOKENIZERS:
+        raise DataError("this archive's meta.json has a default tokenizer that no release has had.", archive_file)
 
 
 def section_of(config: Params, key: str) -> Params:
@@ -125,3 +137,23 @@ def without_first_values(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: without_first_values(item) for key, item in value.items() if key not in _FIRST_VALUE_KEYS}
     return [without_first_values(item) for item in value] if isinstance(value, list) else value
+
+
+def _vector_files(config: Any, place: str) -> Iterator[tuple[str, str]]:
+    """Each file of word vectors, with the place of the component that names it."""
+    if isinstance(config, list):
+        config = dict(enumerate(config))
+    if not isinstance(config, dict):
+        return
+    for key, value in config.items():
+        if key in _VECTOR_KEYS and isinstance(value, str):
+            yield place, value
+        yield from _vector_files(value, f"{place}.{key}")
+
+
+def _embedding_of(part: Any) -> Embedding | None:
+    """The part itself, or the one embedding that it has made for itself."""
+    if isinstance(part, Embedding):
+        return part
+    own = [child for child in getattr(part, "children", list)() if isinstance(child, Embedding)]
+    return own[0] if len(own) == 1 else None

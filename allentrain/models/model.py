@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from allentrain.common import Params, Registrable, defaults
-from allentrain.common.checks import ConfigurationError, check_positive
+from allentrain.common.checks import ConfigurationError, check_positive, suggest
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.data import Instance, TensorDict, Vocabulary
 from allentrain.data.dataset import Dataset
@@ -69,18 +69,35 @@ class Model(torch.nn.Module, Registrable):
         return load_archive(serialization_dir, cuda_device, {"model": config.params["model"]}, weights_file).model
 
     @classmethod
-    def from_archive(cls, archive_file: str, vocab: Vocabulary | None = None) -> "Model":
-        """A trained model, to train further. It grows to fit `vocab`, which must extend the archive's own."""
+    def from_archive(
+        cls, archive_file: str, vocab: Vocabulary | None = None, embedding_sources: dict[str, str | None] | None = None
+    ) -> "Model":
+        """A trained model, to train further. It grows to fit `vocab`, which must extend the archive's own.
+
+        New words get their vectors from each embedding's `pretrained_file`. In its place, `embedding_sources` may give
+        a file under the embedding's name, or null for random vectors.
+        """
         from allentrain.models.archival import load_for_training
 
-        return load_for_training(archive_file, vocab)
+        return load_for_training(archive_file, vocab, embedding_sources)
 
-    def extend_embedder_vocab(self, embedding_sources_mapping: Mapping[str, str] | None = None) -> None:
-        """Grows each embedding to fit `self.vocab`. The mapping has files of word vectors, by the modules' names."""
+    def extend_embedder_vocab(self, embedding_sources_mapping: Mapping[str, str | None] | None = None) -> None:
+        """Grows each embedding to fit `self.vocab`. The mapping is as `from_archive`'s `embedding_sources`."""
+        sources = self.choose_embedding_sources(embedding_sources_mapping or {})
         for name, module in self.named_modules():
             if hasattr(module, "extend_vocab"):
-                file = (embedding_sources_mapping or {}).get(name)
-                module.extend_vocab(self.vocab, extension_pretrained_file=file, model_path=name)
+                module.extend_vocab(self.vocab, extension_pretrained_file=sources.get(name), model_path=name)
+
+    def choose_embedding_sources(self, sources: Mapping[str, str | None]) -> dict[str, str]:
+        """Checks the names, and gives the files. An embedding whose source is `None` forgets its `pretrained_file`."""
+        embeddings = {name: module for name, module in self.named_modules() if hasattr(module, "extend_vocab")}
+        for name, file in sources.items():
+            if name not in embeddings:
+                hint = suggest(name, embeddings, "embeddings")
+                raise ConfigurationError(f"The model has no embedding {name}.\n{hint}")
+            if file is None:
+                vars(embeddings[name])["pretrained_file"] = None
+        return {name: file for name, file in sources.items() if file is not None}
 
     def get_parameters_for_histogram_logging(self) -> list[str]:
         return [name for name, _ in self.named_parameters()]

@@ -15,6 +15,7 @@ from allentrain.data.dataset_readers.records import BadRecord, BlankRecord, id_o
 from allentrain.data.fields import TextField
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import SingleIdTokenIndexer, TokenIndexer
+from allentrain.data.vocabulary import bare_spelling
 
 
 class RecordReader(DatasetReader):
@@ -56,7 +57,7 @@ class RecordReader(DatasetReader):
         if label not in self._labels:
             if not label:
                 raise DataError("the label is empty.", line=line)
-            earlier = self._spellings.setdefault("".join(label.casefold().split()), label)
+            earlier = self._spellings.setdefault(bare_spelling(label), label)
             if earlier != label and not self._allow_similar_labels:
                 raise DataError(
                     f"the label {label!r} differs from {earlier!r} only by case or spaces. "
@@ -117,3 +118,13 @@ class RecordReader(DatasetReader):
         for field in instance.fields.values():
             if isinstance(field, TextField) and field._token_indexers is None:
                 field.token_indexers = self._token_indexers
+
+
+def refuses_similar_labels(reader: DatasetReader) -> bool:
+    """Whether the reader does so itself, or is made of others that all do."""
+    if isinstance(reader, RecordReader):
+        return not reader._allow_similar_labels
+    parts = list(vars(reader).values())
+    parts += [item for part in parts if isinstance(part, dict) for item in part.values()]
+    inner = [part for part in parts if isinstance(part, DatasetReader)]
+    return bool(inner) and all(map(refuses_similar_labels, inner))

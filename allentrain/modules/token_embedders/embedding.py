@@ -1,18 +1,22 @@
 """A table of vectors."""
 
+import json
 import logging
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
-from allentrain.common.checks import ConfigurationError, check_dimensions_match, check_positive, suggest
+from allentrain.common.checks import ConfigurationError, DataError, check_dimensions_match, check_positive, suggest
 from allentrain.data import Vocabulary
-from allentrain.data.word_vectors import read_vectors
+from allentrain.data.word_vectors import Vector, read_vectors, why_unusable
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
 
 logger = logging.getLogger(__name__)
+
+_LEAST_COSINE = 0.5  # That of unrelated vectors is near 0.
 
 
 @TokenEmbedder.register("embedding")
@@ -58,6 +62,7 @@ class Embedding(TokenEmbedder):
             self.weight.data[padding_index] = 0
         self.num_embeddings = num_embeddings
         self.vocab_namespace = vocab_namespace
+        self.pretrained_file = pretrained_file
         self.padding_index = padding_index
         self.max_norm = max_norm
         self.norm_type = norm_type
@@ -91,15 +96,60 @@ class Embedding(TokenEmbedder):
         extension_pretrained_file: str | None = None,
         model_path: str | None = None,
     ) -> None:
-        """Adds rows for new strings: from the file, if one is given, and otherwise at random."""
+        """Adds rows for new strings: from the file that is given, or else `pretrained_file`, or else at random."""
         namespace = vocab_namespace or (self.vocab_namespace if self._follows_vocab else None)
         ids = {} if namespace is None else extended_vocab.get_token_to_index_vocabulary(namespace)
         if len(ids) <= self.num_embeddings:
             return
-        size, path = self.weight.size(1), extension_pretrained_file
-        fresh = _pretrained_weight(path, ids, size) if path else nn.init.xavier_uniform_(torch.empty(len(ids), size))
+        fresh = self._from_source(ids, self.num_embeddings, extension_pretrained_file, model_path or "")
+        if fresh is None:
+            fresh = nn.init.xavier_uniform_(torch.empty(len(ids), self.weight.size(1)))
         rows = torch.cat([self.weight.detach(), fresh[self.num_embeddings :].to(self.weight)])
         self.weight, self.num_embeddings = nn.Parameter(rows, self.weight.requires_grad), len(rows)
+
+    def fill_new_rows(self, vocab: Vocabulary, old_size: int, file: str | None, name: str) -> None:
+        """Gives the rows after the first `old_size` their vectors from `file`, or else from `pretrained_file`."""
+        ids = vocab.get_token_to_index_vocabulary(self.vocab_namespace)
+        if not old_size < len(ids) <= self.num_embeddings:
+            return
+        if (fresh := self._from_source(ids, old_size, file, name)) is not None:
+            self.weight.data[old_size : len(ids)] = fresh[old_size:]
+
+    def _from_source(self, ids: dict[str, int], old_size: int, file: str | None, name: str) -> Tensor | None:
+        """A row for each id. An archive may have chosen `pretrained_file`, so the old rows must bear it out."""
+        size = self.weight.size(1)
+        if file is not None:
+            return _pretrained_weight(file, ids, size)
+        if self.pretrained_file is None:
+            return None
+        if not (why := why_unusable(self.pretrained_file)):
+            vectors = {}
+            with suppress(DataError):  # Its message may quote the file.
+                vectors = read_vectors(self.pretrained_file, ids)
+            if self._came_from({ids[word]: vector for word, vector in vectors.items() if ids[word] < old_size}):
+                return _weight_of(vectors, self.pretrained_file, ids, size)
+            why = "its vectors are not those that the model has for the old words"
+        sources = json.dumps({name: "FILE"})
+        raise ConfigurationError(
+            f"The new words need their vectors from {self.pretrained_file}, but {why}.\n"
+            "Name the file yourself, or put null in its place for random vectors:\n"
+            f"  in training, -o '{{\"model.embedding_sources\": {sources}}}'\n"
+            f"  in evaluate, --embedding-sources-mapping '{sources}'",
+            path="model",
+        )
+
+    def _came_from(self, vectors: dict[int, Vector]) -> bool:
+        """Whether at least half of those rows are the same or, if training moves them, point much the same way."""
+        if not vectors:
+            return False
+        theirs = torch.from_numpy(np.stack(list(vectors.values())))
+        ours = self.weight.detach()[list(vectors)].to(theirs)
+        if theirs.shape != ours.shape:
+            return False
+        agree = torch.isclose(ours, theirs, rtol=1e-2, atol=1e-4).all(1)  # The weights may be of half precision.
+        if self.weight.requires_grad:
+            agree |= torch.cosine_similarity(ours, theirs) >= _LEAST_COSINE
+        return 2 * int(agree.sum()) >= len(agree)
 
 
 def _size_of(vocab: Vocabulary | None, namespace: str) -> int:
@@ -112,7 +162,10 @@ def _size_of(vocab: Vocabulary | None, namespace: str) -> int:
 
 
 def _pretrained_weight(path: str, ids: dict[str, int], embedding_dim: int) -> Tensor:
-    vectors = read_vectors(path, ids)
+    return _weight_of(read_vectors(path, ids), path, ids, embedding_dim)
+
+
+def _weight_of(vectors: dict[str, Vector], path: str, ids: dict[str, int], embedding_dim: int) -> Tensor:
     if not vectors:
         raise ConfigurationError(f"{path} has none of the vocabulary's {len(ids)} words.")
     found = torch.from_numpy(np.stack(list(vectors.values())))
