@@ -32,6 +32,8 @@ def assert_agrees(module, alone, lengths):
 def test_recurrent_encoders(kind, settings, lengths):
     config = {"type": kind, "input_size": 3, "hidden_size": 4, **settings}
     encoder = Seq2SeqEncoder.from_params(config)
+    own = {"lstm": nn.LSTM, "gru": nn.GRU}[kind](3, 4, batch_first=True, **settings)
+    assert repr(encoder._module) == repr(own)
     assert_agrees(encoder, lambda tokens: encoder._module(tokens)[0], lengths)
 
     def final_states(tokens):
@@ -39,6 +41,7 @@ def test_recurrent_encoders(kind, settings, lengths):
         return (states[0] if kind == "lstm" else states)[-1 - pooler.is_bidirectional() :].flatten()
 
     pooler = Seq2VecEncoder.from_params(config)
+    assert repr(pooler._module) == repr(own)
     assert_agrees(pooler, final_states, lengths)
 
 

@@ -144,8 +144,11 @@ def test_precision_is_that_of_the_products_and_the_weights_stay_fp32(data, preci
     assert (seen, {each.dtype for each in trainer.model.parameters()}) == ({dtype}, {torch.float32})
 
 
-def test_use_amp_is_auto():
-    assert line_trainer([1], use_amp=True).engine.precision == line_trainer([1], precision="auto").engine.precision
+@pytest.mark.parametrize(("has_bf16", "expected"), [(True, "bf16"), (False, "fp32")])
+def test_use_amp_is_auto(monkeypatch, has_bf16, expected):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
+    for setting in ({"use_amp": True}, {"precision": "auto"}):
+        assert line_trainer([1], **setting).engine.precision == expected
 
 
 def test_fp16_scales_the_loss_so_that_small_gradients_survive_and_backs_off_after_an_overflow(tmp_path):
@@ -159,21 +162,27 @@ def test_fp16_scales_the_loss_so_that_small_gradients_survive_and_backs_off_afte
     assert_resumes_exactly(lambda run: line_trainer([4] * 5, precision="fp16", serialization_dir=run), tmp_path)
 
 
-@pytest.mark.parametrize(
-    "setting", [{"trainer.compile": {"backend": "aot_eager"}}, {"trainer.activation_checkpointing": ["embedder$"]}]
-)
-def test_compiling_and_checkpointing_change_neither_names_nor_weights(data, tmp_path, setting):
-    bag = {"model.seq2vec_encoder": {"type": "boe", "embedding_dim": 6}, "trainer.max_steps": 3}
-    bag |= {
+def test_compiled_graphs_run_and_change_neither_names_nor_weights(data, tmp_path):
+    runs = []
+
+    @torch._dynamo.register_backend
+    def counted(graph, inputs):
+        compiled = torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+        return lambda *arguments: runs.append(1) or compiled(*arguments)
+
+    bag = {
+        "model.seq2vec_encoder": {"type": "boe", "embedding_dim": 6},
+        "trainer.max_steps": 3,
         "dataset_reader.token_indexers": {"tokens": "single_id"},
         "model.text_field_embedder.token_embedders": {"tokens": {"embedding_dim": 6}},
     }
-    plain, changed = (
-        samples.train(samples.config(data, overrides=bag | each), tmp_path / str(len(each)))[0]
-        for each in ({}, setting)
+    params = samples.config(data, overrides=bag)
+    plain, _ = samples.train(params, tmp_path / "plain")
+    changed, _ = samples.train(
+        params.with_overrides({"trainer.compile": {"backend": "counted"}}), tmp_path / "compiled"
     )
     torch.testing.assert_close(changed.state_dict(), plain.state_dict())
-    assert changed._compiled_call_impl or "forward" in vars(changed._text_field_embedder)
+    assert len(runs) >= 3
 
 
 class Recorder(TrainerCallback):

@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import pytest
 import torch
+from transformers import Adafactor
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data import Vocabulary
@@ -22,6 +23,7 @@ TORCH = [
     ("adamw", torch.optim.AdamW, {"lr": 0.1, "betas": (0.5, 0.7), "eps": 0.01, "weight_decay": 0.2, "amsgrad": True}),
     ("averaged_sgd", torch.optim.ASGD, {"lr": 0.1, "lambd": 0.3, "alpha": 0.5, "t0": 2, "weight_decay": 0.1}),
     ("dense_sparse_adam", torch.optim.Adam, {"lr": 0.1, "betas": (0.5, 0.7), "eps": 0.01}),
+    ("huggingface_adafactor", Adafactor, {"clip_threshold": 0.5, "decay_rate": -0.3}),
     ("huggingface_adamw", torch.optim.AdamW, {"lr": 0.1, "betas": (0.5, 0.7), "eps": 0.01, "weight_decay": 0.2}),
     ("rmsprop", torch.optim.RMSprop, {"lr": 0.1, "alpha": 0.6, "eps": 0.01, "momentum": 0.3, "centered": True}),
     ("sgd", torch.optim.SGD, {"lr": 0.1, "momentum": 0.8, "dampening": 0.3, "weight_decay": 0.1}),
@@ -34,13 +36,15 @@ def test_steps_match_torch_when_parameters_join_late_or_sit_out(name, oracle, se
     ours = torch.nn.Linear(37, 3)
     theirs = deepcopy(ours)
     optimizer = Optimizer.from_params({"type": name, **settings}, model_parameters=list(ours.named_parameters()))
-    reference = oracle(theirs.parameters(), foreach=False, **settings)
+    reference = oracle(theirs.parameters(), **({} if oracle is Adafactor else {"foreach": False}), **settings)
     for step in range(6):
         gradients = torch.randn(3, 37), None if step in (0, 1, 4) else torch.randn(3)
         for module, each in ((ours, optimizer), (theirs, reference)):
             module.weight.grad, module.bias.grad = deepcopy(gradients)
             each.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    if name == "averaged_sgd":  # `t0` shows only in the average.
+        torch.testing.assert_close(optimizer.state[ours.weight]["ax"], reference.state[theirs.weight]["ax"])
 
 
 class Lookup(Model):
