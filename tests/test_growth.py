@@ -247,6 +247,10 @@ def test_decoding_reads_each_score_a_bounded_number_of_times():
             Counted.reads += np.size(found)
             return found
 
+        def __array_function__(self, function, types, args, kwargs):  # So that copies are counted too.
+            made = super().__array_function__(function, types, args, kwargs)
+            return made.view(Counted) if isinstance(made, np.ndarray) else made
+
     places = np.arange(300)
     scores = -np.abs(places[:, None] - places) + np.random.default_rng(0).random((300, 300)) / 10
     assert_is_tree(trees.best_tree(scores.view(Counted)).tolist())

@@ -70,7 +70,7 @@ class Dataset(Sequence[Instance]):
             for column in self._columns.values():
                 column.index(vocab)
         except RowError as failure:
-            if not self._lines[failure.row]:
+            if not self._lines[failure.row] and len(self) > 1:
                 failure.error.cause = f"in instance {failure.row + 1}, {failure.error.cause}"
             raise failure.error.at(self._file, int(self._lines[failure.row])) from None
         for lengths in self._all_lengths().values():
