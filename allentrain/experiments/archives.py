@@ -61,7 +61,7 @@ def evaluate_archive(
     key = "validation_data_loader" if archive.config.get("validation_data_loader") else "data_loader"
     if not isinstance(settings := archive.config.params.get(key), dict):
         raise ConfigurationError(f"The archive's config has no {key}.")
-    params = Params(Inheritance().section(DataLoader, settings, key), f"{key}.")
+    params = Params(Inheritance(keeps_plugins_text=True).section(DataLoader, settings, key), f"{key}.")
 
     def loader_of(size: int | None) -> DataLoader:
         own = params.duplicate() if size is None else _with_batch_size(params.duplicate(), size)

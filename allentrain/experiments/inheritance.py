@@ -35,9 +35,10 @@ _HARMLESS_TYPES: dict[type, set[str]] = {
     },
     Engine: {"ddp", "fsdp", "single"},
 }
-# Whatever their values: these run a compiler, or are about the old run's machine or the size of its data.
+# Whatever their values: these choose the data, run a compiler, or are about the old run's machine or its data's size.
 _NEVER_IN_READERS = {"serialization_dir", "max_instances"}
 _NEVER = {
+    *("reader", "data_path", "cache_directory"),
     *("compile", "cuda_device", "distributed", "local_rank", "world_size"),
     *("batches_per_epoch", "instances_per_epoch", *_NEVER_IN_READERS),
 }
@@ -46,9 +47,13 @@ _REFUSED = object()
 
 
 class Inheritance:
-    """Gives the harmless part of each section, and notes the dotted keys that it has `left_out`."""
+    """Gives the harmless part of each section, and notes the dotted keys that it has `left_out`.
 
-    def __init__(self) -> None:
+    With `keeps_plugins_text`, a plugin also gets the text of its own keys, as its readers and models always do.
+    """
+
+    def __init__(self, keeps_plugins_text: bool = False) -> None:
+        self._keeps_plugins_text = keeps_plugins_text
         self.left_out: list[str] = []
 
     def section(self, base: type, config: Any, path: str) -> Any:
@@ -81,21 +86,26 @@ class Inheritance:
             return _REFUSED
         keys, kept = _keys_of(base, settings.get("type"), path), {}
         for name, value in settings.items():
-            taken = value if name == "type" else self._setting(keys.get(name), value, f"{path}.{name}")
+            taken = value if name == "type" else self._setting(name, keys.get(name), value, f"{path}.{name}")
             if taken is not _REFUSED:
                 kept[name] = taken
             elif value is not None:
                 self.left_out.append(f"{path}.{name}")
         return config if isinstance(config, str) else kept
 
-    def _setting(self, key: Key | None, value: Any, path: str) -> Any:
-        if key is None or key.parameter.name in _NEVER:
+    def _setting(self, name: str, key: Key | None, value: Any, path: str) -> Any:
+        if name in _NEVER:
+            return _REFUSED
+        is_ours = key is not None and key.function.__module__.startswith("allentrain.")
+        if self._keeps_plugins_text and not is_ours:
+            return value
+        if key is None:
             return _REFUSED
         types = list(_types_in(key.annotation))
         base = next((kind for kind in types if isinstance(kind, type) and hasattr(kind, "from_params")), None)
         if base is None:
             texts = {text for _, text in texts_in(value)}
-            is_harmless = key.parameter.name in _HARMLESS_TEXT or texts <= set(_choices_of(types))
+            is_harmless = name in _HARMLESS_TEXT or texts <= set(_choices_of(types))
             return value if is_harmless else _REFUSED
         if issubclass(base, _SUPPLIED_BY_THE_RUN):
             return _REFUSED

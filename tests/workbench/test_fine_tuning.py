@@ -12,6 +12,7 @@ import torch
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data import DataLoader
+from allentrain.data.samplers import BatchSampler, BucketBatchSampler
 from allentrain.experiments import evaluate_archive, train_model
 from allentrain.experiments.catalogue.entries import Catalogue
 from allentrain.experiments.fine_tuning import fine_tune
@@ -77,7 +78,8 @@ class Notifier(TrainerCallback):
     pass
 
 
-def test_only_harmless_settings_are_taken_at_any_depth_and_the_log_names_the_others(tmp_path, caplog):
+def test_only_harmless_settings_are_taken_at_any_depth_and_the_log_names_the_others(tmp_path, caplog, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
     (outside := tmp_path / "outside").mkdir()
     away, compiler = {"serialization_dir": str(outside)}, {"options": {"cpp.cxx": [str(outside / "cxx")]}}
     harmless = {
@@ -117,6 +119,22 @@ def test_an_override_puts_back_what_was_left_out(tmp_path):
     archive = first_run(tmp_path, {"data_loader.cache_directory": str(tmp_path / "theirs")})
     tuned(archive, tmp_path, overrides={"data_loader.cache_directory": str(tmp_path / "mine")})
     assert list((tmp_path / "mine").iterdir())
+
+
+@BatchSampler.register("test_named")
+class NamedSampler(BucketBatchSampler):
+    def __init__(self, note: str, **kwargs):
+        super().__init__(**kwargs)
+
+
+def test_a_plugins_own_text_serves_evaluate_and_must_be_given_again_to_fine_tune(tmp_path):
+    sampler = {"type": "test_named", "batch_size": 2, "note": "anything"}
+    archive = first_run(tmp_path, {"data_loader": {"batch_sampler": sampler}})
+    assert evaluate_archive(load_archive(archive), tmp_path / "old.jsonl")["loss"] > 0
+    with pytest.raises(ConfigurationError, match=r"data_loader\.batch_sampler\.note is required"):
+        tuned(archive, tmp_path)
+    tuned(archive, tmp_path, overrides={"data_loader.batch_sampler.note": "mine"})
+    assert config_of(tmp_path / "second")["data_loader"]["batch_sampler"] == sampler | {"note": "mine"}
 
 
 def shapes_in(shape):
