@@ -25,7 +25,10 @@ NAMES = {"PER": ["Ada", "Grace Hopper", "Alan"], "LOC": ["Oslo", "New York", "Ri
 
 
 def write_corpora(folder):
-    """SPLIT.conll and SPLIT.jsonl: sentences of unequal length with one name each, labelled by its kind."""
+    """SPLIT.conll and SPLIT.jsonl: sentences of unequal length with one name each, labelled by its kind.
+
+    contrary.jsonl is the training data with the wrong labels, so its loss rises as a model learns.
+    """
     random = Random(0)
     for split, size in SIZES.items():
         conll, jsonl = [], []
@@ -41,6 +44,11 @@ def write_corpora(folder):
             jsonl.append(json.dumps({"text": " ".join(word for word, _ in rows), "label": label}) + "\n")
         (folder / f"{split}.conll").write_text("".join(conll))
         (folder / f"{split}.jsonl").write_text("".join(jsonl))
+    swapped = {"PER": "LOC", "LOC": "PER"}
+    rows = map(json.loads, (folder / "train.jsonl").read_text().splitlines())
+    (folder / "contrary.jsonl").write_text(
+        "".join(json.dumps(row | {"label": swapped[row["label"]]}) + "\n" for row in rows)
+    )
     return folder
 
 

@@ -11,7 +11,7 @@ from allentrain.commands.subcommand import (
     Subcommand,
     add_archive_arguments,
     archive_from,
-    check_outputs,
+    archive_inputs,
     data_path,
     positive_int,
     print_json,
@@ -50,13 +50,16 @@ class Evaluate(Subcommand):
     def _evaluate(self, args: argparse.Namespace) -> None:
         from allentrain import distributed
         from allentrain.experiments import evaluate_archive
+        from allentrain.experiments.outputs import check_outputs
 
         is_one = args.input_file.startswith("{") or os.path.exists(args.input_file)
         inputs = [args.input_file] if is_one else args.input_file.split(",")
         metrics_files, predictions_files = (
             _one_each(each, len(inputs)) for each in (args.output_file, args.predictions_output_file)
         )
-        check_outputs(metrics_files + predictions_files, [*inputs, args.archive_file])
+        sources = data_path(args.embedding_sources_mapping or "{}")
+        read = [*map(data_path, inputs), *archive_inputs(args), sources]
+        check_outputs(metrics_files + predictions_files, read, prints=True)
         archive, results = archive_from(args), {}
         for path, metrics_file, predictions_file in zip(inputs, metrics_files, predictions_files, strict=True):
             results[path] = evaluate_archive(

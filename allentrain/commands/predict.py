@@ -14,7 +14,8 @@ from allentrain.commands.subcommand import (
     Subcommand,
     add_archive_arguments,
     archive_from,
-    check_outputs,
+    archive_inputs,
+    data_path,
     run_on_each_process,
 )
 from allentrain.common import Params
@@ -46,19 +47,21 @@ class Predict(Subcommand):
     def run(self, args: argparse.Namespace) -> None:
         if args.silent and not args.output_file:
             raise ConfigurationError("--silent needs an --output-file, or the predictions would go nowhere.")
-        check_outputs([args.output_file], [args.input_file, args.archive_file])
         run_on_each_process(partial(self._predict, args), args)
 
     def _predict(self, args: argparse.Namespace) -> None:
         from allentrain import distributed
         from allentrain.experiments import reader_for
+        from allentrain.experiments.outputs import check_outputs, files_named_in
         from allentrain.predictors import Predictor
         from allentrain.predictors.streaming import line_of, predict_in_groups
 
         if args.input_file == "-" and distributed.is_distributed():
             raise ConfigurationError("Several processes cannot share standard input. Give a file.")
-        archive = archive_from(args)
         settings = Params({}).with_overrides(args.predictor_args).params
+        inputs = [data_path(args.input_file), *archive_inputs(args), *files_named_in(settings)]
+        check_outputs([args.output_file], inputs, prints=not args.silent)
+        archive = archive_from(args)
         predictor = Predictor.from_archive(archive, args.predictor, args.dataset_reader_choice, extra_args=settings)
         if args.top_k or args.raw_outputs:
             predictor.show(args.top_k or settings.get("top_k"), args.raw_outputs or settings.get("raw_outputs", False))

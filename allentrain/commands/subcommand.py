@@ -3,11 +3,11 @@
 import argparse
 import json
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.params import parse_overrides
 from allentrain.common.util import sanitize
 
 if TYPE_CHECKING:
@@ -101,13 +101,11 @@ def run_on_each_process(function: Callable[[], None], args: argparse.Namespace) 
     distributed.run_as_job(function, args.nproc, processes, task=task)
 
 
-def check_outputs(outputs: list[str | None], inputs: list[str]) -> None:
-    """Refuses, before any work is done, a file that cannot be written or would replace an input."""
-    for output in map(Path, filter(None, outputs)):
-        if output.is_dir() or not output.parent.is_dir():
-            raise ConfigurationError(f"{output} cannot be written: it is a folder, or its folder does not exist.")
-        if output.is_file() and any(Path(each).exists() and output.samefile(each) for each in inputs):
-            raise ConfigurationError(f"{output} is an input, and would be overwritten. Choose another output file.")
+def archive_inputs(args: argparse.Namespace) -> list[Any]:
+    """All that names a file which `archive_from` reads."""
+    from allentrain.experiments.outputs import files_named_in
+
+    return [args.archive_file, args.weights_file, *files_named_in(parse_overrides(args.overrides))]
 
 
 def data_path(argument: str) -> object:

@@ -51,7 +51,7 @@ class Train(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.distributed.placement import from_launcher
-        from allentrain.experiments.run_directory import METRICS_NAME
+        from allentrain.experiments.run_files import METRICS_NAME
 
         options = {name: getattr(args, name) for name in ("recover", "force", "reset", "dry_run", "nproc", "node_rank")}
         self._train(args, return_model=False, **options)

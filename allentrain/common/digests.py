@@ -32,14 +32,16 @@ def with_checksums(data_path: Any) -> Any:
     return digests if member is None else f"{digests}#{member}"
 
 
-def local_files(value: Any) -> Iterator[Path]:
+def local_files(value: Any, download: bool = True) -> Iterator[Path]:
     """The files that the strings in a config value name, as a file, a folder, a glob or a URL."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from local_files(item)
+            yield from local_files(item, download)
     elif isinstance(value, str | os.PathLike) and value:
         location = split_zip_member(value)[0]
-        if location.startswith(("http://", "https://", "s3://", "gs://", "file://")):
+        if not download:
+            location = location.removeprefix("file://")
+        elif location.startswith(("http://", "https://", "s3://", "gs://", "file://")):
             location = cached_path(location)
         elif "://" in location:
             with suppress(DataError):  # It may be no file, but a database that the reader knows.

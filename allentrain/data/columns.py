@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from allentrain.common.checks import DataError
-from allentrain.data.fields import Field, LabelField, SequenceLabelField, TextField, TextFieldTensors
+from allentrain.data.fields import Field, LabelField, MetadataField, SequenceLabelField, TextField, TextFieldTensors
 from allentrain.data.fields.field import batch_fields
 from allentrain.data.ragged import Ints, Ragged, SymbolRows
 from allentrain.data.token_indexers.word_table import WordTable
@@ -51,6 +51,11 @@ class Column:
 
     def gather(self, rows: Ints) -> Any:
         return batch_fields([self._fields[row] for row in rows.tolist()])
+
+    def model_inputs(self) -> Any:
+        """All that decides the tensors of its batches."""
+        fields = (field for field in self._fields if not isinstance(field, MetadataField))
+        return (field.as_tensor(field.get_padding_lengths()) for field in fields)
 
 
 class SymbolColumn(Column):
@@ -100,6 +105,9 @@ class LabelColumn(SymbolColumn):
         numbers = self._numbers.values[rows] if self._kind is LabelField else self._numbers.padded(rows, fill=-1)
         return torch.from_numpy(self._table[numbers])
 
+    def model_inputs(self) -> Any:
+        return self._numbers, self._table
+
 
 class TextColumn(SymbolColumn):
     """Text whose indexers all work word by word."""
@@ -145,3 +153,6 @@ class TextColumn(SymbolColumn):
 
     def gather(self, rows: Ints) -> TextFieldTensors:
         return {name: table.gather(self._numbers, rows) for name, table in self._tables.items()}
+
+    def model_inputs(self) -> Any:
+        return self._numbers, {name: table.entries for name, table in self._tables.items()}

@@ -87,6 +87,9 @@ class Dataset(Sequence[Instance]):
         rows = np.asarray(rows)
         return {name: column.gather(rows) for name, column in self._columns.items()}
 
+    def model_inputs(self) -> dict[str, Any]:
+        return {name: column.model_inputs() for name, column in self._columns.items()}
+
     def _all_lengths(self) -> dict[str, Ints]:
         self._lengths = self._lengths or {name: column.lengths() for name, column in self._columns.items()}
         return self._lengths

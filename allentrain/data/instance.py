@@ -11,12 +11,17 @@ from allentrain.data.vocabulary import TokenCounts, Vocabulary
 class Instance(Mapping[str, Field[Any]], Overridable):
     """Named fields. The names are those of the arguments of the model's `forward`."""
 
-    __slots__ = ("fields", "id", "indexed", "line")
+    __slots__ = ("fields", "file", "id", "indexed", "line", "origin")
 
     def __init__(self, fields: MutableMapping[str, Field[Any]]) -> None:
         self.fields = fields
         self.indexed = False
-        self.line: int | None = None  # Where it starts in its file, if the reader knows; for error messages.
+        # Where its record starts, if the reader knows.
+        self.file: Any = None
+        self.line: int | None = None
+        # A reader that makes several instances of one text sets this to that text, and `validation_split` keeps them
+        # together.
+        self.origin: object = None
         self.id: Any = None  # Its record's, if it was read for prediction.
 
     def add_field(self, field_name: str, field: Field[Any], vocab: Vocabulary | None = None) -> None:
@@ -44,7 +49,8 @@ class Instance(Mapping[str, Field[Any]], Overridable):
 
     def duplicate(self) -> "Instance":
         twin = Instance({name: field.duplicate() for name, field in self.fields.items()})
-        twin.indexed, twin.line, twin.id = self.indexed, self.line, self.id
+        twin.indexed, twin.id, twin.origin = self.indexed, self.id, self.origin
+        twin.file, twin.line = self.file, self.line
         return twin
 
     def human_readable_dict(self) -> dict[str, Any]:

@@ -68,6 +68,9 @@ class PieceColumn(Column):
     def lengths(self) -> Ints:
         return np.diff(self._rows["token_ids"].offsets)
 
+    def model_inputs(self) -> Any:
+        return self._rows
+
     def gather(self, rows: Ints) -> TextFieldTensors:
         tensors = {}
         for name, indexer in self._indexers.items():

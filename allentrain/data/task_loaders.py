@@ -18,6 +18,7 @@ from allentrain.data.data_loaders import DataLoader
 from allentrain.data.dataset import Dataset
 from allentrain.data.dataset_readers import DatasetReader
 from allentrain.data.fields import LabelField
+from allentrain.data.fingerprint import Fingerprint
 from allentrain.data.instance import Instance
 from allentrain.data.ragged import Ints
 from allentrain.data.samplers import Rows
@@ -120,6 +121,10 @@ class TaskLoader(DataLoader):
     def index_with(self, vocab: Vocabulary) -> None:
         for dataset in self._datasets.values():
             dataset.index_with(vocab)
+
+    @override
+    def fingerprint(self, vocab: Vocabulary) -> Fingerprint:
+        return Fingerprint.of(self._datasets.values())
 
     def __iter__(self) -> Iterator[TensorDict]:
         return (batch for task in self.scored_tasks() for _, batch in task.evaluation_batches())

@@ -14,14 +14,14 @@ from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.common.registrable import imports_forbidden
 from allentrain.common.util import sanitize
 from allentrain.data import DataLoader, DatasetReader, Instance
-from allentrain.data.dataset_readers import ShareReader
+from allentrain.data.examples import gold_of, input_of
 from allentrain.data.vocabulary import count_vocab_items
 from allentrain.data.word_vectors import read_words
 from allentrain.evaluation import Metrics, evaluate
 from allentrain.evaluation.bootstrap import bootstrap_intervals
-from allentrain.evaluation.examples import gold_of, input_of
+from allentrain.experiments.held_out import held_out_reader
 from allentrain.experiments.inheritance import Inheritance, word_lists
-from allentrain.experiments.splits import DEFAULT_SPLIT_SEED
+from allentrain.experiments.outputs import check_outputs
 from allentrain.models import Archive
 from allentrain.nn.randomness import seeded
 
@@ -29,13 +29,7 @@ from allentrain.nn.randomness import seeded
 def reader_for(archive: Archive, held_out: bool = False, reader: DatasetReader | None = None) -> DatasetReader:
     """The archive's reader. With `held_out`, it reads only what `validation_split` kept out of the training file."""
     reader = reader or archive.validation_dataset_reader
-    if not held_out:
-        return reader
-    if archive.config.get("validation_split") is None:
-        raise ConfigurationError("--held-out needs a model that was trained with validation_split.")
-    return ShareReader(
-        reader, archive.config["validation_split"], archive.config.get("validation_split_seed", DEFAULT_SPLIT_SEED)
-    )
+    return held_out_reader(archive, reader) if held_out else reader
 
 
 @one_version_of_each_url()
@@ -58,6 +52,7 @@ def evaluate_archive(
     result has each metric's `confidence_intervals`.
     With `embedding_sources`, new words get vectors: from the file under their embedding's name, or else its own.
     """
+    check_outputs([predictions_output_file], [data_path], makes_folders=True)
     key = "validation_data_loader" if archive.config.get("validation_data_loader") else "data_loader"
     if not isinstance(settings := archive.config.params.get(key), dict):
         raise ConfigurationError(f"The archive's config has no {key}.")

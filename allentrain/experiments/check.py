@@ -10,8 +10,8 @@ from typing_extensions import override
 from allentrain.common import JsonDict, Params
 from allentrain.common.downloads import one_version_of_each_url
 from allentrain.data import DataLoader, Instance, Vocabulary
+from allentrain.data.examples import origin_of
 from allentrain.data.vocabulary import count_vocab_items
-from allentrain.evaluation.examples import input_of
 from allentrain.experiments.experiment import Experiment
 from allentrain.experiments.rehearsal import SeenEnough, rehearsal, train_watched
 from allentrain.experiments.splits import UNLABELLED
@@ -56,7 +56,7 @@ def _overlaps(experiment: Experiment) -> Iterator[str]:
 
 
 def _fingerprint(instance: Instance) -> int:
-    return hash(repr(input_of(instance)))
+    return hash(origin_of(instance))
 
 
 class _GradientWatcher(TrainerCallback):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,15 +18,21 @@ from allentrain.common.credentials import without_credentials
 from allentrain.common.file_utils import PathOrUrl, cached_path, read_json_object
 from allentrain.common.overrides import flatten
 from allentrain.experiments.runs import SEED_KEYS, Run, find_runs, score_of, signed_metrics
+from allentrain.experiments.splits import TEST, TRAIN, VALIDATION
 from allentrain.models.archival import read_archived_weights
 
+logger = logging.getLogger(__name__)
+
 BEST = "best_validation_"
+# The identity of the data covers the way that it was split.
+_NOT_SETTINGS = (*SEED_KEYS, "validation_split_by")
 
 
 def compare_runs(folders: Iterable[PathOrUrl], metrics: Sequence[str] = ()) -> list[JsonDict]:
     """A row for each setting, the best first, with the `config` keys that differ and each metric's mean over seeds.
 
-    The first run's validation metric ranks them, unless one of `metrics` starts with + or -.
+    The first run's validation metric ranks them, unless one of `metrics` starts with + or -. Rows are ranked only
+    against those that were `scored_on` the same data.
     """
     runs = find_runs(folders)
     ranking = [name for name in metrics if name[0] in "+-"] or [
@@ -38,22 +45,35 @@ def compare_runs(folders: Iterable[PathOrUrl], metrics: Sequence[str] = ()) -> l
     groups: dict[str, list[Run]] = defaultdict(list)
     for run, own in zip(runs, differing_keys(runs), strict=True):
         # A run that has not finished would drag its setting's mean down.
-        groups[json.dumps([own, run.is_finished])].append(run)
+        groups[json.dumps([own, run.is_finished, _scored_on(run, names)])].append(run)
     rows = [_row(json.loads(setting)[0], group, names) for setting, group in groups.items()]
+    data_sets = list(dict.fromkeys(row["scored_on"] for row in rows))
+    if len(data_sets) > 1:
+        logger.warning("These runs were scored on %d different sets of data, and each is ranked apart.", len(data_sets))
 
-    def rank(row: JsonDict) -> float:
-        score = score_of({name: each["mean"] for name, each in row["metrics"].items()}, ranking, "")
-        return math.inf if score is None else -score
+    def place(row: JsonDict) -> tuple[int, float]:
+        score = score_of({name: metric["mean"] for name, metric in row["metrics"].items()}, ranking, "")
+        return data_sets.index(row["scored_on"]), math.inf if score is None else -score
 
-    return sorted(rows, key=rank)
+    return sorted(rows, key=place)
+
+
+def _scored_on(run: Run, metric_names: list[str]) -> str:
+    """The identity of the data that those metrics are measured on."""
+    kinds = dict.fromkeys(next(filter(name.startswith, (TRAIN, TEST)), VALIDATION) for name in metric_names)
+    return "+".join(run.data_identity(kind) or "none" for kind in kinds)
 
 
 def differing_keys(runs: list[Run]) -> list[JsonDict]:
-    """Each run's values of the dotted keys, but for the seeds, in which any two differ."""
-    configs = [without_credentials(run.config) for run in runs]
-    settings = [{key: value for key, value in flatten(config) if key not in SEED_KEYS} for config in configs]
+    """Each run's values of the dotted keys, but for the seeds, in which any two differ, and of `training_data`."""
+    settings = list(map(_settings, runs))
     keys = sorted({key for each in settings for key in each | settings[0] if each.get(key) != settings[0].get(key)})
     return [{key: each.get(key) for key in keys} for each in settings]
+
+
+def _settings(run: Run) -> JsonDict:
+    settings = {key: value for key, value in flatten(without_credentials(run.config)) if key not in _NOT_SETTINGS}
+    return settings | {"training_data": run.data_identity(TRAIN)}
 
 
 def _row(config: JsonDict, runs: list[Run], names: list[str]) -> JsonDict:
@@ -64,6 +84,7 @@ def _row(config: JsonDict, runs: list[Run], names: list[str]) -> JsonDict:
     return {
         "runs": [str(run.path) for run in runs],
         "finished": runs[0].is_finished,
+        "scored_on": _scored_on(runs[0], names),
         "config": config,
         "metrics": metrics,
     }
@@ -74,8 +95,11 @@ def as_table(rows: list[JsonDict]) -> str:
         spread = "" if metric["stdev"] is None else f" ± {metric['stdev']:.2g}"
         return "" if metric["mean"] is None else f"{metric['mean']:.4g}{spread}"
 
+    rows = _with_data_shown(rows)
     lines = [["run", "seeds", *rows[0]["metrics"], *rows[0]["config"]]]
-    for row in rows:
+    for row, before in zip(rows, [rows[0], *rows], strict=False):
+        if row["scored_on"] != before["scored_on"]:
+            lines.append([""] * len(lines[0]))
         seeds = f"{len(row['runs'])}{'' if row['finished'] else ' (unfinished)'}"
         lines.append([_name(row), seeds, *map(number, row["metrics"].values()), *map(_shown, row["config"].values())])
     lines = [[cell if cell.isprintable() else json.dumps(cell) for cell in line] for line in lines]
@@ -83,7 +107,14 @@ def as_table(rows: list[JsonDict]) -> str:
     return "".join("  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines)
 
 
+def _with_data_shown(rows: list[JsonDict]) -> list[JsonDict]:
+    if len({row["scored_on"] for row in rows}) == 1:
+        return rows
+    return [row | {"config": {"scored_on": row["scored_on"]} | row["config"]} for row in rows]
+
+
 def as_csv(rows: list[JsonDict]) -> str:
+    rows = _with_data_shown(rows)
     lines = [
         [
             "run",

@@ -124,8 +124,9 @@ class Experiment(Splits):
             raise ConfigurationError(
                 'This trainer would not use unlabelled_data_path. Set trainer.type to "semi_supervised".', path=""
             )
-        if self.debug.trial_run and isinstance(trainer, GradientDescentTrainer):
-            trainer.limits.max_steps = 1
+        if isinstance(trainer, GradientDescentTrainer):
+            trainer.limits.is_for_debugging = self.debug != Debug()
+            trainer.limits.max_steps = 1 if self.debug.trial_run else trainer.limits.max_steps
         return trainer
 
 

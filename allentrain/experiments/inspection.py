@@ -11,6 +11,7 @@ from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.common.signatures import constructor_keys
 from allentrain.data import Vocabulary
 from allentrain.experiments.experiment import Experiment
+from allentrain.experiments.outputs import check_outputs, files_named_in
 from allentrain.experiments.splits import TRAIN, Splits
 
 
@@ -27,6 +28,7 @@ def build_vocab(params: Params, output_path: PathOrUrl, force: bool = False) -> 
     target = Path(output_path)
     if not target.name.endswith(".tar.gz"):
         raise ConfigurationError(f"The vocabulary's file name must end in .tar.gz, not {target.name}.")
+    check_outputs([target], files_named_in(params.params), makes_folders=True)
     if target.exists() and not force:
         raise ConfigurationError(f"{target} already exists. Replace it with --force.")
     with TemporaryDirectory() as scratch, TemporaryDirectory() as folder:

@@ -12,6 +12,7 @@ from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.extras import import_extra
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.util import dump_metrics
+from allentrain.experiments.outputs import check_outputs, files_named_in
 from allentrain.experiments.rehearsal import SeenEnough, rehearsal, train_watched
 from allentrain.training import BatchGroup, GradientDescentTrainer, TrainerCallback, Update
 from allentrain.training.callbacks.callback import Trainer
@@ -42,8 +43,12 @@ def find_learning_rate(
     if not (start_lr < end_lr and num_batches > 1):
         raise ConfigurationError("--end-lr must be above --start-lr, and --num-batches above 1.")
     folder, figure = Path(serialization_dir), import_extra("matplotlib.figure", "plots").Figure(layout="constrained")
-    if (folder / PLOT_NAME).exists() and not force:
-        raise ConfigurationError(f"{folder / PLOT_NAME} already exists. Replace it with --force.")
+    check_outputs(
+        outputs := [folder / PLOT_NAME, folder / RESULT_NAME], files_named_in(params.params), makes_folders=True
+    )
+    for output in outputs:
+        if output.exists() and not force:
+            raise ConfigurationError(f"{output} already exists. Replace it with --force.")
     rates = (np.linspace if linear_steps else np.geomspace)(start_lr, end_lr, num_batches).tolist()
     losses = _losses(params, rates, stopping_factor or math.inf)
     rates, decay = rates[: len(losses)], SMOOTHING ** np.arange(len(losses))

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,6 +12,10 @@ from allentrain.common.credentials import without_credentials
 from allentrain.common.digests import local_files
 from allentrain.common.file_utils import file_digest
 from allentrain.common.overrides import flatten
+from allentrain.data.fingerprint import Fingerprint
+from allentrain.experiments.run_directory import SavedRun
+from allentrain.experiments.run_files import METRICS_NAME
+from allentrain.training.checkpointer import CHECKPOINTS_NAME
 
 # The top-level keys of data paths, whose files are compared by content instead.
 _DATA_KEYS = ["*_data_path", "validation_sets", "test_sets"]
@@ -23,6 +27,7 @@ _FREE_KEYS = [
     *(f"trainer.{key}" for key in ("callbacks", "enable_default_callbacks", "checkpointer", "max_skipped_updates")),
     *(f"trainer.{key}" for key in ("cuda_device", "compile", "activation_checkpointing", "write_predictions")),
     *("trainer.engine", "model.embedding_sources"),
+    "validation_split_by",  # A run keeps the way that it started with.
     *(f"*data_loader.{key}" for key in ("num_workers", "cache_directory")),
 ]
 _FREED_BY_RESET = {
@@ -32,7 +37,13 @@ _FREED_BY_RESET = {
 }
 
 
-def check_config_continues(saved: Params, given: Params, reset: Collection[str]) -> None:
+def check_run_continues(saved: SavedRun, given: Params, reset: Collection[str]) -> None:
+    _check_config_continues(saved.config, given, reset)
+    if (saved.path / METRICS_NAME).exists() and not any((saved.path / CHECKPOINTS_NAME).glob("step_*")):
+        raise ConfigurationError(f"The run in {saved.path} is finished, and has no checkpoint to continue from.")
+
+
+def _check_config_continues(saved: Params, given: Params, reset: Collection[str]) -> None:
     """Refuses a config that differs in a key that is neither free nor among those being reset."""
     old, new = _settings(saved), _settings(given)
     free = _FREE_KEYS + [pattern for name in reset for pattern in _FREED_BY_RESET[name]]
@@ -78,6 +89,17 @@ def check_data_continues(saved: Mapping[str, Any], given: Mapping[str, Any], pat
                 change = "was added" if name in given else "was removed"
             raise ConfigurationError(
                 f"The saved run cannot continue, as the {name} data {change}.\nUndo that, or start a new run."
+            )
+
+
+def check_instances_continue(saved: Mapping[str, Sequence[str]], given: Mapping[str, Fingerprint]) -> None:
+    for name in saved.keys() & given.keys():
+        before = Fingerprint(*saved[name])
+        if before.extent == given[name].extent and before != given[name]:
+            raise ConfigurationError(
+                f"The saved run cannot continue, as the {name} data now turns into other tokens or labels.\n"
+                "Its files are the same, so a reader, a tokenizer or an indexer has changed.\n"
+                "Undo that, or start a new run."
             )
 
 

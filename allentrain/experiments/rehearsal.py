@@ -25,9 +25,15 @@ def rehearsal(params: Params) -> Iterator[tuple[Experiment, Trainer]]:
         yield experiment, experiment.build_trainer(experiment.build_model(vocab))
 
 
+def leave_no_trace(trainer: Trainer) -> None:
+    """Takes away the checkpoints and the logs, which a config may send to any folder or service."""
+    if isinstance(trainer, GradientDescentTrainer):
+        trainer.checkpointer = None
+        trainer.callbacks[:] = Callbacks([callback for callback in trainer.callbacks if not callback.only_reports])
+
+
 def train_watched(trainer: GradientDescentTrainer, watcher: TrainerCallback) -> None:
-    """With no checkpoints and no logs, which might go to a service."""
-    trainer.checkpointer = None
-    trainer.callbacks[:] = Callbacks([*(each for each in trainer.callbacks if not each.only_reports), watcher])
+    leave_no_trace(trainer)
+    trainer.callbacks[:] = Callbacks([*trainer.callbacks, watcher])
     with suppress(SeenEnough):
         trainer.train()

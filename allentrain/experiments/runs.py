@@ -11,8 +11,10 @@ from typing import Any
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import PathOrUrl, cached_path, read_json_object
-from allentrain.experiments.run_directory import METRICS_NAME
-from allentrain.models.archival import CONFIG_NAME, VOCABULARY_NAME
+from allentrain.experiments.data_identity import data_paths, identity_of
+from allentrain.experiments.run_files import METRICS_NAME, is_run
+from allentrain.experiments.run_record import RunRecord
+from allentrain.models.archive_contents import CONFIG_NAME, RECORD_NAME
 from allentrain.training.callbacks.step_log import STEP_LOG_NAME
 
 SEED_KEYS = ("random_seed", "numpy_seed", "pytorch_seed")
@@ -37,13 +39,19 @@ def score_of(metrics: JsonDict, signed: Iterable[str], prefix: str) -> float | N
 class Run:
     path: Path
 
-    @staticmethod
-    def is_at(path: Path) -> bool:
-        return (path / CONFIG_NAME).is_file() and (path / VOCABULARY_NAME).is_dir()
-
     @cached_property
     def config(self) -> JsonDict:
         return read_json_object(self.path / CONFIG_NAME)
+
+    @cached_property
+    def record(self) -> RunRecord:
+        """AllenNLP's runs have no checksums, so the paths in their config stand in for those."""
+        if (self.path / RECORD_NAME).exists():
+            return RunRecord.read(self.path)
+        return RunRecord(data_paths(self.config))
+
+    def data_identity(self, kind: str) -> str | None:
+        return identity_of(kind, self.config, self.record)
 
     @property
     def is_finished(self) -> bool:
@@ -80,8 +88,10 @@ def find_runs(folders: Iterable[PathOrUrl]) -> list[Run]:
     for root in folders:
         found = []
         for folder, inner, _ in os.walk(cached_path(root)):
-            found += [Path(folder)] if (is_run := Run.is_at(Path(folder))) else []
-            inner[:] = [] if is_run else sorted(name for name in inner if not name.startswith("."))
+            inner[:] = sorted(name for name in inner if not name.startswith("."))
+            if is_run(Path(folder)):
+                found.append(Path(folder))
+                inner.clear()
         if not found:
             raise DataError("there is no run directory here.", root)
         runs |= {each.resolve(): Run(each) for each in found}

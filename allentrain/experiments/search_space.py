@@ -59,6 +59,10 @@ class SearchSpace:
             for key, distribution in self.distributions.items()
         }
 
+    def extremes(self, key: str) -> list[Any]:
+        """All of a list, or the two ends of a range."""
+        return self._choices.get(key) or [self.distributions[key].low, self.distributions[key].high]
+
     def is_grid(self) -> bool:
         return self._choices.keys() == self.distributions.keys()
 

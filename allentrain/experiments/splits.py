@@ -1,6 +1,8 @@
 """The top-level config keys that say what the data is, and the loaders that they make."""
 
+import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import Annotated, Any
@@ -10,16 +12,45 @@ from allentrain.common import FromParams, Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.lazy import built
 from allentrain.data import DataLoader, DatasetReader, Instance, Vocabulary
-from allentrain.data.dataset_readers import ShareReader
+from allentrain.data.dataset_readers import InputShareReader, ShareReader
 from allentrain.data.dataset_readers.record_reader import refuses_similar_labels
+from allentrain.data.dataset_readers.share import SplitBy
+from allentrain.data.dataset_readers.sides import is_too_repetitive
+from allentrain.data.fingerprint import Fingerprint
 from allentrain.data.vocabulary import DEFAULT_NON_PADDED_NAMESPACES, TokenCounts, namespace_matches, new_counter
 from allentrain.experiments.unlabelled import UnlabelledReader
+from allentrain.nn.randomness import seeded
+
+logger = logging.getLogger(__name__)
 
 DataPath = str | dict[str, Any] | list[Any]
 LoaderArgument = Annotated[Lazy[DataLoader], Supplies("reader", "data_path")]
 
 TRAIN, UNLABELLED, VALIDATION, TEST = "train", "unlabelled", "validation", "test"
 DEFAULT_SPLIT_SEED = 13370
+
+
+@dataclass
+class ValidationSplit:
+    """Parts a training file in two. The training reader decides the sides, whichever reader then reads one."""
+
+    share: float
+    seed: int
+    by: SplitBy
+    training_reader: DatasetReader
+
+    def side(self, reader: DatasetReader, is_training_reader: bool, **options: Any) -> ShareReader:
+        """The held-out side, unless `options`, which are those of `ShareReader`, ask for the `rest`."""
+        if self.by == "position":
+            return ShareReader(reader, self.share, self.seed, **options)
+        decider = None if is_training_reader and not reader.is_capped() else self.training_reader.uncapped()
+        return InputShareReader(reader, self.share, self.seed, decider=decider, **options)
+
+    def is_possible(self, data_path: Any) -> bool:
+        if self.by == "position":
+            return True
+        with seeded(0):
+            return not is_too_repetitive(self.training_reader.uncapped().read(data_path), self.share)
 
 
 class Splits(FromParams):
@@ -41,6 +72,7 @@ class Splits(FromParams):
         validation_data_path: DataPath | None = None,
         validation_split: float | None = None,
         validation_split_seed: int = DEFAULT_SPLIT_SEED,
+        validation_split_by: SplitBy = "input",
         validation_sets: dict[str, DataPath] | None = None,
         test_data_path: DataPath | None = None,
         test_sets: dict[str, DataPath] | None = None,
@@ -57,25 +89,26 @@ class Splits(FromParams):
         paths |= {UNLABELLED: unlabelled_data_path}
         self.paths = {name: path for name, path in paths.items() if path is not None}
 
-        self._readers = dict.fromkeys(self.paths, validation_dataset_reader or dataset_reader.uncapped())
+        scoring_reader = validation_dataset_reader or dataset_reader.uncapped()
+        self._readers = {
+            name: scoring_reader.uncapped() if name.startswith(TEST) else scoring_reader for name in self.paths
+        }
         self._readers[TRAIN] = dataset_reader
+        self._has_validation_reader = validation_dataset_reader is not None
+        self.validation_split_by = validation_split_by
+        self._split = None
         if validation_split is not None:
             if not 0 < validation_split < 1:
                 raise ConfigurationError(f"validation_split must be between 0 and 1, not {validation_split}.", path="")
-            self._readers[TRAIN] = ShareReader(dataset_reader, validation_split, validation_split_seed, rest=True)
-            self._readers[VALIDATION] = ShareReader(self._readers[VALIDATION], validation_split, validation_split_seed)
+            self._split = ValidationSplit(validation_split, validation_split_seed, validation_split_by, dataset_reader)
         if unlabelled_data_path is not None:
             reader = dataset_reader.uncapped()
-            reader = UnlabelledReader(built(unlabelled_dataset_reader or reader, reader=reader))
-            if validation_split is not None and unlabelled_data_path == train_data_path:
-                reader = ShareReader(reader, validation_split, validation_split_seed, rest=True)
-            self._readers[UNLABELLED] = reader
+            self._readers[UNLABELLED] = UnlabelledReader(built(unlabelled_dataset_reader or reader, reader=reader))
         elif unlabelled_dataset_reader or unlabelled_data_loader:
             raise ConfigurationError("A reader or loader of unlabelled data needs an unlabelled_data_path.", path="")
         if data_fraction is not None and not 0 < data_fraction <= 1:
             raise ConfigurationError(f"data_fraction must be above 0 and at most 1, not {data_fraction}.", path="")
-        if data_fraction is not None and data_fraction < 1:
-            self._readers = {name: ShareReader(reader, data_fraction, 0) for name, reader in self._readers.items()}
+        self._data_fraction = data_fraction or 1
 
         self._training_loaders = {TRAIN: data_loader, UNLABELLED: unlabelled_data_loader or data_loader}
         self._validation_data_loader = validation_data_loader
@@ -90,14 +123,33 @@ class Splits(FromParams):
                 hint = suggest(name, self.paths, "datasets")
                 raise ConfigurationError(f"datasets_for_{key} names {name!r}.\n{hint}", path="")
 
+    def split_by(self, way: SplitBy) -> None:
+        """A run that is resumed keeps the split that it started with. Call this before any loader is used."""
+        self.validation_split_by = way
+        if self._split:
+            self._split.by = way
+
     @cached_property
     def loaders(self) -> dict[str, DataLoader]:
+        if self._split and not self._split.is_possible(self.paths[TRAIN]):
+            logger.warning(
+                "The training data has too few different inputs to hold any out, so there is no validation score."
+            )
+            self._split = None
+            del self.paths[VALIDATION]
         return {name: self._loader(name) for name in self.paths}
+
+    def _reader(self, name: str) -> DatasetReader:
+        reader = self._readers[name]
+        if self._split and name in (TRAIN, VALIDATION, UNLABELLED) and self.paths[name] == self.paths[TRAIN]:
+            is_training_reader = name == TRAIN or (name == VALIDATION and not self._has_validation_reader)
+            reader = self._split.side(reader, is_training_reader, rest=name != VALIDATION)
+        return ShareReader(reader, self._data_fraction, 0) if self._data_fraction < 1 else reader
 
     def _loader(self, name: str) -> DataLoader:
         own = None if name in self._training_loaders else self._validation_data_loader
         settings = own or self._training_loaders.get(name, self._training_loaders[TRAIN])
-        loader = settings.construct(reader=self._readers[name], data_path=self.paths[name])
+        loader = settings.construct(reader=self._reader(name), data_path=self.paths[name])
         if own and loader.caps():
             raise ConfigurationError(
                 f"validation_data_loader has {' and '.join(loader.caps())}, but validation covers every instance.\n"
@@ -110,10 +162,16 @@ class Splits(FromParams):
         """The validation or the test loaders by their own names, of which the main one's is empty."""
         return {name.partition("_")[2]: loader for name, loader in self.loaders.items() if name.startswith(kind)}
 
+    def fingerprints(self, vocab: Vocabulary) -> dict[str, Fingerprint]:
+        """Of the splits that training sees, once they are indexed."""
+        return {name: _fingerprint(loader, vocab) for name, loader in self.loaders.items() if not name.startswith(TEST)}
+
     def build_vocabulary(self) -> Vocabulary:
-        labels_only = [self.loaders[name] for name in self._labels_only if name not in self._counted]
+        counted = [self.loaders[name] for name in self._counted if name in self.loaders]
+        uncounted = self.loaders.keys() - self._counted
+        labels_only = [self.loaders[name] for name in self._labels_only if name in uncounted]
         return self._vocabulary.construct(
-            instances=_Corpus([self.loaders[name] for name in self._counted], labels_only),
+            instances=_Corpus(counted, labels_only),
             allow_similar_labels=not refuses_similar_labels(self._readers[TRAIN]),
         )
 
@@ -137,6 +195,14 @@ class _Corpus:
         for namespace, labels in held_out.items():
             for label in labels if namespace_matches(DEFAULT_NON_PADDED_NAMESPACES, namespace) else ():
                 counter[namespace][label] += 0
+
+
+def _fingerprint(loader: DataLoader, vocab: Vocabulary) -> Fingerprint:
+    own = loader.fingerprint(vocab)
+    if not loader.is_sharded:
+        return own
+    shards = distributed.all_gather(own.sha256)
+    return Fingerprint(f"{own.extent}, in {len(shards)} shards", " ".join(shards))
 
 
 def _count_all(loader: DataLoader, counter: TokenCounts) -> None:

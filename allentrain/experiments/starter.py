@@ -21,6 +21,7 @@ from allentrain.data.dataset_readers.conll import read_sentences
 from allentrain.data.dataset_readers.json_lines import parse_json_object
 from allentrain.data.dataset_readers.table import guess_header, read_columns
 from allentrain.experiments.inspection import count_instances
+from allentrain.experiments.outputs import check_outputs
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +102,8 @@ def write_starter_config(
 ) -> None:
     """For a table or JSON lines, a classifier or a regressor; for CoNLL, a tagger. The file is read once to be sure."""
     path, target = str(data_file), Path(output_file)
-    if target.exists() and (not force or (Path(path).exists() and target.samefile(path))):
+    check_outputs([target], [path])
+    if target.exists() and not force:
         raise ConfigurationError(f"{target} already exists. Replace it with --force, or give --output-file.")
     try:
         task = _task(path, text_column, label_column, encoding)

@@ -29,8 +29,10 @@ from allentrain.common.util import derive_seed
 from allentrain.distributed.placement import without_launcher
 from allentrain.experiments.experiment import check_keys
 from allentrain.experiments.run_directory import LOCK_NAME
+from allentrain.experiments.run_files import is_run
 from allentrain.experiments.runs import Run, score_of, signed_metrics
 from allentrain.experiments.search_space import SearchSpace
+from allentrain.experiments.sweep_data import check_data_unchanged, check_scored_alike
 
 logger = logging.getLogger(__name__)
 
@@ -67,6 +69,7 @@ def sweep(
     check_keys(params.with_overrides(choices.overrides(choices.first())))
     if not any(params.params.get(key) for key in ("validation_data_path", "validation_split", "validation_sets")):
         raise ConfigurationError("A sweep compares validation scores, but the config has no validation data.")
+    check_scored_alike(params, choices)
     sampler = sampler or ("grid" if choices.is_grid() else "tpe")
     grid = choices.grid() if sampler == "grid" else []
     with _claimed(folder, {"config": params.params, "space": space, "sampler": sampler, "seeds": seeds}):
@@ -172,6 +175,7 @@ class _Search:
         self, optuna: Any, folder: Path, params: Params, space: SearchSpace, sampler: Sampler, seeds: int, prune: bool
     ) -> None:
         self._folder, self._params, self._space, self._seeds, self._prune = folder, params, space, seeds, prune
+        self._run_overrides: JsonDict = {}
         self._states = optuna.trial.TrialState
         self._sampler = optuna.samplers.TPESampler if sampler == "tpe" else optuna.samplers.RandomSampler
         (folder / f"{JOURNAL_NAME}.lock").unlink(missing_ok=True)  # A kill may have left it.
@@ -184,9 +188,18 @@ class _Search:
             direction="maximize",
             load_if_exists=True,
         )
+        if any(run.record.validation_split_by == "position" for run, _ in self._runs_so_far()):
+            self._run_overrides["validation_split_by"] = "position"
+
+    def _runs_so_far(self) -> Iterator[tuple[Run, Params]]:
+        for trial in self.study.get_trials(deepcopy=False):
+            config = self._params.with_overrides(self._space.overrides(trial.params))
+            for path in filter(is_run, (self._folder / f"trial_{trial.number}").glob("seed_*")):
+                yield Run(path), config
 
     def run(self, total: int, workers: int) -> None:
         waiting, running = self._trials(total), list[_Trial]()
+        check_data_unchanged(self._runs_so_far())
         threads = max(1, usable_cores() // workers)
         try:
             while True:
@@ -213,7 +226,8 @@ class _Search:
 
     def _trial(self, number: int, chosen: JsonDict, reporter: Any = None) -> _Trial:
         logger.info("Trial %d has %s.", number, json.dumps(overrides := self._space.overrides(chosen)))
-        return _Trial(number, self._params.with_overrides(overrides), self._folder / f"trial_{number}", reporter)
+        config = self._params.with_overrides(overrides | self._run_overrides)
+        return _Trial(number, config, self._folder / f"trial_{number}", reporter)
 
     def _goes_on(self, trial: _Trial, threads: int) -> bool:
         assert trial.process is not None
@@ -225,6 +239,7 @@ class _Search:
             return self._end(trial, "was pruned", state=self._states.PRUNED)
         if any(status in (128 + each, -each) for each in STOP_SIGNALS):
             raise AllentrainError(f"Trial {trial.number} was stopped by a signal. The same command goes on from there.")
+        check_data_unchanged(self._runs_so_far())
         if status or (score := trial.score(trial.run.metrics, "best_validation_")) is None:
             return self._end(trial, f"failed: see {trial.folder / 'errors.log'}", state=self._states.FAIL)
         trial.scores.append(score)

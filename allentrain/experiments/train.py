@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from allentrain import distributed
@@ -26,8 +27,11 @@ from allentrain.distributed.placement import restart_count
 from allentrain.evaluation import Metrics, evaluate
 from allentrain.experiments.experiment import Experiment, check_keys
 from allentrain.experiments.provenance import provenance
-from allentrain.experiments.recovery import check_config_continues, check_data_continues
-from allentrain.experiments.run_directory import METRICS_NAME, RunDirectory
+from allentrain.experiments.recovery import check_data_continues, check_instances_continue, check_run_continues
+from allentrain.experiments.rehearsal import leave_no_trace
+from allentrain.experiments.run_directory import RunDirectory, SavedRun
+from allentrain.experiments.run_files import METRICS_NAME
+from allentrain.experiments.run_record import RunRecord
 from allentrain.experiments.splits import TEST, TRAIN
 from allentrain.models import Model, archive_model, load_archive
 from allentrain.models.archival import ARCHIVE_NAME, PRETRAINED_NAME, VOCABULARY_NAME, starting_from
@@ -35,7 +39,6 @@ from allentrain.nn import cached_transformers
 from allentrain.nn.util import get_batch_size
 from allentrain.nn.weights import Weights
 from allentrain.training import Trainer, TrainingInterrupted
-from allentrain.training.checkpointer import CHECKPOINTS_NAME
 from allentrain.training.freezing import summarize_parameters
 from allentrain.training.trainer import Resettable
 from allentrain.training.validator import with_prefix
@@ -79,8 +82,8 @@ def train_model(
 ) -> Model | None:
     """Returns the model with its best weights. The scores are in the run directory's `metrics.json`.
 
-    `dry_run` stops after the vocabulary, the model and the trainer are built and tried. If new processes did the
-    work, the model is loaded from their archive, and is `None` where there is none or without `return_model`.
+    `dry_run` builds and tries the vocabulary, the model and the trainer, and writes nothing. If new processes did
+    the work, the model is loaded from their archive, and is `None` where there is none or without `return_model`.
     """
     if reset and not recover:
         raise ConfigurationError("--reset applies only with --recover.")
@@ -109,49 +112,72 @@ def _run(
     reset: Collection[Resettable],
     dry_run: bool,
 ) -> Model:
-    run = RunDirectory(Path(serialization_dir))
+    run, inputs = RunDirectory(Path(serialization_dir)), list(_local_paths(params.params))
+    if dry_run:
+        run.check_usable(recover, force, inputs)
+        return _try_out(params, run.saved() if recover else None, reset)
     with ExitStack() as stack:
         pretrained = stack.enter_context(cached_transformers.recording())
         stack.enter_context(starting_from(params.params))
         experiment = Experiment.from_params(params.duplicate(), serialization_dir=os.fspath(serialization_dir))
         if distributed.is_primary():
-            stack.enter_context(run.claimed(recover, force, _local_paths(params.params)))
+            stack.enter_context(run.claimed(recover, force, inputs))
         for key in params.dropped_keys:
             logger.info("The overrides dropped %s.", key, extra={"file_only": True})
-        trainer = _set_up(experiment, run, params, reset)
+        saved = distributed.on_primary(run.saved)
+        trainer, record = _set_up(experiment, params, saved, reset, run.path / VOCABULARY_NAME)
+        if not experiment.debug.data_only:
+            trainer.prepare(reset)
+        distributed.on_primary(lambda: run.commit(params, record))
         distributed.on_primary(lambda: pretrained.save(run.path / PRETRAINED_NAME))
-        if dry_run:
-            logger.info("The model's parameters:\n%s", summarize_parameters(trainer.model))
-        elif experiment.debug.data_only:
+        if experiment.debug.data_only:
             _finish(run, _time_batches(experiment))
         else:
             _finish(run, _train(experiment, run, trainer, params) | _test(experiment, run, trainer.model))
         return trainer.model
 
 
-def _set_up(experiment: Experiment, run: RunDirectory, params: Params, reset: Collection[Resettable]) -> Trainer:
-    saved = distributed.on_primary(run.saved_config)
+def _try_out(params: Params, saved: SavedRun | None, reset: Collection[Resettable]) -> Model:
+    """Sets the run up in a folder that is then thrown away."""
+    with TemporaryDirectory() as scratch, starting_from(params.params):
+        experiment = Experiment.from_params(params.duplicate(), serialization_dir=scratch)
+        trainer, _ = _set_up(experiment, params, saved, reset, Path(scratch) / VOCABULARY_NAME)
+        leave_no_trace(trainer)
+        trainer.prepare()
+    logger.info("The model's parameters:\n%s", summarize_parameters(trainer.model))
+    return trainer.model
+
+
+def _set_up(
+    experiment: Experiment,
+    params: Params,
+    saved: SavedRun | None,
+    reset: Collection[Resettable],
+    vocabulary_folder: Path,
+) -> tuple[Trainer, RunRecord]:
     if saved is not None:
-        check_config_continues(saved, params, reset)
+        check_run_continues(saved, params, reset)
+        experiment.split_by(saved.record.validation_split_by)
     experiment.seed_generators()
     scored = [name for name in experiment.loaders if experiment.evaluate_on_test or not name.startswith(TEST)]
     digests = distributed.on_primary(lambda: {name: data_digest(experiment.paths[name]) for name in scored})
     if saved is None:
         vocab = experiment.build_vocabulary()
-        distributed.on_primary(lambda: vocab.save_to_files(run.path / VOCABULARY_NAME))
+        distributed.on_primary(lambda: vocab.save_to_files(vocabulary_folder))
     else:
-        distributed.on_primary(lambda: check_data_continues(run.record()["data_sha256"], digests, experiment.paths))
-        vocab = Vocabulary.from_files(run.path / VOCABULARY_NAME)
-        if (run.path / METRICS_NAME).exists() and not any((run.path / CHECKPOINTS_NAME).glob("step_*")):
-            raise ConfigurationError(f"The run in {run.path} is finished, and has no checkpoint to continue from.")
+        distributed.on_primary(lambda: check_data_continues(saved.record.data_sha256, digests, experiment.paths))
+        vocab = Vocabulary.from_files(saved.path / VOCABULARY_NAME)
     experiment.index_data(vocab)
+    fingerprints = experiment.fingerprints(vocab)
+    if saved is not None and "random" not in reset:  # A reader may draw random numbers.
+        check_instances_continue(saved.record.fingerprints, fingerprints)
     logger.info("%s", vocab)
     trainer = experiment.build_trainer(experiment.build_model(vocab))
     logger.info("The model has %s", summarize_parameters(trainer.model).splitlines()[-1])
-    if not experiment.debug.data_only:
-        trainer.prepare(reset)
-    distributed.on_primary(lambda: run.commit(params, digests, provenance(experiment.seeds)))
-    return trainer
+    starts = [] if saved is None else saved.record.starts
+    if (start := provenance(experiment.seeds)) not in starts[-1:]:
+        starts = [*starts, start]
+    return trainer, RunRecord(digests, fingerprints, experiment.validation_split_by, starts)
 
 
 def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer, params: Params) -> Metrics:

@@ -17,6 +17,7 @@ from allentrain.common import JsonDict, Params, defaults
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.credentials import PLACEHOLDER, texts_in
 from allentrain.common.file_utils import PathOrUrl, cached_path, write_atomically
+from allentrain.common.overrides import flatten
 from allentrain.common.params import Overrides, parse_overrides
 from allentrain.data import DatasetReader, Vocabulary
 from allentrain.models.archive_contents import (
@@ -28,6 +29,7 @@ from allentrain.models.archive_contents import (
     PRETRAINED_NAME,
     VOCABULARY_NAME,
     WEIGHTS_NAME,
+    data_of_run,
     opened,
     read_part,
     section_of,
@@ -77,6 +79,7 @@ def archive_model(
     target = target / ARCHIVE_NAME if target.is_dir() else target
     extras = [path for pattern in (PRETRAINED_NAME, *(include_in_archive or ())) for path in sorted(run.glob(pattern))]
     meta = {"format_version": FORMAT_VERSION, "version": __version__, "defaults": dict(defaults.current())}
+    meta["data"] = data_of_run(run)
     with TemporaryDirectory(prefix=".archive-", dir=target.parent) as name, write_atomically(target) as temporary:
         scratch = Path(name)
         (scratch / META_NAME).write_text(json.dumps(meta))
@@ -110,6 +113,9 @@ def load_archive(
         with contents.untrusted(own_paths), seeded(0):
             model = contents.build_model(config)
             readers = [_reader(config, str(contents.folder), validation) for validation in (False, True)]
+        # A cap was meant for the data of the run. Only one that the caller sets now applies to other data.
+        if not any(key.endswith("max_instances") for key, _ in flatten(parse_overrides(overrides))):
+            readers = [reader.uncapped() for reader in readers]
         load_weights(model, contents.weights_for(model, weights_file))
     return Archive(model.to(device).eval(), config, readers[0], readers[1], contents.meta)
 
@@ -186,8 +192,7 @@ def _standing_alone(part: Any) -> Any:
 def _reader(config: Params, folder: str, validation: bool) -> DatasetReader:
     has_own = validation and config.get("validation_dataset_reader") is not None
     key = "validation_dataset_reader" if has_own else "dataset_reader"
-    reader = DatasetReader.from_params(section_of(config, key), serialization_dir=folder)
-    return reader.uncapped() if validation and not has_own else reader
+    return DatasetReader.from_params(section_of(config, key), serialization_dir=folder)
 
 
 def _note_missing_credentials(config: Params) -> None:

@@ -22,11 +22,12 @@ from allentrain.modules import Embedding
 from allentrain.nn import cached_transformers
 from allentrain.nn.weights import Weights, read_state_dict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ARCHIVE_NAME = "model.tar.gz"
 CONFIG_NAME = "config.json"
 PRETRAINED_NAME = "pretrained"
 META_NAME = "meta.json"
+RECORD_NAME = "run.json"
 VOCABULARY_NAME = "vocabulary"
 WEIGHTS_NAME = "weights.safetensors"
 BEST_WEIGHTS_NAME = "best.safetensors"
@@ -101,7 +102,21 @@ def opened(archive_file: PathOrUrl) -> Iterator[Contents]:
     if (path / ARCHIVE_NAME).is_file():
         path /= ARCHIVE_NAME
     with TemporaryDirectory() as scratch:
-        yield Contents(path if path.is_dir() else unpack(path, Path(scratch)), archive_file)
+        contents = Contents(path if path.is_dir() else unpack(path, Path(scratch)), archive_file)
+        if contents.meta.get("format_version") == 1:
+            # Only its run, if it still lies in that, knows what it was trained on.
+            known = data_of_run(path.parent) if path.name == ARCHIVE_NAME else None
+            contents.meta["data"] = known or {"format_version": 1, "data_sha256": {}}
+        yield contents
+
+
+def data_of_run(folder: Path) -> JsonDict | None:
+    """The part of a run's record that says what it was trained on."""
+    try:
+        record = read_json_object(folder / RECORD_NAME)
+    except DataError:
+        return None
+    return {key: record[key] for key in ("format_version", "data_sha256", "validation_split_by") if key in record}
 
 
 def read_part(path: Path, archive_file: PathOrUrl) -> JsonDict:

@@ -86,6 +86,10 @@ class MultiTaskModel(Model):
     def heads(self) -> dict[str, Head]:
         return dict(self._heads.items())  # type: ignore[arg-type]
 
+    @property
+    def metric_prefixes(self) -> list[str]:
+        return list(self._heads)
+
     def _build_head(self, name: str, lazy: Lazy[Head] | Head) -> Head:
         size, source = self._backbone.get_output_dim(), "the backbone's output size"
         if size and name in self._private_encoders:

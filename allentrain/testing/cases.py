@@ -19,7 +19,7 @@ from allentrain.data import Batch, DatasetReader, TensorDict, Vocabulary
 from allentrain.data.batch import allennlp_collate
 from allentrain.evaluation import Metrics
 from allentrain.experiments import Experiment, train_model
-from allentrain.experiments.run_directory import METRICS_NAME
+from allentrain.experiments.run_files import METRICS_NAME
 from allentrain.models import Model, load_archive
 from allentrain.models.model import evaluation_mode
 from allentrain.nn.randomness import seed_generators

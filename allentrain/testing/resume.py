@@ -16,7 +16,7 @@ from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.util import sanitize
 from allentrain.evaluation import Metrics
 from allentrain.experiments import train_model
-from allentrain.experiments.run_directory import METRICS_NAME
+from allentrain.experiments.run_files import METRICS_NAME
 from allentrain.models.archival import ARCHIVE_NAME, WEIGHTS_NAME
 from allentrain.nn.weights import read_weights
 from allentrain.training import GradientDescentTrainer

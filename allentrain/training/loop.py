@@ -165,7 +165,15 @@ class TrainingLoop(Trainer):
                 self.progress.reseed(derive_seed(configured_seed, "reset", self.progress.step))
             if reset:  # At once, so that the next recovery needs no reset.
                 self._save()
-        elif self.validator.loaders:
+        else:
+            self._check_fresh_start()
+
+    def _check_fresh_start(self) -> None:
+        self.validator.tracker.check_directions([*self.validator.loaders, *getattr(self.model, "metric_prefixes", ())])
+        if not self.limits.is_for_debugging and self.limits.num_epochs != 0:
+            for optimization in self.optimizations.values():
+                optimization.schedules.check_warmup_ends()
+        if self.validator.loaders:
             with self.validator.trial(), self.metrics.preserved(), seeded(0):
                 self.validator.tracker.combined_score(self.validate())
 
@@ -302,7 +310,7 @@ class TrainingLoop(Trainer):
                 with self.averaged(), self.metrics.preserved(), self.validator.abortable(should_abort):
                     self.history.validation = self.validate()
                     score = self.validator.add_metrics(self.history.validation)
-                    if self.validator.tracker.is_best_so_far():
+                    if self.validator.is_best(self.history.validation, self.history.best):
                         self.history.record_best(progress, self.engine.copy_of_weights())
                 self.callbacks.call("on_validation_end", self, self.history.validation)
             except EvaluationAborted:  # It will be run again after the resume, so it must leave no trace.

@@ -1,11 +1,22 @@
 """Which validation was the best, and whether patience has run out."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
 from allentrain.common.overridable import Overridable
+
+_BETTER_WHEN = {
+    "+": re.compile(
+        r"((micro|macro|weighted|span|token|per_instance)[-_])?"
+        r"(acc|accuracy\d*|f1|fscore|precision|recall|em|exact_match)([-_]measure)?([-_]overall)?"
+        r"|[ul]as|[ul]em|bleu|chrf|rouge.*|auc|mrr|recall.*\d+|(pearson|spearman)(_?r|_correlation)?",
+        re.IGNORECASE,
+    ),
+    "-": re.compile(r"loss|perplexity|bits_per_\w+|mae|r?mse|(\w+_)?error_rate|[wc]er|moment_distance", re.IGNORECASE),
+}
 
 
 class MetricTracker(Overridable):
@@ -49,6 +60,23 @@ class MetricTracker(Overridable):
 
     def is_best_so_far(self) -> bool:
         return self._best_score is not None and self._since_best == 0
+
+    def equals_best(self, metrics: Mapping[str, Any]) -> bool:
+        return self.combined_score(metrics) == self._best_score
+
+    def check_directions(self, prefixes: Iterable[str]) -> None:
+        """Refuses a sign that would keep the worst weights. `prefixes` are the names of validation sets and heads."""
+        for sign, name in self.tracked_metrics:
+            plain = name
+            for prefix in prefixes:
+                plain = plain.removeprefix(f"{prefix}_")
+            right = "+" if sign < 0 else "-"
+            if _BETTER_WHEN[right].fullmatch(plain):
+                raise ConfigurationError(
+                    f"trainer.validation_metric has the wrong sign for {name}, and would keep the worst weights.\n"
+                    f'Write "{right}{name}".',
+                    path="trainer.validation_metric",
+                )
 
     def should_stop_early(self) -> bool:
         return self._patience is not None and self._since_best >= self._patience

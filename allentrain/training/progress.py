@@ -78,6 +78,8 @@ class Limits:
     max_seconds: float | None = None
     min_epochs: int = 0
     min_steps: int = 0
+    is_for_debugging: bool = False
+    """Whether the run was cut short on purpose, so that its schedules need not fit it."""
 
     def __post_init__(self) -> None:
         check_positive(max_steps=self.max_steps, max_seconds=self.max_seconds)

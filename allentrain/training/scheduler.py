@@ -68,6 +68,9 @@ class Scheduler(Overridable):
     watches_metric = False
     """Whether it needs validation scores, including one from before the first step as a baseline."""
 
+    warmup_steps = 0
+    """The updates that it takes to reach its full value."""
+
     def __init__(self, optimizer: torch.optim.Optimizer, param_group_field: str, last_epoch: int = -1) -> None:
         self.optimizer = optimizer
         self.param_group_field = param_group_field

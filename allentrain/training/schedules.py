@@ -46,6 +46,16 @@ class Schedules:
     def watch_metric(self) -> bool:
         return any(scheduler.watches_metric for scheduler in self.schedulers.values())
 
+    def check_warmup_ends(self) -> None:
+        updates = self._lengths.num_training_steps
+        for name, scheduler in self.schedulers.items():
+            if updates and scheduler.warmup_steps > updates:
+                raise ConfigurationError(
+                    f"trainer.{name} warms up for {scheduler.warmup_steps} updates, but the run has only {updates}, "
+                    f"so it would never reach its rate.\nShorten the warm-up, as to {updates // 10}, or train longer.",
+                    path=f"trainer.{name}",
+                )
+
     def freeze(self) -> None:
         """Freezes what the schedules hold back, and thaws what they no longer do. What others froze stays frozen."""
         groups = self._optimizer.param_groups

@@ -97,6 +97,16 @@ class Validator:
         self.tracker.add_metrics(metrics)
         return self.tracker.combined_score(metrics)
 
+    def is_best(self, metrics: Metrics, best: Metrics) -> bool:
+        """Whether the metrics just added beat the `best` so far. In a tie the loss decides, though patience runs on."""
+        if self.tracker.is_best_so_far():
+            return True
+        return self.tracker.equals_best(metrics) and self._total_loss(metrics) < self._total_loss(best)
+
+    def _total_loss(self, metrics: Metrics) -> float:
+        losses = [metrics.get(f"{name}_loss" if name else "loss") for name in self.loaders]
+        return sum(float(loss) for loss in losses if loss is not None)
+
     def should_stop_early(self) -> bool:
         return self.tracker.should_stop_early()
 

@@ -17,8 +17,6 @@ SETTINGS = {
     "model.dropout": 0.3,
     "model.seq2vec_encoder": {"type": "boe", "embedding_dim": 10},
     "data_loader.batch_size": 15,
-    # The best is the first, so that retention has one to spare and others to remove.
-    "trainer.validation_metric": "+loss",
     "trainer.checkpointer": {"keep_most_recent_by_count": 1, "save_every_num_batches": 1},
 }
 
@@ -72,7 +70,8 @@ def found_in(copies, pattern):
 
 
 def test_a_kill_at_any_change_to_the_run_directory_is_recovered_from(data, tmp_path):
-    params = samples.config(data, overrides=SETTINGS)
+    # The best is the first, so that retention has one to spare and others to remove.
+    params = samples.config(data, overrides=SETTINGS | {"validation_data_path": str(data / "contrary.jsonl")})
     with copies_at_every_change(tmp_path / "run") as copies:
         train_model(params, tmp_path / "run")
     for moment in (".run.json.partial", "checkpoints/step_3.partial/*", "checkpoints/removed.partial/*", ".archive*/*"):
@@ -82,7 +81,7 @@ def test_a_kill_at_any_change_to_the_run_directory_is_recovered_from(data, tmp_p
 
 
 def test_a_kill_while_a_checkpoint_is_replaced_keeps_one_of_the_two(data, tmp_path):
-    params = samples.config(data, overrides=SETTINGS | {"trainer.num_epochs": 1, "trainer.validation_metric": "-loss"})
+    params = samples.config(data, overrides=SETTINGS | {"trainer.num_epochs": 1})
     train_model(params, tmp_path / "run")
     with copies_at_every_change(tmp_path / "run") as copies:
         train_model(params, tmp_path / "run", recover=True, reset=["random"])

@@ -152,8 +152,7 @@ def test_more_steps_go_on_inside_the_epoch(data, tmp_path):
 
 
 def test_more_patience_continues_a_run_that_ran_out_of_it(data, tmp_path):
-    # The loss falls, so after the first epoch none is better.
-    params = config(data, {"trainer.validation_metric": "+loss", "trainer.num_epochs": 9})
+    params = config(data, {"validation_data_path": str(data / "contrary.jsonl"), "trainer.num_epochs": 9})
     for patience, last_epoch in [(1, 1), (1, 1), (2, 2)]:
         _, metrics = samples.train(params.with_overrides({"trainer.patience": patience}), tmp_path, recover=True)
         assert (metrics["best_epoch"], metrics["epoch"]) == (0, last_epoch)

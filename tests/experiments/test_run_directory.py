@@ -3,6 +3,7 @@ import pytest
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
 from allentrain.experiments.run_directory import RunDirectory
+from allentrain.experiments.run_record import RunRecord
 
 
 def files(folder):
@@ -13,10 +14,10 @@ def write_run(path, content, force=False, inputs=(), fails=False):
     run = RunDirectory(path)
     with run.claimed(False, force, inputs):
         (path / "vocabulary").mkdir()
-        (path / content).write_text(content)
+        (path / "model.tar.gz").write_text(content)
         if fails:
             raise LookupError
-        run.commit(Params({}), {}, {})
+        run.commit(Params({}), RunRecord())
 
 
 @pytest.mark.parametrize(("recover", "force"), [(False, False), (True, False), (False, True)])
@@ -34,7 +35,8 @@ def test_only_force_replaces_a_run(tmp_path):
     with pytest.raises(ConfigurationError, match=r"already holds a run.*--recover.*--force"):
         write_run(tmp_path, "new")
     write_run(tmp_path, "new", force=True)
-    assert {path.name for path in files(tmp_path)} == {"new", "config.json", "run.json", "out.log"}
+    assert {path.name for path in files(tmp_path)} == {"model.tar.gz", "config.json", "run.json", "out.log"}
+    assert (tmp_path / "model.tar.gz").read_text() == "new"
 
 
 def test_a_run_that_fails_to_start_under_force_gives_the_old_one_back(tmp_path):
@@ -51,9 +53,9 @@ def test_force_deletes_neither_a_folder_that_is_no_run_nor_an_input(tmp_path):
     with pytest.raises(ConfigurationError, match="not a run directory"):
         write_run(tmp_path, "new", force=True)
     with pytest.raises(ConfigurationError, match="is a file"):
-        write_run(tmp_path / "run" / "data", "new", force=True)
+        write_run(tmp_path / "run" / "model.tar.gz", "new", force=True)
     with pytest.raises(ConfigurationError, match="--force would delete"):
-        write_run(tmp_path / "run", "new", force=True, inputs=[tmp_path / "run" / "data"])
+        write_run(tmp_path / "run", "new", force=True, inputs=[tmp_path / "run" / "model.tar.gz"])
     assert files(tmp_path) == before
 
 

@@ -80,12 +80,6 @@ def test_force_deletes_nothing_but_a_run(data, tmp_path):
     assert (tmp_path / "thesis.txt").exists()
 
 
-def test_a_dry_run_builds_the_vocabulary_and_trains_nothing(data, tmp_path):
-    train_model(samples.config(data), tmp_path, dry_run=True)
-    assert (tmp_path / "vocabulary/tokens.txt").exists()
-    assert not list(tmp_path.glob("metrics*"))
-
-
 def test_a_seed_fixes_the_result(data, tmp_path):
     first, again, other = (
         samples.train(samples.config(data, overrides={"model.dropout": 0.3, "random_seed": seed}), tmp_path / name)[1]

@@ -153,7 +153,9 @@ def test_predictions_are_written_only_if_asked(data, tmp_path, settings, files):
 
 def test_the_reported_best_score_is_that_of_the_weights_that_are_kept(data):
     settings = {"trainer.validation_schedule": {"every_steps": 1}, "trainer.optimizer.lr": 1.0}
-    trainer = samples.build_trainer(samples.config(data, overrides=settings | {"trainer.validation_metric": "+loss"}))
+    trainer = samples.build_trainer(
+        samples.config(data, overrides=settings | {"validation_data_path": str(data / "contrary.jsonl")})
+    )
     metrics = trainer.train()
     assert metrics["best_step"] < metrics["step"]
     assert evaluate(trainer.model, trainer.validator.loaders[""])["loss"] == metrics["best_validation_loss"]

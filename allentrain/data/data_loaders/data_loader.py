@@ -9,6 +9,8 @@ import torch
 from allentrain.common import Registrable
 from allentrain.common.util import derive_seed
 from allentrain.data.batch import TensorDict
+from allentrain.data.dataset import Dataset
+from allentrain.data.fingerprint import STREAMED_INSTANCES, Fingerprint
 from allentrain.data.instance import Instance
 from allentrain.data.samplers import Rows
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
@@ -52,6 +54,13 @@ class DataLoader(Registrable):
 
     def num_instances(self) -> int:
         return sum(1 for _ in self.iter_instances())
+
+    def fingerprint(self, vocab: Vocabulary) -> Fingerprint:
+        """Of the first instances, as the rest may take long to read. A loader that holds its data covers it all."""
+        with seeded(0):
+            first = Dataset(lambda: islice(self.iter_instances(), STREAMED_INSTANCES))
+        first.index_with(vocab)
+        return Fingerprint.of([first], f"the first {STREAMED_INSTANCES}")
 
     def caps(self) -> list[str]:
         """The keys that are set and make an epoch leave instances out."""

@@ -15,6 +15,7 @@ from allentrain.data.batch import TensorDict
 from allentrain.data.data_loaders.data_loader import DataLoader
 from allentrain.data.dataset import Dataset
 from allentrain.data.dataset_readers import DatasetReader
+from allentrain.data.fingerprint import Fingerprint
 from allentrain.data.instance import Instance
 from allentrain.data.samplers import BatchSampler, PlainBatchSampler, Rows
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
@@ -74,6 +75,10 @@ class DatasetLoader(DataLoader):
     @override
     def num_instances(self) -> int:
         return len(self.dataset)
+
+    @override
+    def fingerprint(self, vocab: Vocabulary) -> Fingerprint:
+        return Fingerprint.of([self.dataset])
 
     @override
     def caps(self) -> list[str]:

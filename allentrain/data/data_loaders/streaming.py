@@ -12,9 +12,11 @@ from typing_extensions import override
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.util import derive_seed
 from allentrain.data.batch import TensorDict
+from allentrain.data.data_loaders.data_loader import DataLoader
 from allentrain.data.data_loaders.dataset_loaders import DatasetLoader
 from allentrain.data.dataset import Dataset
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
+from allentrain.data.fingerprint import Fingerprint
 from allentrain.data.instance import Instance
 from allentrain.data.samplers import BatchSampler, PlainBatchSampler, Rows
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
@@ -93,6 +95,10 @@ class StreamingLoader(DatasetLoader):
     @override
     def num_instances(self) -> int:
         return sum(1 for _ in self.reader.deferred(self.data_path))
+
+    @override
+    def fingerprint(self, vocab: Vocabulary) -> Fingerprint:
+        return DataLoader.fingerprint(self, vocab)
 
     @override
     def num_batches(self, seed: int, epoch: int) -> int | None:

@@ -14,7 +14,7 @@ import torch
 from allentrain.common.checks import AllentrainError, ConfigurationError
 from allentrain.common.cores import usable_cores
 from allentrain.common.util import lazy_groups_of
-from allentrain.data.dataset_readers import DatasetReader
+from allentrain.data.dataset_readers import DatasetReader, ShareReader
 from allentrain.data.instance import Instance
 from allentrain.data.shared_parts import SharedParts
 from allentrain.nn.randomness import random_state
@@ -34,6 +34,10 @@ def read_in_workers(reader: DatasetReader, data_path: Any, num_workers: int) -> 
     """
     if "fork" not in multiprocessing.get_all_start_methods():
         yield from reader.read(data_path)
+        return
+    if isinstance(reader, ShareReader):  # Only parsed instances can tell which side they are on.
+        for part in reader.separate_parts(data_path):
+            yield from reader.select(read_in_workers(reader.reader, part, num_workers), part)
         return
     count = min(num_workers, 4 * usable_cores()) if type(reader).deferred is not DatasetReader.deferred else 1
     context, parts, pipes = multiprocessing.get_context("fork"), SharedParts(reader), list[Connection]()

@@ -11,7 +11,7 @@ from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.dataset_readers.retrieval import RetrievalCsvReader, RetrievalJsonReader
 from allentrain.data.dataset_readers.seq2seq import Seq2SeqDatasetReader
 from allentrain.data.dataset_readers.sharded import ShardedDatasetReader
-from allentrain.data.dataset_readers.share import ShareReader
+from allentrain.data.dataset_readers.share import InputShareReader, ShareReader
 from allentrain.data.dataset_readers.snli import SnliReader
 from allentrain.data.dataset_readers.squad import TransformerSquadReader
 from allentrain.data.dataset_readers.sst import SstReader
@@ -25,6 +25,7 @@ __all__ = [
     "ConllReader",
     "CsvReader",
     "DatasetReader",
+    "InputShareReader",
     "InterleavingDatasetReader",
     "LanguageModelingReader",
     "ParquetReader",

@@ -86,10 +86,19 @@ class DatasetReader(Registrable):
         return islice(iterable, rank, None, world_size)
 
     def uncapped(self) -> Self:
-        """This reader without its `max_instances`: a cap on the training data must not cut the data that is scored."""
+        """Without its own `max_instances`, or that of a reader inside it: a cap must not cut data that is scored."""
         twin = copy(self)
+        vars(twin).update({name: _uncapped(value) for name, value in vars(self).items() if _readers_in(value)})
         twin.max_instances = None
         return twin
+
+    def is_capped(self) -> bool:
+        inner = (reader for value in vars(self).values() for reader in _readers_in(value))
+        return self.max_instances is not None or any(reader.is_capped() for reader in inner)
+
+    def separate_parts(self, file_path: Any) -> list[Any]:
+        """The parts of a data path that a loader reads one by one."""
+        return [file_path]
 
     def _read(self, file_path: Any) -> Iterable[Instance]:
         raise NotImplementedError
@@ -112,10 +121,23 @@ class ReaderWrapper(DatasetReader):
     def apply_token_indexers(self, instance: Instance) -> None:
         self.reader.apply_token_indexers(instance)
 
-    def uncapped(self) -> Self:
-        twin = super().uncapped()
-        twin.reader = self.reader.uncapped()
-        return twin
+
+def _readers_in(value: Any) -> list[DatasetReader]:
+    """The reader that an attribute holds, or those of a list or a dict of nothing else."""
+    if isinstance(value, DatasetReader):
+        return [value]
+    if type(value) not in (dict, list, tuple):
+        return []
+    items = value.values() if isinstance(value, dict) else value
+    return list(items) if all(isinstance(item, DatasetReader) for item in items) else []
+
+
+def _uncapped(readers: Any) -> Any:
+    if isinstance(readers, DatasetReader):
+        return readers.uncapped()
+    if isinstance(readers, dict):
+        return {name: reader.uncapped() for name, reader in readers.items()}
+    return [reader.uncapped() for reader in readers]
 
 
 def _itself(instance: Instance) -> Instance:

@@ -9,6 +9,7 @@ from typing_extensions import override
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, ReaderWrapper
 from allentrain.data.dataset_readers.records import without_blanks
+from allentrain.data.examples import origin_of
 from allentrain.data.instance import Instance
 
 TARGET_PREFIX = "target_"
@@ -54,5 +55,5 @@ def _all_of(results: Iterable[Instance | DataError], path: Any) -> list[Instance
 
 def _joined(source: Instance, target: Instance) -> Instance:
     joined = Instance(dict(source.fields) | {TARGET_PREFIX + name: field for name, field in target.fields.items()})
-    joined.line = source.line
+    joined.line, joined.origin = source.line, origin_of(source)
     return joined

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, TypeVar
 
 from typing_extensions import override
 
@@ -71,9 +71,3 @@ class InterleavingDatasetReader(DatasetReader):
     @override
     def apply_token_indexers(self, instance: Instance) -> None:
         self._readers[instance[self._field_name].human_readable_repr()].apply_token_indexers(instance)
-
-    @override
-    def uncapped(self) -> Self:
-        twin = super().uncapped()
-        twin._readers = {name: reader.uncapped() for name, reader in self._readers.items()}
-        return twin

@@ -76,7 +76,9 @@ class LanguageModelingReader(RecordReader):
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        return Instance({"tokens": TextField(record, self._token_indexers)})
+        instance = Instance({"tokens": TextField(record, self._token_indexers)})
+        instance.origin = record  # Many blocks are given one line number, but each stands alone.
+        return instance
 
     def text_to_instance(self, text: str) -> Instance:
         if not (tokens := self._tokens(text)):

@@ -105,7 +105,7 @@ class RecordReader(DatasetReader):
             instance = self._parse(record, labelled)
         except DataError as error:
             raise error.at(file_path, line) from None
-        instance.line = line
+        instance.file, instance.line = file_path, line
         return instance
 
     def _with_indexers(self, file_path: str, labelled: bool, line: int, record: Any) -> Instance:

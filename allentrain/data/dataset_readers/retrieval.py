@@ -46,7 +46,9 @@ class PairsReader(RecordReader):
             fields["candidate"] = vector_field(candidate, self._candidate_dim, "the candidate")
         elif candidate is not None:
             fields["candidate"] = self._text_field(candidate, "the candidate")
-        return Instance(fields)
+        instance = Instance(fields)
+        instance.origin = query
+        return instance
 
     def _text_field(self, text: Any, name: str) -> TextField:
         if not isinstance(text, str):

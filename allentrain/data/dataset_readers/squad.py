@@ -105,7 +105,9 @@ class TransformerSquadReader(RecordReader):
             span = _pieces_of(*labels[0], offsets) if labels else np.array([-1, -1])
             is_inside = (span[0] >= starts) & (span[1] < starts + sizes)
             fields["answer_span"] = TensorField((span - metadata["shifts"][:, None]) * is_inside[:, None])
-        return Instance(fields)
+        instance = Instance(fields)
+        instance.origin = context
+        return instance
 
 
 def _questions(document: Any) -> Iterator[JsonDict]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from typing_extensions import override
 
@@ -19,6 +19,12 @@ from allentrain.data.tokenizers import Token, Tokenizer
 # What each of the scores 0 to 4 becomes. With two classes, neutral phrases are left out.
 _CLASSES = {"5-class": "01234", "3-class": "00122", "2-class": "00-11"}
 _PARTS = re.compile(r"\(\s*([^\s()]*)|\)|[^ \t\r\n()]+")
+
+
+class _Phrase(NamedTuple):
+    words: list[str]
+    label: str
+    sentence: list[str]
 
 
 @DatasetReader.register("sst_tokens")
@@ -51,11 +57,13 @@ class SstReader(RecordReader):
                 continue
             for score, words in phrases if self._use_subtrees and labelled else phrases[:1]:
                 if not labelled or self._classes[score] != "-":
-                    yield number, (words, self._classes[score])
+                    yield number, _Phrase(words, self._classes[score], sentence=phrases[0][1])
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        return self.text_to_instance(record[0], record[1] if labelled else None)
+        instance = self.text_to_instance(record.words, record.label if labelled else None)
+        instance.origin = record.sentence
+        return instance
 
     def text_to_instance(self, tokens: Sequence[Token] | Sequence[str], label: str | None = None) -> Instance:
         if self._tokenizer is not None:

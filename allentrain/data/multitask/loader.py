@@ -18,6 +18,7 @@ from allentrain.data.batch import TensorDict
 from allentrain.data.data_loaders import DataLoader
 from allentrain.data.dataset import Dataset
 from allentrain.data.dataset_readers import DatasetReader, ShareReader
+from allentrain.data.fingerprint import Fingerprint
 from allentrain.data.instance import Instance
 from allentrain.data.multitask.batches import joined
 from allentrain.data.multitask.readers import MultiTaskDatasetReader
@@ -176,6 +177,10 @@ class MultiTaskDataLoader(DataLoader):
     @override
     def num_instances(self) -> int:
         return sum(map(len, self.datasets.values()))
+
+    @override
+    def fingerprint(self, vocab: Vocabulary) -> Fingerprint:
+        return Fingerprint.of(self.datasets.values())
 
     @override
     def caps(self) -> list[str]:

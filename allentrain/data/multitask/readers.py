@@ -52,12 +52,6 @@ class MultiTaskDatasetReaderShim(DatasetReader):
     def apply_token_indexers(self, instance: Instance) -> None:
         self.inner.apply_token_indexers(instance)
 
-    @override
-    def uncapped(self) -> Self:
-        twin = super().uncapped()
-        twin.inner = self.inner.uncapped()
-        return twin
-
     def marked(self, instance: Instance) -> Instance:
         instance.fields[TASK_KEY] = self._field
         return instance
@@ -116,10 +110,8 @@ class MultiTaskDatasetReader(DatasetReader):
             self.readers[task].apply_token_indexers(instance)
 
     @override
-    def uncapped(self) -> Self:
-        twin = copy(self)
-        twin.readers = {task: reader.uncapped() for task, reader in self.readers.items()}
-        return twin
+    def separate_parts(self, file_path: Any) -> list[Any]:
+        return [{task: path} for task, path in self.paths_by_task(file_path).items()]
 
     def only(self, tasks: Iterable[str]) -> Self:
         """This reader without the other tasks."""

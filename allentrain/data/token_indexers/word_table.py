@@ -17,15 +17,15 @@ class WordTable:
     def __init__(self, key: str, entries: list[Any], min_length: int, min_width: int | None = None) -> None:
         self._key, self._min_length, self._min_width = key, min_length, min_width
         self._padding = len(entries)
-        self._entries: Any = Ragged.from_rows([*entries, []]) if min_width else np.array([*entries, 0], np.int64)
+        self.entries: Any = Ragged.from_rows([*entries, []]) if min_width else np.array([*entries, 0], np.int64)
 
     def gather(self, numbers: Ragged, rows: Ints) -> dict[str, torch.Tensor]:
         return self.tensors(numbers.padded(rows, self._min_length, fill=self._padding))
 
     def tensors(self, words: Ints) -> dict[str, torch.Tensor]:
         if self._min_width:
-            return {self._key: padded_characters(self._entries, words, self._min_width)}
-        return {self._key: torch.from_numpy(self._entries[words])}
+            return {self._key: padded_characters(self.entries, words, self._min_width)}
+        return {self._key: torch.from_numpy(self.entries[words])}
 
 
 def padded_characters(spellings: Ragged, words: Ints, min_width: int) -> torch.Tensor:

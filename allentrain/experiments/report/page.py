@@ -9,14 +9,18 @@ from typing import Any
 
 import jinja2
 
+from allentrain.common import JsonDict
 from allentrain.common.checks import AllentrainError, DataError
+from allentrain.common.digests import data_digest
 from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.experiments.archives import evaluate_archive
 from allentrain.experiments.comparison import differing_keys
+from allentrain.experiments.outputs import check_outputs, files_named_in
 from allentrain.experiments.report.charts import charts, color_of
 from allentrain.experiments.report.mistakes import Analysis, analyse
 from allentrain.experiments.runs import Run, find_runs, score_names
+from allentrain.experiments.splits import TEST, TRAIN, VALIDATION
 from allentrain.models import Archive, archive_model, load_archive
 from allentrain.models.archival import ARCHIVE_NAME, starting_from
 from allentrain.models.taggers import Tagger
@@ -32,6 +36,8 @@ REPORT_NAME = "report.html"
 def write_report(folders: Sequence[PathOrUrl], output_file: PathOrUrl | None = None, data_path: Any = None) -> Path:
     """Overlays all the runs' curves, and shows the first run's mistakes on `data_path` or on its validation data."""
     runs = find_runs(folders)
+    target = Path(output_file or Path(folders[0]) / REPORT_NAME)
+    check_outputs([target], [data_path, *(files_named_in(run.config) for run in runs)])
     try:
         analysis, gap = _analysis(runs[0], data_path), "Only classifiers and taggers have scores for each label."
     except (AllentrainError, OSError) as error:
@@ -49,16 +55,22 @@ def write_report(folders: Sequence[PathOrUrl], output_file: PathOrUrl | None = N
         runs=runs,
         color_of=color_of,
         scores=_shown_metrics(runs),
-        settings=differing_keys(runs),
+        settings=_settings(runs),
         charts=charts(runs),
         phases=list(map(_phases, runs)),
         analysis=analysis,
         gap=gap,
     )
-    target = Path(output_file or Path(folders[0]) / REPORT_NAME)
     with write_atomically(target) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="xmlcharrefreplace")
     return target
+
+
+def _settings(runs: list[Run]) -> list[JsonDict]:
+    """The keys that differ, after the identity of any scored data that differs."""
+    kinds = [kind for kind in (VALIDATION, TEST) if len({run.data_identity(kind) for run in runs}) > 1]
+    identities = [{f"{kind}_data": run.data_identity(kind) for kind in kinds} for run in runs]
+    return [data | keys for data, keys in zip(identities, differing_keys(runs), strict=True)]
 
 
 def _shown_metrics(runs: list[Run]) -> list[str]:
@@ -74,10 +86,11 @@ def _phases(run: Run) -> dict[str, float]:
 
 
 def _analysis(run: Run, data_path: Any) -> Analysis | None:
-    held_out = data_path is None and run.config.get("validation_split") is not None
-    data_path = data_path or run.config.get("train_data_path" if held_out else "validation_data_path")
+    held_out = run.config.get("validation_split") is not None
     if data_path is None:
-        raise DataError("the run has no validation data. Give some with --data.")
+        data_path = _validation_data(run, held_out)
+    else:  # The training file may be given in its new place.
+        held_out = held_out and data_digest(data_path) == run.record.data_sha256.get(TRAIN)
     with TemporaryDirectory() as folder:
         archive, examples = _best_so_far(run, Path(folder)), Path(folder) / "examples.jsonl"
         # A classifier's mistake needs only its likeliest label, and a tagger's needs the logits.
@@ -87,6 +100,16 @@ def _analysis(run: Run, data_path: Any) -> Analysis | None:
         tags = archive.model.vocab.get_token_to_index_vocabulary(getattr(archive.model, "label_namespace", "labels"))
         with examples.open() as lines:
             return analyse(map(json.loads, lines), list(tags))
+
+
+def _validation_data(run: Run, held_out: bool) -> Any:
+    data_path = run.config.get("train_data_path" if held_out else "validation_data_path")
+    if data_path is None:
+        raise DataError("the run has no validation data. Give some with --data.")
+    scored = run.record.data_sha256.get(VALIDATION)
+    if scored not in (None, data_path, data_digest(data_path)):
+        raise DataError("this has changed or moved since the run was scored on it. Give data with --data.", data_path)
+    return data_path
 
 
 def _best_so_far(run: Run, scratch: Path) -> Archive:

@@ -34,6 +34,7 @@ class CombinedLearningRateScheduler(LearningRateScheduler):
         for phase in reversed(range(len(schedulers))):  # So that a mistake in a late one is found before training.
             self._begin(phase, self.base_values)
             self.watches_metric |= self.current_scheduler.watches_metric
+        self.warmup_steps = self.current_scheduler.warmup_steps
         for _ in range(last_epoch + 1):
             self.step_epoch()
 

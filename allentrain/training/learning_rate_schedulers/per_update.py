@@ -87,13 +87,13 @@ class ConstantWithWarmupLearningRateScheduler(PerUpdateScheduler):
     def __init__(self, optimizer: Optimizer, num_warmup_steps: int, last_epoch: int = -1) -> None:
         _check_not_negative(num_warmup_steps=num_warmup_steps)
         super().__init__(optimizer, last_epoch)
-        self.num_warmup_steps = num_warmup_steps
+        self.warmup_steps = num_warmup_steps
 
     def value(self, base: float) -> float:
         done = self.update - 1
-        if done < self.num_warmup_steps:
-            return base * done / self.num_warmup_steps
-        return base * self._after_warmup(done - self.num_warmup_steps)
+        if done < self.warmup_steps:
+            return base * done / self.warmup_steps
+        return base * self._after_warmup(done - self.warmup_steps)
 
     def _after_warmup(self, steps: int) -> float:
         return 1.0
@@ -114,7 +114,7 @@ class CosineWithWarmupLearningRateScheduler(ConstantWithWarmupLearningRateSchedu
         check_positive(num_cycles=num_cycles)
         total = known("num_training_steps", num_training_steps)
         super().__init__(optimizer, _in_updates(num_warmup_steps, total), last_epoch)
-        self.decay_steps = max(1, total - self.num_warmup_steps)
+        self.decay_steps = max(1, total - self.warmup_steps)
         self.num_cycles = num_cycles
 
     def _after_warmup(self, steps: int) -> float:

@@ -83,11 +83,17 @@ def test_validations_drive_the_other_schedules_but_one_at_the_start_does_not():
     assert found == [1, 1, 0.5, 0.5, 0.25, 0.25]
 
 
+class Scored(Line):
+    def forward(self, x):
+        loss = super().forward(x)["loss"]
+        return {"loss": loss, "score": loss}
+
+
 @pytest.mark.parametrize("mode", ["min", "max"])
-@pytest.mark.parametrize(("metric", "expected"), [("-loss", [1, 1, 1, 1]), ("+loss", [1, 1, 0.5, 0.25])])
+@pytest.mark.parametrize(("metric", "expected"), [("-score", [1, 1, 1, 1]), ("+score", [1, 1, 0.5, 0.25])])
 def test_plateau_takes_its_direction_from_the_validation_metric(mode, metric, expected):
     settings = {"validation_data_loader": batches([1]), "validation_metric": metric, "num_epochs": 4}
-    assert rates(PLATEAU | {"mode": mode}, steps=1, **settings) == expected
+    assert rates(PLATEAU | {"mode": mode}, steps=1, model=Scored(), **settings) == expected
 
 
 def test_plateau_takes_a_validation_at_the_start_as_its_baseline():

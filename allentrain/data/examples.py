@@ -1,10 +1,20 @@
 """What a person would call an instance's input, and its gold answer."""
 
+import unicodedata
 from typing import Any
 
 from allentrain.common import JsonDict
-from allentrain.data import Field, Instance
-from allentrain.data.fields import LabelField, MetadataField, MultiLabelField, SequenceLabelField, TextField
+from allentrain.data.fields import (
+    Field,
+    LabelField,
+    ListField,
+    MetadataField,
+    MultiLabelField,
+    SequenceLabelField,
+    TextField,
+    TransformerTextField,
+)
+from allentrain.data.instance import Instance
 from allentrain.data.tokenizers.pretrained import PendingPieces
 
 _GOLD_NAMES = ("label", "target_tokens", "answer_span")
@@ -17,6 +27,28 @@ def input_of(instance: Instance) -> Any:
     texts = {name: _readable(each) for name, each in given.items() if isinstance(each, TextField)}
     described = {key: value for key, value in _metadata(instance).items() if isinstance(value, str)}
     return _unwrapped(texts or described or {name: _readable(each) for name, each in given.items()})
+
+
+def origin_of(instance: Instance) -> str:
+    """The same for copies of an input, whatever their case and spacing, and for all that is made from one record."""
+    origin = instance.origin if instance.origin is not None else _whole_input(instance)
+    texts = origin if isinstance(origin, tuple) else (origin,)
+    texts = tuple(" ".join(map(str, text)) if isinstance(text, list) else text for text in texts)
+    return "\n".join("".join(unicodedata.normalize("NFKC", str(text)).casefold().split()) for text in texts)
+
+
+def _whole_input(instance: Instance) -> tuple[Any, ...]:
+    """Texts if there are any, as the other fields may well hold an id or a gold answer."""
+    given = [field for name, field in instance.fields.items() if not _is_gold(name, field)]
+    texts = list(filter(_is_text, given))
+    unlike_ids = [field for field in given if not isinstance(field, MetadataField)]
+    return tuple(map(_readable, texts or unlike_ids or given or instance.values()))
+
+
+def _is_text(field: Field[Any]) -> bool:
+    if isinstance(field, ListField):
+        return _is_text(field[0])
+    return isinstance(field, TextField | TransformerTextField)
 
 
 def gold_of(instance: Instance) -> Any:
