@@ -61,7 +61,9 @@ class SearchSpace:
 
     def extremes(self, key: str) -> list[Any]:
         """All of a list, or the two ends of a range."""
-        return self._choices.get(key) or [self.distributions[key].low, self.distributions[key].high]
+        if key in self._choices:
+            return self._choices[key]
+        return [self.distributions[key].low, self.distributions[key].high]
 
     def is_grid(self) -> bool:
         return self._choices.keys() == self.distributions.keys()
