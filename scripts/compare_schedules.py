@@ -168,7 +168,9 @@ def build_model(package, sparse):
 
         def forward(self, rows):
             embedded = torch.nn.functional.embedding(rows, self.bottom, sparse=sparse)
-            return {"loss": ((embedded @ self.middle).tanh() @ self.top - 1).square().mean()}
+            cost = ((embedded @ self.middle).tanh() @ self.top - 1).square().mean()
+            # A level validation loss breaks no tie between scores, so both packages keep the same epoch.
+            return {"loss": cost if self.training else cost * 0, "cost": cost}
 
         def get_metrics(self, reset=False):
             score = SCORES[self.epoch % len(SCORES)]
@@ -208,7 +210,7 @@ def run_case(package, case):
 
     def note_validation(module, inputs, outputs):
         if not module.training and "moving_average" in case:
-            notes["validated"].append(outputs["loss"].item())
+            notes["validated"].append(outputs["cost"].item())
 
     with tempfile.TemporaryDirectory() as folder:
         params = importlib.import_module(f"{package}.common").Params(json.loads(json.dumps(config)))

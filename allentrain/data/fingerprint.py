@@ -32,7 +32,8 @@ class Fingerprint(NamedTuple):
 def _blocks(value: Any) -> Iterator[Any]:
     if isinstance(value, torch.Tensor):
         yield repr(tuple(value.shape)).encode()
-        yield value.detach().to_dense().flatten().contiguous().view(torch.uint8).numpy()
+        parts = (value.coalesce().indices(), value.coalesce().values()) if value.is_sparse else (value,)
+        yield from (part.detach().flatten().contiguous().view(torch.uint8).numpy() for part in parts)
     elif isinstance(value, np.ndarray):
         yield np.ascontiguousarray(value)
     elif isinstance(value, Mapping):

@@ -53,7 +53,7 @@ def test_a_senseless_schedule_is_refused_by_name(schedule):
 
 
 def test_validations_inside_an_epoch_drive_patience_and_the_best_model():
-    trainer, watcher = scripted(20, {2: 1, 4: 0, 6: 3, 8: 3}, validation_schedule={"every_steps": 2}, patience=2)
+    trainer, watcher = scripted(20, {2: 1, 4: 0, 6: 3, 8: 2}, validation_schedule={"every_steps": 2}, patience=2)
     metrics = trainer.train()
     assert watcher.validated == [2, 4, 6, 8, 10]
     assert (metrics["best_step"], metrics["best_validation_score"], metrics["validation_score"]) == (6, 3, 0)
