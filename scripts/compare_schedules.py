@@ -218,6 +218,8 @@ def run_case(package, case):
         trainer = training.Trainer.from_params(params, model=model, serialization_dir=folder, **loaders)
         step, trainer.optimizer.step = trainer.optimizer.step, MethodType(note_update, trainer.optimizer)
         model.register_forward_hook(note_validation)
+        if package == "allentrain":  # Which otherwise refuses a warm-up that does not finish.
+            trainer.limits.is_for_debugging = True
         trainer.train()
     notes["validated"] = notes["validated"][-2:]
     notes["weights"] = torch.cat([each.detach().flatten() for each in model.parameters()]).tolist()

@@ -17,7 +17,7 @@
       discriminator: { optimizer: { type: 'adam', lr: 0.01, betas: [0.5, 0.999] } },
       generator: {
         optimizer: { type: 'adam', lr: 0.005, betas: [0.5, 0.999] },
-        learning_rate_scheduler: { type: 'linear_with_warmup', warmup_steps: 10 },
+        learning_rate_scheduler: { type: 'linear_with_warmup', warmup_steps: 0.025 },
       },
     },
     num_epochs: 50,

@@ -41,7 +41,7 @@ local data = (import 'public_data.libsonnet').snips;
   trainer: {
     type: 'multitask',
     optimizer: { type: 'adamw', lr: 0.005, weight_decay: 0.05 },
-    learning_rate_scheduler: { type: 'linear_with_warmup', warmup_steps: 100 },
+    learning_rate_scheduler: { type: 'linear_with_warmup', warmup_steps: 0.0325 },
     grad_norm: 5,
     validation_metric: { intent: '+intent_accuracy', slots: '+slots_f1-measure-overall' },
     num_epochs: 15,

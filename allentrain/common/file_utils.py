@@ -14,6 +14,7 @@ from functools import partial
 from io import TextIOWrapper
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
+from urllib.parse import urlsplit
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from allentrain.common import limits
@@ -151,6 +152,12 @@ def json_lines_from_file(filename: PathOrUrl) -> Iterator[Any]:
 
 def read_set_from_file(filename: PathOrUrl) -> set[str]:
     return {line.rstrip() for line in text_lines_from_file(filename, strip_lines=False)}
+
+
+def suffixes_of(path: PathOrUrl) -> set[str]:
+    """In lower case, and without a URL's query."""
+    name = os.fspath(path)
+    return set(Path((urlsplit(name).path if "://" in name else name).lower()).suffixes)
 
 
 def get_file_extension(path: PathOrUrl, dot: bool = True, lower: bool = True) -> str:

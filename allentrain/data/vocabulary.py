@@ -144,7 +144,7 @@ class Vocabulary(Registrable):
 
     @classmethod
     def from_files_and_instances(
-        cls, instances: Iterable[Countable], directory: PathOrUrl, allow_similar_labels: bool = False, **kwargs: Any
+        cls, instances: Iterable[Countable], directory: PathOrUrl, *, allow_similar_labels: bool = False, **kwargs: Any
     ) -> Self:
         """Loads a vocabulary, and adds the instances' new strings after the old ones.
 

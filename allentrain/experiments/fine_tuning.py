@@ -8,6 +8,7 @@ from allentrain import distributed
 from allentrain.common import JsonDict, Params
 from allentrain.common.construction import Place, plan_component
 from allentrain.common.credentials import texts_in
+from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.params import Overrides, parse_overrides
 from allentrain.common.plugins import import_plugins
@@ -31,6 +32,7 @@ _PLAIN_KEYS = (*SEED_KEYS, "batch_weight_key", "validation_split_seed")
 _VOCABULARY_LIMITS = ("min_count", "max_vocab_size", "padding_token", "oov_token")
 
 
+@one_version_of_each_url()
 def fine_tune(
     archive_file: PathOrUrl,
     train_data_path: Any,

@@ -14,7 +14,7 @@ from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError, DataError, suggest
 from allentrain.common.credentials import without_credentials
 from allentrain.common.downloads import one_version_of_each_url
-from allentrain.common.file_utils import PathOrUrl, numbered_lines, write_atomically
+from allentrain.common.file_utils import PathOrUrl, numbered_lines, suffixes_of, write_atomically
 from allentrain.common.tag_schemes import are_span_tags
 from allentrain.data.dataset_readers.classification import read_number
 from allentrain.data.dataset_readers.conll import read_sentences
@@ -128,8 +128,7 @@ def write_starter_config(
 
 
 def _task(path: str, text: str | None, label: str | None, encoding: str) -> _Task:
-    name = path.partition("?")[0] if "://" in path else path
-    top, suffixes = list(islice(numbered_lines(path, encoding), SAMPLE_SIZE)), set(Path(name.lower()).suffixes)
+    top, suffixes = list(islice(numbered_lines(path, encoding), SAMPLE_SIZE)), suffixes_of(path)
     if not (lines := [(number, line) for number, line in top if line.strip()]):
         raise DataError("the file is empty.")
     if lines[0][1].lstrip().startswith("{"):

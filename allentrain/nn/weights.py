@@ -1,7 +1,6 @@
 """Weights on disk. They are written as safetensors."""
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from operator import le
 from pathlib import Path
@@ -11,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.common.file_utils import PathOrUrl, cached_path
+from allentrain.common.file_utils import PathOrUrl, cached_path, suffixes_of
 from allentrain.common.util import matches_any
 from allentrain.nn.util import int_to_device
 
@@ -76,7 +75,7 @@ def read_state_dict(
 
     Names that match an `ignore` regex are left out. With `strict`, an argument that matches nothing is an error.
     """
-    weights = read_weights(path) if os.fspath(path).endswith(".safetensors") else _read_pickled(path)
+    weights = read_weights(path) if ".safetensors" in suffixes_of(path) else _read_pickled(path)
     kept = {name: each for name, each in weights.items() if not matches_any(ignore or (), name)}
     if strict and ignore and len(kept) == len(weights):
         raise ConfigurationError(f"No name in {path} matches {list(ignore)}.")

@@ -5,14 +5,20 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import islice, tee
-from pathlib import PurePath
 from queue import Queue
 from threading import Thread
 from typing import IO, Any, Literal, NamedTuple, TypeVar
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.common.file_utils import PathOrUrl, check_decoded, check_not_confined, lines_of, numbered_lines
+from allentrain.common.file_utils import (
+    PathOrUrl,
+    check_decoded,
+    check_not_confined,
+    lines_of,
+    numbered_lines,
+    suffixes_of,
+)
 from allentrain.common.util import lazy_groups_of
 from allentrain.data import DatasetReader
 from allentrain.data.dataset_readers.json_lines import mend_surrogates, parse_json_object
@@ -97,7 +103,7 @@ class _LineParser:
 
 
 def _format_by_name(predictor: Predictor, path: PathOrUrl) -> InputFormat | None:
-    suffixes = {suffix.lower() for suffix in PurePath(path).suffixes}
+    suffixes = suffixes_of(path)
     if suffixes & _TRAINING_SUFFIXES:
         raise ConfigurationError(
             f"{path} looks like a table. Add --use-dataset-reader to read it as the training data was read, "

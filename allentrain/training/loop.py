@@ -172,7 +172,7 @@ class TrainingLoop(Trainer):
         self.validator.tracker.check_directions([*self.validator.loaders, *getattr(self.model, "metric_prefixes", ())])
         if not self.limits.is_for_debugging and self.limits.num_epochs != 0:
             for optimization in self.optimizations.values():
-                optimization.schedules.check_warmup_ends()
+                optimization.schedules.check_warmup_ends(self.limits.num_epochs)
         if self.validator.loaders:
             with self.validator.trial(), self.metrics.preserved(), seeded(0):
                 self.validator.tracker.combined_score(self.validate())

@@ -1,5 +1,6 @@
 """One optimizer's schedules together: where they started, and which parameters they have frozen."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,8 @@ from allentrain.common import Lazy
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.lazy import built
 from allentrain.training.scheduler import Lengths, Scheduler
+
+logger = logging.getLogger(__name__)
 
 
 class Schedules:
@@ -46,10 +49,16 @@ class Schedules:
     def watch_metric(self) -> bool:
         return any(scheduler.watches_metric for scheduler in self.schedulers.values())
 
-    def check_warmup_ends(self) -> None:
+    def check_warmup_ends(self, num_epochs: int | None) -> None:
+        """A run whose `num_epochs` would be long enough, but which `max_steps` cuts short, is taken for a trial."""
+        uncut_updates = (num_epochs or 0) * (self._lengths.num_steps_per_epoch or 0)
         updates = self._lengths.num_training_steps
         for name, scheduler in self.schedulers.items():
-            if updates and scheduler.warmup_steps > updates:
+            if not updates or scheduler.warmup_steps <= updates:
+                continue
+            if scheduler.warmup_steps <= uncut_updates:
+                logger.warning("max_steps ends this run during the warm-up of trainer.%s.", name)
+            else:
                 raise ConfigurationError(
                     f"trainer.{name} warms up for {scheduler.warmup_steps} updates, but the run has only {updates}, "
                     f"so it would never reach its rate.\nShorten the warm-up, as to {updates // 10}, or train longer.",

@@ -176,7 +176,7 @@ def test_a_sweep_holds_no_credential_and_goes_on_with_new_ones(data, server, tmp
         result = sweep(config, space, tmp_path / "sweep", trials=trials)
     assert (result["complete"], result["fail"]) == (2, 0)
     asked = [request.target for request in server.requests if "train" in request.target]
-    assert asked == [f"/train.jsonl?sig={MARK}1a", f"/train.jsonl?sig={MARK}2b"]
+    assert asked == [f"/train.jsonl?sig={MARK}{end}" for end in ("1a", "2a", "2b")]
     assert leaks(tmp_path) == []
     assert MARK not in repr([result, commands])
 

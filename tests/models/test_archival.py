@@ -40,7 +40,7 @@ def test_an_archive_has_the_documented_files(unpacked):
         "vocabulary",
         "weights.safetensors",
     }
-    assert load_archive(unpacked).meta["format_version"] == 1
+    assert load_archive(unpacked).meta["format_version"] == 2
 
 
 def test_a_newer_format_is_refused(unpacked):

@@ -91,5 +91,6 @@ def test_a_tagger_in_progress_shows_its_entities(browser, data, tmp_path):
 
 
 def test_a_run_with_no_checkpoint_yet_gets_a_page_that_says_so(data, tmp_path):
-    samples.train_model(samples.config(data), tmp_path, dry_run=True)
+    samples.train_model(samples.config(data, overrides={"trainer.checkpointer": None}), tmp_path)
+    (tmp_path / "metrics.json").unlink()
     assert "no checkpoint yet" in write_report([tmp_path]).read_text()

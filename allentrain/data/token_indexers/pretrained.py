@@ -112,20 +112,20 @@ class PieceTable(WordTable):
     """Each distinct word's pieces."""
 
     def __init__(self, pieces: list[list[int]], template: Template, min_length: int) -> None:
-        self._pieces = Ragged.from_rows([*pieces, []])
+        self.entries = Ragged.from_rows([*pieces, []])
         self._before, self._after = (np.array([token.text_id for token in each], int) for each in template.specials)
         self._type_id = template.type_ids[0]
         self._padding, self._min_length = len(pieces), min_length
 
     @override
     def tensors(self, words: Ints) -> dict[str, torch.Tensor]:
-        sizes = self._pieces.offsets[words + 1] - self._pieces.offsets[words]
+        sizes = self.entries.offsets[words + 1] - self.entries.offsets[words]
         ends, is_word = len(self._before) + sizes.cumsum(1), words != self._padding
         last = len(self._before) + sizes.sum(1, keepdims=True)
         places = np.arange(max(1, last.max() + len(self._after)))
         ids = np.zeros((len(words), len(places)), np.int64)
         ids[:, : len(self._before)] = self._before
-        ids[(places >= len(self._before)) & (places < last)] = self._pieces.joined(words.ravel())
+        ids[(places >= len(self._before)) & (places < last)] = self.entries.joined(words.ravel())
         np.put_along_axis(ids, last + np.arange(len(self._after)), self._after, 1)
         is_piece = places < last + len(self._after)
         arrays = {
