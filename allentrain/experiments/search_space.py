@@ -62,7 +62,7 @@ class SearchSpace:
     def extremes(self, key: str) -> list[Any]:
         """All of a list, or the two ends of a range."""
         if key in self._choices:
-            return self._choices[key]
+            return list(self._choices[key])
         return [self.distributions[key].low, self.distributions[key].high]
 
     def is_grid(self) -> bool:

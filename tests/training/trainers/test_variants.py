@@ -17,6 +17,7 @@ from allentrain.training.unlabelled.streams import mix
 from tests import samples
 from tests.training.trainers import checks
 
+LEVEL_RATE = {"trainer.optimizers.generator.learning_rate_scheduler": "constant"}
 SHORT = {"trainer.num_epochs": 2, "data_loader.batches_per_epoch": 3}
 RULES = [
     {"task": "ner", "tag": "O", "implies": "kind", "allowed": ["name"]},
@@ -122,10 +123,10 @@ class Movers(TrainerCallback):
 @pytest.mark.parametrize(
     ("name", "overrides", "turns"),
     [
-        ("gan", {}, ["discriminator", "discriminator", "generator"] * 2),
+        ("gan", LEVEL_RATE, ["discriminator", "discriminator", "generator"] * 2),
         (
             "gan",
-            {"trainer.turns": ["generator", "discriminator"], "trainer.every": {"generator": 2}},
+            {"trainer.turns": ["generator", "discriminator"], "trainer.every": {"generator": 2}} | LEVEL_RATE,
             ["generator", "discriminator", "discriminator"],
         ),
         ("gan_domains", {}, ["discriminator", "generator"] * 2),
