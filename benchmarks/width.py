@@ -8,7 +8,7 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from allentrain.common import Params
-from allentrain.common.process import tune_process
+from allentrain.common.runtime.process import tune_process
 from allentrain.experiments import train_model
 from allentrain.models import load_archive
 from allentrain.predictors import Predictor

@@ -19,7 +19,7 @@ from random import Random
 
 from allentrain.models import load_archive
 from allentrain.testing import assert_same, repeatable_metrics
-from allentrain.training.state_files import read_state
+from allentrain.training.checkpoints.state_files import read_state
 
 KILLS_PER_RUN = 10
 # The phase of a process is the first of these whose file it has written, and is start-up if there is none.

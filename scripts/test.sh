@@ -2,7 +2,7 @@
 # Runs the linters, the type checker and the tests, in an environment of their own. Arguments go to pytest.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
-use_environment .venv-test '.[all,deepspeed]'
+use_environment .venv-test '.[dev,deepspeed]'
 
 ruff check .
 ruff format --check .

@@ -14,13 +14,13 @@ from allentrain.data import Batch, Instance, Vocabulary
 from allentrain.data.dataset import Dataset
 from allentrain.data.fields import ListField, TextField
 from allentrain.data.token_indexers import TokenCharactersIndexer
-from allentrain.models import biaffine_parser
 from allentrain.modules import Embedding, Seq2VecEncoder, TokenEmbedder
 from allentrain.modules.text_field_embedders import BasicTextFieldEmbedder
 from allentrain.modules.token_embedders import TokenCharactersEncoder
 from allentrain.nn import trees
 from allentrain.nn.util import get_text_field_mask
 from allentrain.predictors import Predictor
+from allentrain.tasks.parsing import models as biaffine_parser
 from tests import samples
 
 VOCAB = Vocabulary(tokens_to_add={"token_characters": list("abcdefgh")})

@@ -29,8 +29,8 @@ class Sweep(Subcommand):
 
     @override
     def run(self, args: argparse.Namespace) -> None:
-        from allentrain.common.extras import import_extra
-        from allentrain.experiments.sweep import sweep
+        from allentrain.common.runtime.extras import import_extra
+        from allentrain.experiments.sweep.search import sweep
 
         import_extra("optuna", "sweep").logging.set_verbosity("WARNING")
         params, space = Params.from_file(args.param_path, args.overrides), Params.from_file(args.space).params

@@ -24,6 +24,7 @@ class Init(Subcommand):
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("data_file", metavar="DATA_FILE", help="labelled data")
         parser.add_argument("--output-file", default="config.jsonnet", help="(default: config.jsonnet)")
+        parser.add_argument("--task", help="one of `describe task` (default: the one that recognizes the file)")
         parser.add_argument("--text-column", help="its name or, in CoNLL, its number from 0 (default: a guess)")
         parser.add_argument("--label-column", help="the same, for the labels or tags")
         parser.add_argument("--encoding", default="utf-8", help="(default: utf-8)")
@@ -34,7 +35,7 @@ class Init(Subcommand):
         from allentrain.experiments.starter import write_starter_config
 
         write_starter_config(
-            args.data_file, args.output_file, args.text_column, args.label_column, args.encoding, args.force
+            args.data_file, args.output_file, args.text_column, args.label_column, args.encoding, args.force, args.task
         )
         print(args.output_file)
 

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from allentrain import __version__
 from allentrain.commands.subcommand import Subcommand
 from allentrain.common.checks import AllentrainError
-from allentrain.common.credentials import redact
-from allentrain.common.downloads import one_version_of_each_url
-from allentrain.common.logging import FILE_FRIENDLY_VARIABLE, log_to_stderr
+from allentrain.common.config.credentials import redact
+from allentrain.common.files.downloads import one_version_of_each_url
 from allentrain.common.plugins import import_plugins
-from allentrain.common.process import tune_process
+from allentrain.common.runtime.logging import FILE_FRIENDLY_VARIABLE, log_to_stderr
+from allentrain.common.runtime.process import tune_process
 
 _CLOSED_PIPE_STATUS = 141  # As a shell reports SIGPIPE, which Windows does not have.
 

@@ -50,7 +50,7 @@ class Evaluate(Subcommand):
     def _evaluate(self, args: argparse.Namespace) -> None:
         from allentrain import distributed
         from allentrain.experiments import evaluate_archive
-        from allentrain.experiments.outputs import check_outputs
+        from allentrain.experiments.runs.output_guard import check_outputs
 
         is_one = args.input_file.startswith("{") or os.path.exists(args.input_file)
         inputs = [args.input_file] if is_one else args.input_file.split(",")

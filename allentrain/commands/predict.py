@@ -52,7 +52,7 @@ class Predict(Subcommand):
     def _predict(self, args: argparse.Namespace) -> None:
         from allentrain import distributed
         from allentrain.experiments import reader_for
-        from allentrain.experiments.outputs import check_outputs, files_named_in
+        from allentrain.experiments.runs.output_guard import check_outputs, files_named_in
         from allentrain.predictors import Predictor
         from allentrain.predictors.streaming import line_of, predict_in_groups
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.params import parse_overrides
+from allentrain.common.config.params import parse_overrides
 from allentrain.common.util import sanitize
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ def run_on_each_process(function: Callable[[], None], args: argparse.Namespace) 
 
 def archive_inputs(args: argparse.Namespace) -> list[Any]:
     """All that names a file which `archive_from` reads."""
-    from allentrain.experiments.outputs import files_named_in
+    from allentrain.experiments.runs.output_guard import files_named_in
 
     return [args.archive_file, args.weights_file, *files_named_in(parse_overrides(args.overrides))]
 

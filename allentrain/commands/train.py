@@ -51,7 +51,7 @@ class Train(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.distributed.placement import from_launcher
-        from allentrain.experiments.run_files import METRICS_NAME
+        from allentrain.experiments.runs.file_names import METRICS_NAME
 
         options = {name: getattr(args, name) for name in ("recover", "force", "reset", "dry_run", "nproc", "node_rank")}
         self._train(args, return_model=False, **options)
@@ -75,7 +75,7 @@ class FineTune(Train):
 
     @override
     def _train(self, args: argparse.Namespace, **options: Any) -> None:
-        from allentrain.experiments.fine_tuning import fine_tune
+        from allentrain.experiments.fine_tuning.continuation import fine_tune
 
         paths = args.archive_file, args.train_data_path, args.serialization_dir, args.validation_data_path
         fine_tune(*paths, args.overrides, **options)

@@ -1,11 +1,11 @@
 """The config system, errors, plugins and files. Nothing here imports torch."""
 
-from allentrain.common.from_params import FromParams
-from allentrain.common.lazy import Lazy, Supplies
-from allentrain.common.params import Params
-from allentrain.common.registrable import Registrable
-from allentrain.common.sizes import After
-from allentrain.common.tqdm import Tqdm
+from allentrain.common.config.from_params import FromParams
+from allentrain.common.config.lazy import Lazy, Supplies
+from allentrain.common.config.params import Params
+from allentrain.common.config.registrable import Registrable
+from allentrain.common.config.sizes import After
+from allentrain.common.runtime.progress_bars import Tqdm
 from allentrain.common.util import JsonDict
 
 __all__ = ["After", "FromParams", "JsonDict", "Lazy", "Params", "Registrable", "Supplies", "Tqdm"]

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from os import PathLike
 from typing import Any
 
-from allentrain.common.credentials import redact
+from allentrain.common.config.credentials import redact
 
 
 class AllentrainError(Exception):

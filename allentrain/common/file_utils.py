@@ -71,7 +71,7 @@ def cached_path(
             raise DataError("no such file.", location)
         return path
 
-    from allentrain.common.downloads import download
+    from allentrain.common.files.downloads import download
 
     return str(download(location, Path(cache_dir or cache_root()).expanduser()))
 

@@ -5,7 +5,6 @@ from statistics import fmean
 from typing import Any
 
 from allentrain.common.checks import DataError
-from allentrain.common.overridable import Overridable
 from allentrain.data.fields.field import batch_fields, longest_padding
 from allentrain.data.instance import Instance
 from allentrain.data.vocabulary import Vocabulary
@@ -14,7 +13,7 @@ TensorDict = dict[str, Any]
 """A batch as a model receives it: for each field's name, its padded tensors."""
 
 
-class Batch(Iterable[Instance], Overridable):
+class Batch(Iterable[Instance]):
     def __init__(self, instances: Iterable[Instance]) -> None:
         self.instances = list(instances)
         for instance in self.instances:

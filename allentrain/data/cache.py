@@ -17,9 +17,9 @@ from typing import Any
 from filelock import FileLock
 
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.digests import with_checksums
 from allentrain.common.file_utils import PathOrUrl, file_digest, write_atomically
-from allentrain.data.shared_parts import SharedParts, is_opened, parts_of
+from allentrain.common.files.digests import with_checksums
+from allentrain.data.reader_pickling import SharedParts, is_opened, parts_of
 from allentrain.nn.randomness import random_state
 
 logger = logging.getLogger(__name__)

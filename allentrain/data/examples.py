@@ -1,6 +1,7 @@
-"""What a person would call an instance's input, and its gold answer."""
+"""What a person would call an instance's input, and its gold answer. Labels are never part of the input."""
 
 import unicodedata
+from collections.abc import Collection
 from typing import Any
 
 from allentrain.common import JsonDict
@@ -17,29 +18,28 @@ from allentrain.data.fields import (
 from allentrain.data.instance import Instance
 from allentrain.data.tokenizers.pretrained import PendingPieces
 
-_GOLD_NAMES = ("label", "target_tokens", "answer_span")
 _GOLD_KINDS = (LabelField, MultiLabelField, SequenceLabelField)
 
 
-def input_of(instance: Instance) -> Any:
+def input_of(instance: Instance, gold_fields: Collection[str]) -> Any:
     """Its texts, with spaces between the tokens. With none, the texts in its metadata, or its other fields."""
-    given = {name: each for name, each in instance.items() if not _is_gold(name, each)}
-    texts = {name: _readable(each) for name, each in given.items() if isinstance(each, TextField)}
-    described = {key: value for key, value in _metadata(instance).items() if isinstance(value, str)}
-    return _unwrapped(texts or described or {name: _readable(each) for name, each in given.items()})
+    given = {name: field for name, field in instance.items() if not _is_gold(name, field, gold_fields)}
+    texts = {name: _readable(field) for name, field in given.items() if isinstance(field, TextField)}
+    described = {key: value for key, value in metadata_of(instance).items() if isinstance(value, str)}
+    return _unwrapped(texts or described or {name: _readable(field) for name, field in given.items()})
 
 
-def origin_of(instance: Instance) -> str:
+def origin_of(instance: Instance, gold_fields: Collection[str]) -> str:
     """The same for copies of an input, whatever their case and spacing, and for all that is made from one record."""
-    origin = instance.origin if instance.origin is not None else _whole_input(instance)
+    origin = instance.origin if instance.origin is not None else _whole_input(instance, gold_fields)
     texts = origin if isinstance(origin, tuple) else (origin,)
     texts = tuple(" ".join(map(str, text)) if isinstance(text, list) else text for text in texts)
     return "\n".join("".join(unicodedata.normalize("NFKC", str(text)).casefold().split()) for text in texts)
 
 
-def _whole_input(instance: Instance) -> tuple[Any, ...]:
+def _whole_input(instance: Instance, gold_fields: Collection[str]) -> tuple[Any, ...]:
     """Texts if there are any, as the other fields may well hold an id or a gold answer."""
-    given = [field for name, field in instance.fields.items() if not _is_gold(name, field)]
+    given = [field for name, field in instance.fields.items() if not _is_gold(name, field, gold_fields)]
     texts = list(filter(_is_text, given))
     unlike_ids = [field for field in given if not isinstance(field, MetadataField)]
     return tuple(map(_readable, texts or unlike_ids or given or instance.values()))
@@ -51,17 +51,17 @@ def _is_text(field: Field[Any]) -> bool:
     return isinstance(field, TextField | TransformerTextField)
 
 
-def gold_of(instance: Instance) -> Any:
-    if answers := _metadata(instance).get("answers") or _metadata(instance).get("target"):
-        return answers
-    return _unwrapped({name: _readable(each) for name, each in instance.items() if _is_gold(name, each)})
+def gold_of(instance: Instance, gold_fields: Collection[str]) -> Any:
+    return _unwrapped(
+        {name: _readable(field) for name, field in instance.items() if _is_gold(name, field, gold_fields)}
+    )
 
 
-def _is_gold(name: str, field: Field[Any]) -> bool:
-    return name in _GOLD_NAMES or isinstance(field, _GOLD_KINDS)
+def _is_gold(name: str, field: Field[Any], gold_fields: Collection[str]) -> bool:
+    return name in gold_fields or isinstance(field, _GOLD_KINDS)
 
 
-def _metadata(instance: Instance) -> JsonDict:
+def metadata_of(instance: Instance) -> JsonDict:
     field = instance.fields.get("metadata")
     return field.metadata if isinstance(field, MetadataField) and isinstance(field.metadata, dict) else {}
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
-from allentrain.common.overridable import Overridable
 from allentrain.data.fields import Field
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 
-class Instance(Mapping[str, Field[Any]], Overridable):
+class Instance(Mapping[str, Field[Any]]):
     """Named fields. The names are those of the arguments of the model's `forward`."""
 
     __slots__ = ("fields", "file", "id", "indexed", "line", "origin")

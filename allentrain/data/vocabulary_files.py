@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import PathOrUrl, cached_path
-from allentrain.common.tar import unpack
+from allentrain.common.files.tar import unpack
 
 FORMAT_VERSION = 1
 _META_FILE = "meta.json"

@@ -21,10 +21,10 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.cores import usable_cores
-from allentrain.common.logging import log_to_stderr
-from allentrain.common.process import ECHO_SECONDS, STOP_SIGNALS, handling, tune_process
-from allentrain.common.registrable import modules_with_components
+from allentrain.common.config.registrable import modules_with_components
+from allentrain.common.runtime.cores import usable_cores
+from allentrain.common.runtime.logging import log_to_stderr
+from allentrain.common.runtime.process import ECHO_SECONDS, STOP_SIGNALS, handling, tune_process
 from allentrain.distributed.agreement import check_all_agree, fingerprint
 from allentrain.distributed.collectives import is_distributed
 from allentrain.distributed.group import DistributedError, joined
@@ -106,7 +106,7 @@ def _run_ranks(function: Callable[[], T], nproc: int, processes: Processes, node
     order = _Order(pickle.dumps(function), processes, max(1, threads), wants_results)
     # The ranks are forks of a server that has imported torch once, and has no threads or CUDA state to pass on.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["allentrain.experiments", "torch._dynamo"])
+    context.set_forkserver_preload(["allentrain.experiments.train", "torch._dynamo"])
     ranks: dict[Connection, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
         point = tcp_address(processes.primary_address, processes.primary_port)

@@ -8,13 +8,12 @@ from typing import Any
 from typing_extensions import override
 
 from allentrain.common import JsonDict, Params
-from allentrain.common.downloads import one_version_of_each_url
-from allentrain.data import DataLoader, Instance, Vocabulary
-from allentrain.data.examples import origin_of
+from allentrain.common.files.downloads import one_version_of_each_url
+from allentrain.data import DataLoader, Vocabulary
 from allentrain.data.vocabulary import count_vocab_items
 from allentrain.experiments.experiment import Experiment
 from allentrain.experiments.rehearsal import SeenEnough, rehearsal, train_watched
-from allentrain.experiments.splits import UNLABELLED
+from allentrain.experiments.splits.splits import UNLABELLED
 from allentrain.training import BatchGroup, GradientDescentTrainer, TrainerCallback, Update
 from allentrain.training.callbacks.callback import Trainer
 
@@ -49,14 +48,11 @@ def _describe_split(loader: DataLoader, vocab: Vocabulary) -> JsonDict:
 
 def _overlaps(experiment: Experiment) -> Iterator[str]:
     loaders = {name: loader for name, loader in experiment.loaders.items() if name != UNLABELLED}
-    inputs = {name: list(map(_fingerprint, loader.iter_instances())) for name, loader in loaders.items()}
+    origins = {name: map(experiment.task.origin_of, loader.iter_instances()) for name, loader in loaders.items()}
+    inputs = {name: list(map(hash, texts)) for name, texts in origins.items()}
     for (first, earlier), (second, later) in combinations(inputs.items(), 2):
         if shared := sum(map(set(earlier).__contains__, later)):
             yield f"{shared} of the {len(later)} {second} inputs are also in the {first} data."
-
-
-def _fingerprint(instance: Instance) -> int:
-    return hash(origin_of(instance))
 
 
 class _GradientWatcher(TrainerCallback):

@@ -12,14 +12,14 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+from allentrain.archives.loading import read_archived_weights
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError, suggest
-from allentrain.common.credentials import without_credentials
+from allentrain.common.config.credentials import without_credentials
+from allentrain.common.config.dotted_keys import flatten
 from allentrain.common.file_utils import PathOrUrl, cached_path, read_json_object
-from allentrain.common.overrides import flatten
-from allentrain.experiments.runs import SEED_KEYS, Run, find_runs, score_of, signed_metrics
-from allentrain.experiments.splits import TEST, TRAIN, VALIDATION
-from allentrain.models.archival import read_archived_weights
+from allentrain.experiments.runs.reading import SEED_KEYS, Run, find_runs, score_of, signed_metrics
+from allentrain.experiments.splits.splits import TEST, TRAIN, VALIDATION
 
 logger = logging.getLogger(__name__)
 

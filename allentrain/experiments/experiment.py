@@ -9,17 +9,17 @@ from typing import Annotated, Any
 
 from allentrain.common import FromParams, Lazy, Params, Supplies
 from allentrain.common.checks import ConfigurationError, check_positive
-from allentrain.common.construction import Place, plan_component
-from allentrain.common.signatures import constructor_keys
+from allentrain.common.config.construction import Place, plan_component
+from allentrain.common.config.signatures import constructor_keys
 from allentrain.common.util import derive_seed
 from allentrain.data import DataLoader, Vocabulary
 from allentrain.data.data_loaders import IterableLoader
 from allentrain.distributed import DdpAccelerator, Processes, broadcast
-from allentrain.experiments.splits import TEST, TRAIN, UNLABELLED, VALIDATION, Splits
+from allentrain.experiments.splits.splits import TEST, TRAIN, UNLABELLED, VALIDATION, Splits
 from allentrain.models import Model
 from allentrain.nn.randomness import seed_each_generator
 from allentrain.training import GradientDescentTrainer, Trainer
-from allentrain.training.validator import MAIN_SET
+from allentrain.training.validation.validator import MAIN_SET
 
 _LOADER_ARGUMENTS = ("data_loader", "unlabelled_data_loader", "validation_data_loader", "validation_data_loaders")
 

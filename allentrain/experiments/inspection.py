@@ -6,13 +6,13 @@ from tempfile import TemporaryDirectory
 
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.construction import Place, plan_component
+from allentrain.common.config.construction import Place, plan_component
+from allentrain.common.config.signatures import constructor_keys
 from allentrain.common.file_utils import PathOrUrl, write_atomically
-from allentrain.common.signatures import constructor_keys
 from allentrain.data import Vocabulary
 from allentrain.experiments.experiment import Experiment
-from allentrain.experiments.outputs import check_outputs, files_named_in
-from allentrain.experiments.splits import TRAIN, Splits
+from allentrain.experiments.runs.output_guard import check_outputs, files_named_in
+from allentrain.experiments.splits.splits import TRAIN, Splits
 
 
 def _splits(params: Params, scratch: str) -> Splits:

@@ -8,17 +8,17 @@ from typing_extensions import override
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError, check_positive
-from allentrain.common.downloads import one_version_of_each_url
-from allentrain.common.extras import import_extra
 from allentrain.common.file_utils import PathOrUrl
+from allentrain.common.files.downloads import one_version_of_each_url
+from allentrain.common.runtime.extras import import_extra
 from allentrain.common.util import dump_metrics
-from allentrain.experiments.outputs import check_outputs, files_named_in
 from allentrain.experiments.rehearsal import SeenEnough, rehearsal, train_watched
+from allentrain.experiments.runs.output_guard import check_outputs, files_named_in
 from allentrain.training import BatchGroup, GradientDescentTrainer, TrainerCallback, Update
 from allentrain.training.callbacks.callback import Trainer
-from allentrain.training.progress import Limits
-from allentrain.training.scheduler import Lengths
-from allentrain.training.schedules import Schedules
+from allentrain.training.loop.progress import Limits
+from allentrain.training.updates.base_scheduler import Lengths
+from allentrain.training.updates.scheduler_group import Schedules
 
 PLOT_NAME, RESULT_NAME = "lr-losses.png", "lr-losses.json"
 SMOOTHING = 0.8

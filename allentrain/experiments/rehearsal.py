@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from tempfile import TemporaryDirectory
 
+from allentrain.archives.further_training import starting_from
 from allentrain.common import Params
 from allentrain.experiments.experiment import Experiment
-from allentrain.models.archival import starting_from
 from allentrain.training import GradientDescentTrainer, Trainer, TrainerCallback
 from allentrain.training.callbacks import Callbacks
 

@@ -11,37 +11,38 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from allentrain import distributed
+from allentrain.archives.file_names import ARCHIVE_NAME, PRETRAINED_NAME, VOCABULARY_NAME
+from allentrain.archives.further_training import starting_from
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.digests import data_digest
-from allentrain.common.downloads import one_version_of_each_url
+from allentrain.common.config.params import Overrides
 from allentrain.common.file_utils import PathOrUrl, split_zip_member
-from allentrain.common.logging import FILE_FRIENDLY_VARIABLE
-from allentrain.common.params import Overrides
+from allentrain.common.files.digests import data_digest
+from allentrain.common.files.downloads import one_version_of_each_url
 from allentrain.common.plugins import import_plugins
-from allentrain.common.process import REQUEUE_SIGNAL
+from allentrain.common.runtime.logging import FILE_FRIENDLY_VARIABLE
+from allentrain.common.runtime.process import REQUEUE_SIGNAL
 from allentrain.common.util import dump_metrics
 from allentrain.data import Vocabulary
 from allentrain.distributed import Processes, slurm
 from allentrain.distributed.placement import restart_count
 from allentrain.evaluation import Metrics, evaluate
 from allentrain.experiments.experiment import Experiment, check_keys
-from allentrain.experiments.provenance import provenance
-from allentrain.experiments.recovery import check_data_continues, check_instances_continue, check_run_continues
 from allentrain.experiments.rehearsal import leave_no_trace
-from allentrain.experiments.run_directory import RunDirectory, SavedRun
-from allentrain.experiments.run_files import METRICS_NAME
-from allentrain.experiments.run_record import RunRecord
-from allentrain.experiments.splits import TEST, TRAIN
+from allentrain.experiments.runs.directory import RunDirectory, SavedRun
+from allentrain.experiments.runs.file_names import METRICS_NAME
+from allentrain.experiments.runs.provenance import provenance
+from allentrain.experiments.runs.record import RunRecord
+from allentrain.experiments.runs.recovery import check_data_continues, check_instances_continue, check_run_continues
+from allentrain.experiments.splits.splits import TEST, TRAIN
 from allentrain.models import Model, archive_model, load_archive
-from allentrain.models.archival import ARCHIVE_NAME, PRETRAINED_NAME, VOCABULARY_NAME, starting_from
 from allentrain.nn import cached_transformers
 from allentrain.nn.util import get_batch_size
 from allentrain.nn.weights import Weights
 from allentrain.training import Trainer, TrainingInterrupted
-from allentrain.training.freezing import summarize_parameters
 from allentrain.training.trainer import Resettable
-from allentrain.training.validator import with_prefix
+from allentrain.training.updates.freezing import summarize_parameters
+from allentrain.training.validation.validator import with_prefix
 
 logger = logging.getLogger(__name__)
 

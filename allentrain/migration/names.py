@@ -6,7 +6,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from allentrain.common.scope import why_left_out
+from allentrain.common.config.omitted_features import why_left_out
 
 OLD_PACKAGES = ("allennlp", "allennlp_models")
 # Where two have a name, the first one's path is the public one.

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from allentrain.common.extras import import_extra
 from allentrain.common.file_utils import PathOrUrl, cached_path, write_atomically
 from allentrain.common.plugins import LOCAL_PLUGINS_FILE
+from allentrain.common.runtime.extras import import_extra
 from allentrain.migration import text_files
 from allentrain.migration.finding import Finding, Note
 from allentrain.migration.names import is_old

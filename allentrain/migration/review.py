@@ -9,7 +9,7 @@ import libcst as cst
 import libcst.matchers as m
 from libcst.metadata import PositionProvider, QualifiedNameProvider
 
-from allentrain.common.signatures import constructor_keys
+from allentrain.common.config.signatures import constructor_keys
 from allentrain.migration import names
 from allentrain.migration.finding import Note
 

@@ -10,7 +10,7 @@ import libcst.matchers as m
 from libcst.helpers import get_full_name_for_node
 from libcst.metadata import PositionProvider, QualifiedNameProvider, QualifiedNameSource
 
-from allentrain.common.scope import why_left_out
+from allentrain.common.config.omitted_features import why_left_out
 from allentrain.migration import names
 from allentrain.migration.finding import Note
 from allentrain.migration.review import Review

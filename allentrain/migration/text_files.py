@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from allentrain.common.scope import why_left_out
+from allentrain.common.config.omitted_features import why_left_out
 from allentrain.migration.finding import Note
 from allentrain.migration.names import OLD_KEYS, is_old, new_path
 

@@ -1,22 +1,31 @@
 """The `Model` base class, the built-in models, and archives."""
 
-from allentrain.models.adversarial import DomainAdversarial, VectorGan
-from allentrain.models.archival import Archive, archive_model, load_archive
-from allentrain.models.basic_classifier import BasicClassifier
-from allentrain.models.bi_encoder import BiEncoder
-from allentrain.models.biaffine_parser import BiaffineDependencyParser
-from allentrain.models.heads import Head
-from allentrain.models.language_model import LanguageModel, PretrainedLanguageModel
-from allentrain.models.meta_tagger import MetaTagger
-from allentrain.models.model import Model
-from allentrain.models.multi_label_classifier import MultiLabelClassifier
-from allentrain.models.multitask import MultiTaskModel
-from allentrain.models.pairs import ESIM, DecomposableAttention
-from allentrain.models.regressor import Regressor
-from allentrain.models.simple_seq2seq import SimpleSeq2Seq
-from allentrain.models.taggers import CrfTagger, SimpleTagger
-from allentrain.models.transformer_qa import TransformerQA
-from allentrain.models.transformer_seq2seq import TransformerSeq2Seq
+from typing import TYPE_CHECKING
+
+from allentrain.common.exports import imported_on_demand
+
+if TYPE_CHECKING:
+    from allentrain.archives.loading import Archive, load_archive
+    from allentrain.archives.packing import archive_model
+    from allentrain.models.adversarial import DomainAdversarial
+    from allentrain.models.head import Head
+    from allentrain.models.model import Model
+    from allentrain.models.multitask import MultiTaskModel
+    from allentrain.tasks.classification.basic_classifier import BasicClassifier
+    from allentrain.tasks.classification.multi_label_classifier import MultiLabelClassifier
+    from allentrain.tasks.classification.regressor import Regressor
+    from allentrain.tasks.language_modeling.models import LanguageModel, PretrainedLanguageModel
+    from allentrain.tasks.pairs.models import ESIM, DecomposableAttention
+    from allentrain.tasks.parsing.models import BiaffineDependencyParser
+    from allentrain.tasks.question_answering.models import TransformerQA
+    from allentrain.tasks.retrieval.models import BiEncoder
+    from allentrain.tasks.seq2seq.simple_seq2seq import SimpleSeq2Seq
+    from allentrain.tasks.seq2seq.transformer_seq2seq import TransformerSeq2Seq
+    from allentrain.tasks.tagging.meta_tagger import MetaTagger
+    from allentrain.tasks.tagging.models import CrfTagger, SimpleTagger
+    from allentrain.tasks.vector_generation.models import VectorGan
+else:
+    __getattr__ = imported_on_demand(__name__)
 
 __all__ = [
     "ESIM",

@@ -2,15 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
-from allentrain.common.checks import ConfigurationError, DataError, check_dimensions_match, suggest
+from allentrain.common.checks import ConfigurationError, check_dimensions_match, suggest
 from allentrain.data import Vocabulary
 from allentrain.data.dataset_readers.domains import TARGET_PREFIX
-from allentrain.metrics.moments import Moments
 from allentrain.models.model import Model, Outputs
 from allentrain.models.submodels import find_layer, predict_like, refuse_regularizers, run_with_features
 from allentrain.modules import FeedForward
@@ -36,7 +34,7 @@ class _Verdict(NamedTuple):
         return ((values * self.mask).sum(1) / self.mask.sum(1).clamp(min=1)).mean()
 
 
-def _telling_apart(real: _Verdict, fake: _Verdict) -> Outputs:
+def telling_apart(real: _Verdict, fake: _Verdict) -> Outputs:
     """At chance, the loss is log 2 and the accuracy a half."""
     return {
         "loss": (real.loss(as_real=True) + fake.loss(as_real=False)) / 2,
@@ -81,56 +79,6 @@ class Adversarial(Model):
         return _Verdict(logits, get_text_field_mask(inputs["tokens"]))
 
 
-@Model.register("vector_gan")
-class VectorGan(Adversarial):
-    """The generator turns Gaussian noise into vectors like the data's, with the non-saturating loss.
-
-    Outside training, an instance's noise follows from its `seed`, so that scores do not depend on the batches.
-    """
-
-    def __init__(
-        self,
-        vocab: Vocabulary,
-        generator: FeedForward,
-        discriminator: FeedForward,
-        initializer: InitializerApplicator | None = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(vocab, generator, discriminator, generator.get_output_dim(), initializer, **kwargs)
-        self._moments = {"real": Moments(), "sample": Moments()}
-
-    def forward(self, seed: Tensor, vector: Tensor | None = None, turn: str | None = None) -> Outputs:
-        if vector is not None and vector.size(1) != (size := self.generator.get_output_dim()):
-            raise DataError(f"a vector has {vector.size(1)} numbers, but the generator's output size is {size}.")
-        with self._generator_learns(turn):
-            sample = self.generator(self._noise(seed))
-        if vector is None:
-            return {"sample": sample}
-        if turn == DISCRIMINATOR:
-            return _telling_apart(self._verdict(vector), self._verdict(sample))
-        self._moments["real"](vector)
-        self._moments["sample"](sample)
-        outputs = {"sample": sample, "loss": self._verdict(sample).loss(as_real=True)}
-        return outputs if turn else outputs | {"real_probability": self._verdict(vector).logits[:, 0].sigmoid()}
-
-    def _noise(self, seeds: Tensor) -> Tensor:
-        size = self.generator.get_input_dim()
-        if self.training:
-            return torch.randn(len(seeds), size, device=seeds.device)
-        rows = [np.random.default_rng(seed).standard_normal(size, np.float32) for seed in seeds.tolist()]
-        return torch.from_numpy(np.stack(rows)).to(seeds.device)
-
-    @override
-    def get_metrics(self, reset: bool = False) -> dict[str, float]:
-        """The samples' mean and spread, averaged over the dimensions, and how far all of them are from the data's."""
-        real, sample = (moments.get_metric(reset) for moments in self._moments.values())
-        return {
-            "sample_mean": float(sample[0].mean()),
-            "sample_std": float(sample[1].mean()),
-            "moment_distance": float((real - sample).norm()),
-        }
-
-
 @Model.register("domain_adversarial")
 class DomainAdversarial(Adversarial):
     """The generator is any classifier or tagger. Its `layer` is pushed to encode two domains alike.
@@ -171,8 +119,8 @@ class DomainAdversarial(Adversarial):
             _, target_vectors = run_with_features(self.generator, self._layer, target)
         on_source, on_target = self._verdict(source_vectors, source), self._verdict(target_vectors, target)
         if turn == DISCRIMINATOR:
-            return _telling_apart(on_source, on_target)
-        confusion = _telling_apart(on_target, on_source)["loss"]
+            return telling_apart(on_source, on_target)
+        confusion = telling_apart(on_target, on_source)["loss"]
         losses = {"task_loss": outputs["loss"], "confusion_loss": confusion}
         return outputs | losses | {"loss": outputs["loss"] + self._weight * confusion}
 

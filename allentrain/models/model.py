@@ -3,17 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from threading import RLock
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 
-from allentrain.common import Params, Registrable, defaults
+from allentrain.common import Params, Registrable
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
+from allentrain.common.config import defaults
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.data import Instance, TensorDict, Vocabulary
 from allentrain.data.dataset import Dataset
+from allentrain.data.task import Task
 from allentrain.distributed import DdpAccelerator
 from allentrain.models.shown import Shown
 from allentrain.modules.token_embedders import PretrainedTransformerEmbedder
@@ -34,6 +36,13 @@ class AttentionMap(NamedTuple):
     weights: torch.Tensor
 
 
+class _PredictorOfTask:
+    """Unlike a property, it can be read on a class, and set on an instance."""
+
+    def __get__(self, model: object, cls: type) -> str | None:
+        return Task.of(cls if model is None else model).predictor
+
+
 class Model(torch.nn.Module, Registrable):
     """Its `forward` takes a batch's fields by name, and returns a dict.
 
@@ -41,7 +50,10 @@ class Model(torch.nn.Module, Registrable):
     by default the number of instances. Any other single number in it is averaged and reported like the loss.
     """
 
-    default_predictor: ClassVar[str | None] = None
+    for_task: str | None = None
+    """The name of the `Task` that it does."""
+    default_predictor: Any = _PredictorOfTask()
+    """The name of its predictor, which is its task's unless a subclass sets it."""
     loss_reduction: Literal["mean", "sum"] = "mean"
     """Whether `loss` is a mean or a sum. It decides how the parts of a split batch are combined."""
 
@@ -64,22 +76,14 @@ class Model(torch.nn.Module, Registrable):
         cls, config: Params, serialization_dir: PathOrUrl, weights_file: PathOrUrl | None = None, cuda_device: int = -1
     ) -> "Model":
         """The model of a run directory or an unpacked archive, built by `config`."""
-        from allentrain.models.archival import load_archive  # That module builds on this one.
-
-        return load_archive(serialization_dir, cuda_device, {"model": config.params["model"]}, weights_file).model
+        return _archived_models().load(config, serialization_dir, weights_file, cuda_device)
 
     @classmethod
     def from_archive(
         cls, archive_file: str, vocab: Vocabulary | None = None, embedding_sources: dict[str, str | None] | None = None
     ) -> "Model":
-        """A trained model, to train further. It grows to fit `vocab`, which must extend the archive's own.
-
-        New words get their vectors from each embedding's `pretrained_file`. In its place, `embedding_sources` may give
-        a file under the embedding's name, or null for random vectors.
-        """
-        from allentrain.models.archival import load_for_training
-
-        return load_for_training(archive_file, vocab, embedding_sources)
+        """As the model of the type `from_archive`."""
+        return _archived_models().from_archive(archive_file, vocab, embedding_sources)
 
     def extend_embedder_vocab(self, embedding_sources_mapping: Mapping[str, str | None] | None = None) -> None:
         """Grows each embedding to fit `self.vocab`. The mapping is as `from_archive`'s `embedding_sources`."""
@@ -173,7 +177,9 @@ class Model(torch.nn.Module, Registrable):
         return next((parameter.device for parameter in self.parameters()), torch.device("cpu"))
 
 
-Model.register("from_archive", constructor="from_archive")(Model)
+def _archived_models() -> Any:
+    """Archives are built on models, so a model reaches them only through the name that they register."""
+    return Model.resolve_class_name("from_archive")[0]
 
 
 def lock_of(model: torch.nn.Module) -> RLock:

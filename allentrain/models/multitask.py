@@ -9,13 +9,14 @@ from typing_extensions import override
 
 from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, check_dimensions_match, suggest
-from allentrain.common.lazy import built
+from allentrain.common.config.lazy import built
 from allentrain.data import TensorDict, Vocabulary
 from allentrain.data.multitask.batches import TASK_KEY, split_by_task
 from allentrain.data.multitask.readers import own_namespace
+from allentrain.data.task import Task
 from allentrain.metrics import WeightedMeans
 from allentrain.models.argument_picker import ArgumentPicker
-from allentrain.models.heads import Head
+from allentrain.models.head import Head
 from allentrain.models.model import Model, Outputs
 from allentrain.modules import Seq2SeqEncoder
 from allentrain.modules.backbones import Backbone
@@ -24,7 +25,6 @@ from allentrain.nn import InitializerApplicator
 from allentrain.nn.util import get_batch_size
 
 BACKBONE, DISCRIMINATOR = "backbone", "discriminator"
-_LABEL_ARGUMENTS = ("label", "tags")
 
 
 @Model.register("multitask")
@@ -201,7 +201,9 @@ class MultiTaskModel(Model):
                 self._pickers[name].sources(batch),
                 getattr(self._heads[name], "label_namespace", ""),
             )
-            for field in (sources[key] for key in _LABEL_ARGUMENTS if key in sources and namespace):
+            for field in (
+                sources[key] for key in Task.of(self._heads[name]).gold_fields if key in sources and namespace
+            ):
                 other, other_namespace = readers.setdefault(field, (name, namespace))
                 if other_namespace != namespace:
                     raise ConfigurationError(

@@ -8,7 +8,7 @@ from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.models.model import Model, Outputs
 from allentrain.nn.util import get_batch_size
 
-_READ_BY_PREDICTORS = ("default_predictor", "label_encoding", "label_namespace")
+_READ_BY_PREDICTORS = ("for_task", "default_predictor", "label_encoding", "label_namespace")
 
 
 def find_layer(model: Model, name: str) -> Any:

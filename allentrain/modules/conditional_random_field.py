@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from allentrain.common.overridable import Overridable
 from allentrain.common.tag_schemes import TagScheme, is_transition_allowed
 from allentrain.modules.crf_partition import log_partition, prefix_scores
 from allentrain.nn.util import mask_or_ones
@@ -25,7 +24,7 @@ def allowed_transitions(constraint_type: TagScheme, labels: Mapping[int, str]) -
     ]
 
 
-class ConditionalRandomField(nn.Module, Overridable):
+class ConditionalRandomField(nn.Module):
     """Scores a tag sequence by its logits and its transitions. `constraints` limit decoding, not the likelihood."""
 
     _constraint_mask: Tensor

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.overridable import Overridable
 from allentrain.modules.augmented_lstm import AugmentedLstm, StackedAlternatingLstm, StackedBidirectionalLstm
 from allentrain.modules.packed_lstm import run_lstm
 from allentrain.nn.fast_paths import may_stand_in, run_as
@@ -16,7 +15,7 @@ from allentrain.nn.util import mask_or_ones
 Nonlinearity = Literal["tanh", "relu"]
 
 
-class RecurrentWrapper(nn.Module, Overridable):
+class RecurrentWrapper(nn.Module):
     """What the sequence and the vector encoders share. The module is called as `nn.LSTM` is."""
 
     def __init__(self, module: Any) -> None:

@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.overridable import Overridable
 
 
-class ScalarMix(nn.Module, Overridable):
+class ScalarMix(nn.Module):
     """gamma × the softmax-weighted sum of the tensors. `do_layer_norm` first standardizes each over its real tokens."""
 
     def __init__(

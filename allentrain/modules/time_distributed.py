@@ -4,10 +4,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from allentrain.common.overridable import Overridable
 
-
-class TimeDistributed(nn.Module, Overridable):
+class TimeDistributed(nn.Module):
     """Folds (batch, time, ...) tensors into (batch * time, ...), but for the keywords named in `pass_through`."""
 
     def __init__(self, module: nn.Module) -> None:

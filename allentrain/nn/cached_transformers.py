@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.common.credentials import PLACEHOLDER, without_credentials, without_placeholders
-from allentrain.common.extras import import_extra
+from allentrain.common.config.credentials import PLACEHOLDER, without_credentials, without_placeholders
 from allentrain.common.file_utils import check_not_confined, read_json_object
+from allentrain.common.runtime.extras import import_extra
 from allentrain.common.util import JsonDict
 from allentrain.nn.pretrained_layers import override_weights, reinitialize
 

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from allentrain.common.overridable import Overridable
 from allentrain.nn.fast_paths import may_stand_in
 
 _LEVELS = 2**16
@@ -24,7 +23,7 @@ class Dropout(nn.Dropout):
         return dropout(input, self.p, self.training)
 
 
-class InputVariationalDropout(nn.Dropout, Overridable):
+class InputVariationalDropout(nn.Dropout):
     """Drops the same features at every position of a sequence (Gal and Ghahramani 2016)."""
 
     def forward(self, input_tensor: Tensor) -> Tensor:

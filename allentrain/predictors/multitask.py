@@ -14,7 +14,6 @@ from allentrain.data.multitask import MultiTaskDatasetReader, MultiTaskDatasetRe
 from allentrain.data.multitask.batches import TASK_KEY
 from allentrain.data.multitask.readers import task_of
 from allentrain.models.multitask import MultiTaskModel
-from allentrain.predictors.builtin import SentenceTaggerPredictor
 from allentrain.predictors.predictor import Predictor, with_ids
 
 
@@ -71,7 +70,7 @@ class MultiTaskPredictor(Predictor):
         for task in self._by_task if chosen is None else [chosen]:
             if predictors := self._predictors(task):
                 # A tagger's predictor keeps the tokens' offsets, which its entities need.
-                maker = max(predictors.values(), key=lambda each: isinstance(each, SentenceTaggerPredictor))
+                maker = max(predictors.values(), key=lambda predictor: predictor._task.input_is_words)
                 instance = maker._instance_of(json_dict)
                 if task is not None:
                     instance.add_field(TASK_KEY, MetadataField(task))

@@ -9,21 +9,23 @@ from typing import Any, Literal, NoReturn
 
 import orjson
 
-from allentrain.common import JsonDict, Params, Registrable, defaults
+from allentrain.common import JsonDict, Params, Registrable
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
+from allentrain.common.config import defaults
+from allentrain.common.config.omitted_features import why_left_out
+from allentrain.common.config.params import Overrides
 from allentrain.common.file_utils import PathOrUrl
-from allentrain.common.params import Overrides
 from allentrain.common.plugins import import_plugins as import_all_plugins
-from allentrain.common.scope import why_left_out
 from allentrain.common.util import sanitize
 from allentrain.data import DatasetReader, Instance, Token, Tokenizer
-from allentrain.data.dataset_readers.json_lines import parse_json_object
+from allentrain.data.dataset_readers.arguments import ReaderArguments
 from allentrain.data.dataset_readers.records import ID_KEY, id_of
 from allentrain.data.fields import SequenceField, TensorField, TextField
+from allentrain.data.formats.json_lines import parse_json_object
+from allentrain.data.task import Task
 from allentrain.models import Archive, Model, load_archive
 from allentrain.models.model import is_built_in, lock_of
 from allentrain.models.shown import showing
-from allentrain.predictors.arguments import ReaderArguments
 
 ReaderChoice = Literal["train", "validation"]
 
@@ -47,7 +49,8 @@ class Predictor(Registrable):
 
     default_implementation = "default"
     batch_size = 64
-    _takes_tokens = False
+    for_task: str | None = None
+    """The name of a `Task`, if it is not to go by that of the model or the reader."""
 
     def __init__(
         self,
@@ -219,7 +222,11 @@ class Predictor(Registrable):
 
     @cached_property
     def _arguments(self) -> ReaderArguments:
-        return ReaderArguments(self._dataset_reader, self._takes_tokens)
+        return ReaderArguments(self._dataset_reader, self._task.input_is_words)
+
+    @cached_property
+    def _task(self) -> Task:
+        return Task.of(self, self._model, self._dataset_reader)
 
 
 Predictor.register("default")(Predictor)

@@ -12,14 +12,13 @@ import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from allentrain.common import Params
+from allentrain.common.config.params import Overrides
 from allentrain.common.file_utils import PathOrUrl
-from allentrain.common.overridable import Overridable
-from allentrain.common.params import Overrides
 from allentrain.data import Batch, DatasetReader, TensorDict, Vocabulary
 from allentrain.data.batch import allennlp_collate
 from allentrain.evaluation import Metrics
 from allentrain.experiments import Experiment, train_model
-from allentrain.experiments.run_files import METRICS_NAME
+from allentrain.experiments.runs.file_names import METRICS_NAME
 from allentrain.models import Model, load_archive
 from allentrain.models.model import evaluation_mode
 from allentrain.nn.randomness import seed_generators
@@ -27,7 +26,7 @@ from allentrain.nn.util import move_to_device
 from allentrain.training import GradientDescentTrainer
 
 
-class AllenNlpTestCase(Overridable):
+class AllenNlpTestCase:
     """Gives each test an empty folder, `TEST_DIR`."""
 
     def setup_method(self) -> None:

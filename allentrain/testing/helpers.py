@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from allentrain.common.extras import import_extra
+from allentrain.common.runtime.extras import import_extra
 
 Test = Callable[..., Any]
 

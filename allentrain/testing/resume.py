@@ -11,16 +11,16 @@ from typing import Any
 import torch
 
 from allentrain import distributed
+from allentrain.archives.file_names import ARCHIVE_NAME, WEIGHTS_NAME
 from allentrain.common import Params
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.util import sanitize
 from allentrain.evaluation import Metrics
 from allentrain.experiments import train_model
-from allentrain.experiments.run_files import METRICS_NAME
-from allentrain.models.archival import ARCHIVE_NAME, WEIGHTS_NAME
+from allentrain.experiments.runs.file_names import METRICS_NAME
 from allentrain.nn.weights import read_weights
 from allentrain.training import GradientDescentTrainer
-from allentrain.training.checkpointer import CHECKPOINTS_NAME
+from allentrain.training.checkpoints.checkpointer import CHECKPOINTS_NAME
 
 _MEASURED = re.compile(r"duration|second|memory_MB")
 _EPOCH_REPORTS = "metrics_epoch_*.json"

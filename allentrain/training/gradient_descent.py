@@ -14,7 +14,7 @@ from typing_extensions import override
 from allentrain import distributed
 from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, check_positive
-from allentrain.common.lazy import built
+from allentrain.common.config.lazy import built
 from allentrain.common.util import derive_seed, lazy_groups_of
 from allentrain.data import DataLoader, TensorDict
 from allentrain.data.data_loaders import IterableLoader
@@ -22,25 +22,25 @@ from allentrain.evaluation import Loss, Metrics
 from allentrain.evaluation.loss import run_model
 from allentrain.models import Model
 from allentrain.training.callbacks import Callbacks, TrainerCallback, default_callbacks
-from allentrain.training.checkpointer import Checkpointer
+from allentrain.training.checkpoints.checkpointer import Checkpointer
 from allentrain.training.engines import Engine, Need, Precision
-from allentrain.training.freezing import enter_training_mode, matching_parameters
-from allentrain.training.loop import TrainingLoop
+from allentrain.training.loop.loop import TrainingLoop
+from allentrain.training.loop.progress import Limits, Progress
+from allentrain.training.loop.rank_data import Shards
 from allentrain.training.metric_tracker import MetricTracker
 from allentrain.training.moving_average import MovingAverage
-from allentrain.training.optimization import (
+from allentrain.training.trainer import Trainer
+from allentrain.training.updates.freezing import enter_training_mode, matching_parameters
+from allentrain.training.updates.optimization import (
     GradientNoise,
     LearningRateArgument,
     MomentumArgument,
     Optimization,
     OptimizerArgument,
 )
-from allentrain.training.progress import Limits, Progress
-from allentrain.training.shards import Shards
-from allentrain.training.trainer import Trainer
-from allentrain.training.updater import DEFAULT_OPTIMIZER, BatchGroup
-from allentrain.training.validation_schedule import ValidationSchedule
-from allentrain.training.validator import MAIN_SET, Validator
+from allentrain.training.updates.updater import DEFAULT_OPTIMIZER, BatchGroup
+from allentrain.training.validation.timing import ValidationSchedule
+from allentrain.training.validation.validator import MAIN_SET, Validator
 
 logger = logging.getLogger(__name__)
 

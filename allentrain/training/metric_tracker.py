@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
-from allentrain.common.overridable import Overridable
 
 _BETTER_WHEN = {
     "+": re.compile(
@@ -19,7 +18,7 @@ _BETTER_WHEN = {
 }
 
 
-class MetricTracker(Overridable):
+class MetricTracker:
     """`metric_name` is `+accuracy` to maximize or `-loss` to minimize; a list of those is summed.
 
     `patience` is the number of validations in a row that may fail to improve. NaN never improves.

@@ -6,7 +6,7 @@ import torch
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError, check_positive
-from allentrain.training.scheduler import Curve, Scheduler
+from allentrain.training.updates.base_scheduler import Curve, Scheduler
 
 
 class MomentumScheduler(Scheduler, Registrable):

@@ -7,12 +7,12 @@ from typing import Any, Literal
 import torch
 from typing_extensions import override
 
+from allentrain.archives.file_names import BEST_WEIGHTS_NAME
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
 from allentrain.distributed import is_distributed, own_device
 from allentrain.evaluation import Metrics
 from allentrain.models import Model
-from allentrain.models.archival import BEST_WEIGHTS_NAME
 from allentrain.nn.util import int_to_device
 from allentrain.nn.weights import Weights
 

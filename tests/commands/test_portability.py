@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from allentrain.common.checks import DataError
-from allentrain.common.tar import unpack
+from allentrain.common.files.tar import unpack
 from allentrain.models import load_archive
 from tests import samples
 

@@ -14,9 +14,9 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from allentrain.common import Params
 from allentrain.common.checks import DataError
-from allentrain.common.digests import data_digest
-from allentrain.common.downloads import entry, http, one_version_of_each_url
 from allentrain.common.file_utils import cached_path, text_lines_from_file
+from allentrain.common.files.digests import data_digest
+from allentrain.common.files.downloads import entry, http, one_version_of_each_url
 from tests import samples
 from tests.servers import serving
 

@@ -10,8 +10,8 @@ from threading import Thread
 import pytest
 
 from allentrain.common.checks import DataError
-from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.file_utils import cached_path, numbered_lines, write_atomically
+from allentrain.common.files.downloads import one_version_of_each_url
 
 TEXT = "one\r\ntwo\u2028é\n".encode()
 LINES = [(1, "one\n"), (2, "two\u2028é\n")]

@@ -14,7 +14,7 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.distributed import slurm
 from allentrain.distributed.placement import from_launcher
 from allentrain.experiments import train_model
-from allentrain.experiments.sweep import sweep
+from allentrain.experiments.sweep.search import sweep
 from tests import samples
 from tests.distributed.test_launching import command, finish, start
 from tests.ranks import on_ranks
@@ -109,7 +109,7 @@ def large_machine(monkeypatch):
     ],
 )
 def test_the_cores_are_the_least_that_anything_allows(large_machine, tmp_path, variables, files, cores):
-    from allentrain.common.cores import usable_cores
+    from allentrain.common.runtime.cores import usable_cores
 
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     files["proc/self/cgroup"] = "5:memory:/box\n4:cpu,cpuacct:/box\n0::/job/step\n"

@@ -12,14 +12,14 @@ import torch
 from allentrain.commands import main
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.common.logging import log_to_file
+from allentrain.common.runtime.logging import log_to_file
 from allentrain.data import Tokenizer
 from allentrain.data.tokenizers import WhitespaceTokenizer
 from allentrain.experiments import train_model
-from allentrain.experiments.fine_tuning import fine_tune
+from allentrain.experiments.fine_tuning.continuation import fine_tune
 from allentrain.experiments.report import write_report
 from allentrain.experiments.starter import write_starter_config
-from allentrain.experiments.sweep import sweep
+from allentrain.experiments.sweep.search import sweep
 from allentrain.models import load_archive
 from allentrain.predictors import Predictor
 from tests import samples

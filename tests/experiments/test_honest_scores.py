@@ -9,7 +9,7 @@ from allentrain.data.token_indexers import SingleIdTokenIndexer
 from allentrain.experiments import evaluate_archive, train_model
 from allentrain.experiments.comparison import as_table, compare_runs
 from allentrain.experiments.report import write_report
-from allentrain.experiments.sweep import sweep
+from allentrain.experiments.sweep.search import sweep
 from allentrain.models import load_archive
 from tests import samples
 

@@ -6,14 +6,14 @@ import signal
 import pytest
 
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.common.digests import data_digest
+from allentrain.common.files.digests import data_digest
 from allentrain.data.dataset import Dataset
 from allentrain.experiments import train_model
-from allentrain.experiments.recovery import check_data_continues
+from allentrain.experiments.runs.recovery import check_data_continues
 from allentrain.models import load_archive
 from allentrain.testing import assert_same, repeatable_metrics
 from allentrain.training import GradientDescentTrainer, TrainerCallback, TrainingInterrupted
-from allentrain.training.state_files import read_state
+from allentrain.training.checkpoints.state_files import read_state
 from tests import samples
 
 SETTINGS = {

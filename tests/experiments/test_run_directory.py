@@ -2,8 +2,8 @@ import pytest
 
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
-from allentrain.experiments.run_directory import RunDirectory
-from allentrain.experiments.run_record import RunRecord
+from allentrain.experiments.runs.directory import RunDirectory
+from allentrain.experiments.runs.record import RunRecord
 
 
 def files(folder):

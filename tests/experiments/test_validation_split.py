@@ -12,7 +12,7 @@ from allentrain.data.fields import LabelField, MetadataField, TextField
 from allentrain.data.token_indexers import SingleIdTokenIndexer
 from allentrain.experiments import evaluate_archive, reader_for
 from allentrain.experiments.report import write_report
-from allentrain.experiments.splits import Splits
+from allentrain.experiments.splits.splits import Splits
 from allentrain.models import load_archive
 from tests import samples
 

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from allentrain.common.signatures import constructor_keys
+from allentrain.common.config.signatures import constructor_keys
 from allentrain.experiments import Experiment
 from allentrain.migration.names import find
 from tests import samples

@@ -17,10 +17,10 @@ import torch
 from allentrain.commands import main
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data import DatasetReader, Instance, Token, Vocabulary
+from allentrain.data.dataset_readers.unlabelled import UnlabelledReader
 from allentrain.data.fields import MetadataField, TensorField, TextField
 from allentrain.data.tokenizers import PretrainedTransformerTokenizer
 from allentrain.experiments import reader_for
-from allentrain.experiments.unlabelled import UnlabelledReader
 from allentrain.models import Model, load_archive
 from allentrain.predictors import Predictor, predict_file
 from tests import samples

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from allentrain.common import Params
 from allentrain.experiments import build_vocab, evaluate_archive, train_model
-from allentrain.experiments.sweep import sweep
+from allentrain.experiments.sweep.search import sweep
 from allentrain.models import load_archive
 from allentrain.predictors import Predictor
 

@@ -12,8 +12,9 @@ import torch
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import file_digest
-from allentrain.training import TrainerCallback, checkpointer, state_files
-from allentrain.training.checkpointer import CheckpointError
+from allentrain.training import TrainerCallback
+from allentrain.training.checkpoints import checkpointer, state_files
+from allentrain.training.checkpoints.checkpointer import CheckpointError
 from tests import samples
 from tests.training.scripted import pass_seconds, scripted
 

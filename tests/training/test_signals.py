@@ -3,7 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from allentrain.training import TrainerCallback, TrainingInterrupted, control
+from allentrain.training import TrainerCallback, TrainingInterrupted
+from allentrain.training.loop import control
 from tests.training.scripted import ONE_BATCH, scripted
 
 SIGNALS = [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT]

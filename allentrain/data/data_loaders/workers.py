@@ -12,11 +12,11 @@ from typing import Any
 import torch
 
 from allentrain.common.checks import AllentrainError, ConfigurationError
-from allentrain.common.cores import usable_cores
+from allentrain.common.runtime.cores import usable_cores
 from allentrain.common.util import lazy_groups_of
 from allentrain.data.dataset_readers import DatasetReader, ShareReader
 from allentrain.data.instance import Instance
-from allentrain.data.shared_parts import SharedParts
+from allentrain.data.reader_pickling import SharedParts
 from allentrain.nn.randomness import random_state
 
 CHUNK_SIZE = 256

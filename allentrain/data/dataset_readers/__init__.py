@@ -1,23 +1,30 @@
 """Turns files into instances."""
 
-from allentrain.data.dataset_readers.classification import CsvReader, TextClassificationJsonReader
-from allentrain.data.dataset_readers.conll import Conll2000DatasetReader, Conll2003DatasetReader, ConllReader
-from allentrain.data.dataset_readers.dataset_reader import DatasetReader
-from allentrain.data.dataset_readers.domains import TwoDomainsReader
-from allentrain.data.dataset_readers.interleaving import InterleavingDatasetReader
-from allentrain.data.dataset_readers.language_modeling import LanguageModelingReader
-from allentrain.data.dataset_readers.parquet import ParquetReader
-from allentrain.data.dataset_readers.record_reader import RecordReader
-from allentrain.data.dataset_readers.retrieval import RetrievalCsvReader, RetrievalJsonReader
-from allentrain.data.dataset_readers.seq2seq import Seq2SeqDatasetReader
-from allentrain.data.dataset_readers.sharded import ShardedDatasetReader
-from allentrain.data.dataset_readers.share import InputShareReader, ShareReader
-from allentrain.data.dataset_readers.snli import SnliReader
-from allentrain.data.dataset_readers.squad import TransformerSquadReader
-from allentrain.data.dataset_readers.sst import SstReader
-from allentrain.data.dataset_readers.tagging import SequenceTaggingDatasetReader
-from allentrain.data.dataset_readers.universal_dependencies import UniversalDependenciesDatasetReader
-from allentrain.data.dataset_readers.vectors import VectorsReader
+from typing import TYPE_CHECKING
+
+from allentrain.common.exports import imported_on_demand
+
+if TYPE_CHECKING:
+    from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+    from allentrain.data.dataset_readers.domains import TwoDomainsReader
+    from allentrain.data.dataset_readers.interleaving import InterleavingDatasetReader
+    from allentrain.data.dataset_readers.many_files import ShardedDatasetReader
+    from allentrain.data.dataset_readers.record_reader import RecordReader
+    from allentrain.data.dataset_readers.subset import InputShareReader, ShareReader
+    from allentrain.tasks.classification.parquet_reader import ParquetReader
+    from allentrain.tasks.classification.readers import CsvReader, TextClassificationJsonReader
+    from allentrain.tasks.classification.sst_reader import SstReader
+    from allentrain.tasks.language_modeling.readers import LanguageModelingReader
+    from allentrain.tasks.pairs.readers import SnliReader
+    from allentrain.tasks.parsing.readers import UniversalDependenciesDatasetReader
+    from allentrain.tasks.question_answering.readers import TransformerSquadReader
+    from allentrain.tasks.retrieval.readers import RetrievalCsvReader, RetrievalJsonReader
+    from allentrain.tasks.seq2seq.readers import Seq2SeqDatasetReader
+    from allentrain.tasks.tagging.conll_readers import Conll2000DatasetReader, Conll2003DatasetReader, ConllReader
+    from allentrain.tasks.tagging.readers import SequenceTaggingDatasetReader
+    from allentrain.tasks.vector_generation.readers import VectorsReader
+else:
+    __getattr__ = imported_on_demand(__name__)
 
 __all__ = [
     "Conll2000DatasetReader",

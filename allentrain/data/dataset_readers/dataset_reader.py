@@ -13,7 +13,7 @@ from allentrain.data.instance import Instance
 
 T = TypeVar("T")
 Deferred = Callable[[], Instance]
-_READ_BY_PREDICTORS = ("text_to_instance", "text_key", "second_text_key", "reads_pairs", "unused_arguments")
+_READ_BY_PREDICTORS = ("for_task", "text_to_instance", "text_key", "second_text_key", "reads_pairs", "unused_arguments")
 
 
 class DistributedInfo(NamedTuple):
@@ -29,6 +29,8 @@ class DatasetReader(Registrable):
     `manual_multiprocess_sharding` changes nothing.
     """
 
+    for_task: str | None = None
+    """The name of the `Task` whose instances it makes."""
     max_instances: int | None = None
     manual_distributed_sharding = False
     _distributed_info: DistributedInfo | None = None

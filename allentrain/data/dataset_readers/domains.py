@@ -9,8 +9,8 @@ from typing_extensions import override
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, ReaderWrapper
 from allentrain.data.dataset_readers.records import without_blanks
-from allentrain.data.examples import origin_of
 from allentrain.data.instance import Instance
+from allentrain.data.task import Task
 
 TARGET_PREFIX = "target_"
 
@@ -35,7 +35,8 @@ class TwoDomainsReader(ReaderWrapper):
         sources = _all_of(self.reader.read(file_path["source"]), file_path["source"])
         targets = _all_of(self._target_reader.read_for_prediction(file_path["target"]), file_path["target"])
         pairs = zip(cycle(sources), cycle(targets))
-        return (_joined(*pair) for pair in islice(pairs, max(len(sources), len(targets))))
+        task = Task.of(self.reader)
+        return (_joined(*pair, task) for pair in islice(pairs, max(len(sources), len(targets))))
 
     @override
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
@@ -53,7 +54,7 @@ def _all_of(results: Iterable[Instance | DataError], path: Any) -> list[Instance
     return instances
 
 
-def _joined(source: Instance, target: Instance) -> Instance:
+def _joined(source: Instance, target: Instance, task: Task) -> Instance:
     joined = Instance(dict(source.fields) | {TARGET_PREFIX + name: field for name, field in target.fields.items()})
-    joined.line, joined.origin = source.line, origin_of(source)
+    joined.line, joined.origin = source.line, task.origin_of(source)
     return joined

@@ -10,9 +10,9 @@ from typing_extensions import override
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import numbered_lines
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
-from allentrain.data.dataset_readers.json_lines import mend_surrogates
 from allentrain.data.dataset_readers.records import BadRecord, BlankRecord, id_of, is_blank
 from allentrain.data.fields import TextField
+from allentrain.data.formats.json_lines import mend_surrogates
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import SingleIdTokenIndexer, TokenIndexer
 from allentrain.data.vocabulary import bare_spelling

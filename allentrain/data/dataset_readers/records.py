@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from allentrain.common.checks import DataError
-from allentrain.data.dataset_readers.json_lines import parse_json_object
+from allentrain.data.formats.json_lines import parse_json_object
 
 T = TypeVar("T")
 ID_KEY = "id"

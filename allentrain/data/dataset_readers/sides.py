@@ -9,8 +9,8 @@ from random import Random
 import numpy as np
 
 from allentrain.common.checks import ConfigurationError
-from allentrain.data.examples import origin_of
 from allentrain.data.instance import Instance
+from allentrain.data.task import Task
 
 REMEMBERED_INPUTS = 200_000
 
@@ -28,21 +28,21 @@ def draws(share: float, seed: int) -> Iterator[bool]:
         yield from (position == drawn for position in range(length))
 
 
-def keyed(instances: Iterable[Instance], seed: int) -> Iterator[tuple[Instance, int]]:
+def keyed(instances: Iterable[Instance], seed: int, task: Task) -> Iterator[tuple[Instance, int]]:
     """Each with a checksum of its origin. Those that follow one another from one line share the first's."""
     last_place, key = None, 0
     for instance in instances:
         place = (instance.file, instance.line)
         if instance.origin is not None or not instance.line or place != last_place:
-            text = f"{seed} {origin_of(instance)}".encode(errors="surrogatepass")
+            text = f"{seed} {task.origin_of(instance)}".encode(errors="surrogatepass")
             last_place, key = place, int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
         yield instance, key
 
 
-def is_too_repetitive(instances: Iterable[Instance], share: float) -> bool:
+def is_too_repetitive(instances: Iterable[Instance], share: float, task: Task) -> bool:
     """Whether there are instances enough to draw from, but too few inputs among them."""
     needed, seen, keys = max(2, math.floor(1 / share)), 0, set()
-    for _, key in keyed(instances, 0):
+    for _, key in keyed(instances, 0, task):
         seen += 1
         keys.add(key)
         if len(keys) == needed:
@@ -53,7 +53,8 @@ def is_too_repetitive(instances: Iterable[Instance], share: float) -> bool:
 class Dealer:
     """Gives each new input the next draw. Past a limit, its checksum decides instead, so that memory stays flat."""
 
-    def __init__(self, share: float, seed: int) -> None:
+    def __init__(self, share: float, seed: int, task: Task) -> None:
+        self._task = task
         self._share = share
         self._seed = seed
         self._draws = draws(share, seed)
@@ -61,16 +62,16 @@ class Dealer:
 
     def deal(self, instances: Iterable[Instance]) -> Iterator[tuple[Instance, bool]]:
         """Each instance, and whether it is drawn."""
-        return ((instance, self._is_drawn(key)) for instance, key in keyed(instances, self._seed))
+        return ((instance, self._is_drawn(key)) for instance, key in keyed(instances, self._seed, self._task))
 
     def follow(self, dealt: Iterable[Instance], instances: Iterable[Instance]) -> Iterator[tuple[Instance, bool]]:
         """Puts one reader's `instances` on the sides that another's get, from the same file."""
-        keys = np.fromiter((key for _, key in keyed(dealt, self._seed)), np.uint64)
+        keys = np.fromiter((key for _, key in keyed(dealt, self._seed, self._task)), np.uint64)
         for key in map(int, keys):
             self._is_drawn(key)
         known, counterparts = np.sort(keys), map(int, keys)
         is_in_step, has_gone_by_place = True, False
-        for instance, key in keyed(instances, self._seed):
+        for instance, key in keyed(instances, self._seed, self._task):
             counterpart = next(counterparts, None)
             if instance.origin is not None or _holds(known, key):
                 is_in_step = is_in_step and key == counterpart

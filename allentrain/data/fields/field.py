@@ -6,13 +6,12 @@ from typing import Any, Generic, Self, TypeVar
 
 import torch
 
-from allentrain.common.overridable import Overridable
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 DataArray = TypeVar("DataArray")
 
 
-class Field(Generic[DataArray], Overridable):
+class Field(Generic[DataArray]):
     """One input of a model, for one instance. Only `as_tensor` must be written."""
 
     __slots__ = ()

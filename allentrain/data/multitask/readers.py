@@ -7,9 +7,10 @@ from typing import Annotated, Any, Self
 
 from typing_extensions import override
 
-from allentrain.common import Lazy, Supplies, defaults
+from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, DataError, suggest
-from allentrain.common.lazy import built
+from allentrain.common.config import defaults
+from allentrain.common.config.lazy import built
 from allentrain.data.dataset_readers import DatasetReader
 from allentrain.data.fields import MetadataField
 from allentrain.data.instance import Instance

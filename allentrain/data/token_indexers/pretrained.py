@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from typing_extensions import override
 
-from allentrain.common import JsonDict, defaults
+from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.config import defaults
 from allentrain.data.ragged import Ints, Ragged
 from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer
 from allentrain.data.token_indexers.word_table import WordTable

@@ -9,8 +9,8 @@ from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.extras import import_extra
-from allentrain.common.registrable import may_import
+from allentrain.common.config.registrable import may_import
+from allentrain.common.runtime.extras import import_extra
 from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
 
 # The languages whose models are tokenized by spaCy's own rules.

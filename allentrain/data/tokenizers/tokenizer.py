@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from allentrain.common import Registrable, defaults
+from allentrain.common import Registrable
+from allentrain.common.config import defaults
 
 SEPARATOR_TOKEN = "@@SEPARATOR@@"
 

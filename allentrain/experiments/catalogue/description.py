@@ -24,7 +24,7 @@ def describe(base: str | None = None, name: str | None = None) -> str:
         raise ConfigurationError(
             f"There is no {found} called {name!r}.\n{suggest(str(name), filter(None, entries), 'names')}"
         )
-    keys = _table({key: _setting(each) for key, each in entries[name].settings.items()})
+    keys = _table({key: f"{_setting(setting)}. {setting.meaning}" for key, setting in entries[name].settings.items()})
     return "\n\n".join(filter(None, [entries[name].doc, keys or "It has no keys."]))
 
 
@@ -37,12 +37,25 @@ def reference() -> str:
     ]
     for cls, entries in Catalogue().bases.items():
         lines += ["", f"## {base_name(cls)}"]
+        explained: set[str] = set()
         for entry in entries:
-            is_default = entry.name and entry.name == getattr(cls, "default_implementation", None)
-            title = f"**`{entry.name}`**{' (the default)' if is_default else ''}" if entry.name else ""
-            keys = ", ".join(f"`{key}: {_setting(each)}`" for key, each in entry.settings.items())
-            lines += ["", " ".join(filter(None, [title, _summary(entry), keys and f"Keys: {keys}."]))]
+            lines += _section(entry, getattr(cls, "default_implementation", None), explained)
     return "\n".join(lines)
+
+
+def _section(entry: Entry, default_name: str | None, explained: set[str]) -> list[str]:
+    """A key that is among those `explained` for an earlier entry is only named."""
+    lines = []
+    if entry.name:
+        lines += ["", f"### `{entry.name}`{' (the default)' if entry.name == default_name else ''}"]
+    lines += ["", entry.doc]
+    items = {key: f"- `{key}: {_setting(setting)}`. {setting.meaning}" for key, setting in entry.settings.items()}
+    if new := [item for item in items.values() if item not in explained]:
+        lines += ["", *new]
+    if repeated := [f"`{key}`" for key, item in items.items() if item in explained]:
+        lines += ["", f"As above: {', '.join(repeated)}."]
+    explained.update(new)
+    return lines
 
 
 def _summary(entry: Entry) -> str:

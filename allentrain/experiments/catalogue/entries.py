@@ -1,7 +1,6 @@
 """Every base class that a config can build, with its implementations and their keys."""
 
 import dataclasses
-import inspect
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -9,10 +8,10 @@ from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
 
-import allentrain.predictors  # noqa: F401 (It registers them.)
 from allentrain.common import Lazy, Supplies
-from allentrain.common.registrable import bases_with_components
-from allentrain.common.signatures import Key, constructor_keys
+from allentrain.common.config.registrable import bases_with_components
+from allentrain.common.config.signatures import Key, constructor_keys
+from allentrain.experiments.catalogue.docstrings import description_of, meaning_of
 from allentrain.experiments.experiment import Experiment
 
 _ALWAYS_SUPPLIED = {"vocab", "serialization_dir", "dataset_reader", "model"}
@@ -33,6 +32,7 @@ class Setting(NamedTuple):
     default: Any
     is_required: bool
     may_be_supplied: bool
+    meaning: str
 
 
 class Entry(NamedTuple):
@@ -70,12 +70,15 @@ class Catalogue:
             by_owner = [usual | each for each in self._supplied[base] or [frozenset()]]
             settings = {}
             for key_name, key in constructor_keys(cls, constructor or "__init__").items():
+                if key_name in getattr(cls, "refused_keys", ()):
+                    continue
                 shape, is_supplied = self._shape_of_key(key), [key_name in each for each in by_owner]
                 # A size or a length that is supplied may still be stated.
                 if shape and (not all(is_supplied) or Shape("integer") in (shape, *shape.parts)):
                     is_required = key.required and not all(is_supplied)
-                    settings[key_name] = Setting(shape, key.parameter.default, is_required, any(is_supplied))
-            yield Entry(name, _doc(cls, constructor), settings)
+                    meaning = meaning_of(key, cls)
+                    settings[key_name] = Setting(shape, key.parameter.default, is_required, any(is_supplied), meaning)
+            yield Entry(name, description_of(cls, constructor), settings)
 
     def _shape_of_key(self, key: Key) -> Shape | None:
         try:
@@ -123,10 +126,3 @@ class Catalogue:
             return None
         item = self._shape(arguments[0 if is_list else -1] if arguments else Any)
         return item and Shape("array" if is_list else "object", (item,))
-
-
-def _doc(cls: type, constructor: str | None) -> str:
-    if cls.__module__.startswith("torch."):
-        return f"torch's `{cls.__name__}`."
-    own = getattr(cls, constructor).__doc__ if constructor else None
-    return inspect.cleandoc(own or cls.__doc__ or "")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from allentrain.common import JsonDict
-from allentrain.common.sizes import SIZE_KEYS
+from allentrain.common.config.sizes import SIZE_KEYS
 from allentrain.experiments.catalogue.entries import Catalogue, Entry, Shape
 from allentrain.experiments.experiment import Experiment
 
@@ -44,6 +44,8 @@ def _entry(entry: Entry) -> JsonDict:
     properties: JsonDict = {"type": {}} if entry.name else {}
     for key, setting in entry.settings.items():
         properties[key] = _shape(setting.shape)
+        if setting.meaning:
+            properties[key]["description"] = setting.meaning
         with suppress(TypeError, ValueError):  # Most defaults are JSON.
             if setting.default is not inspect.Parameter.empty:
                 properties[key]["default"] = json.loads(json.dumps(setting.default, allow_nan=False))

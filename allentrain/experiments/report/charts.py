@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from allentrain.common.extras import import_extra
-from allentrain.experiments.runs import Run, score_names
+from allentrain.common.runtime.extras import import_extra
+from allentrain.experiments.runs.reading import Run, score_names
 
 COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 MAX_POINTS = 1000

@@ -1,29 +1,16 @@
-"""Where a classifier or a tagger goes wrong."""
+"""Where a model goes wrong."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from heapq import nlargest
-from typing import Any, NamedTuple
-
-import torch
 
 from allentrain.common import JsonDict
-from allentrain.common.tag_schemes import OUTSIDE, are_span_tags, split_tag, tags_to_spans
+from allentrain.data.task import Comparison, Mistake, Task
 from allentrain.metrics.fbeta import precision_recall_fscore
 
 MAX_MISTAKES = 25
 MAX_LABELS = 120
-
-Marked = list[tuple[str, str | None]]
-"""A sentence's stretches, each with its label if it has one."""
-
-
-class Mistake(NamedTuple):
-    confidence: float
-    text: str
-    gold: str | Marked
-    predicted: str | Marked
 
 
 @dataclass
@@ -63,58 +50,24 @@ class Analysis:
             if gold in places and predicted in places
         ]
 
-    def _count(self, gold: Iterable[tuple[str, Any]], predicted: Iterable[tuple[str, Any]]) -> None:
-        gold, predicted = set(gold), set(predicted)
-        for counts, items in ((self.right, gold & predicted), (self.predicted, predicted), (self.gold, gold)):
-            counts.update(label for label, _ in items)
-
-    def add_label(self, text: str, gold: str, prediction: JsonDict) -> None:
-        label = prediction["label"]
-        self._count([(gold, None)], [(label, None)])
-        self.confusions[gold, label] += 1
-        if label != gold:
-            self.mistakes.append(Mistake(prediction["probabilities"][label], text, gold, label))
-
-    def add_tags(self, gold: list[str], prediction: JsonDict, are_spans: bool) -> None:
-        sides = gold, prediction["tags"]
-        spans = [tags_to_spans(each) if are_spans else [(tag, (i, i)) for i, tag in enumerate(each)] for each in sides]
-        self._count(*spans)
-        kinds = [
-            [split_tag(tag)[1] or tag[0] if are_spans and tag != OUTSIDE else tag for tag in each] for each in sides
-        ]
-        self.confusions.update(zip(kinds[0], kinds[1], strict=True))
-        if wrong := set(spans[0]) ^ set(spans[1]):
-            # How sure the network was of its likeliest tag, at the wrong token where it was the least sure.
-            places = [place for place, tags in enumerate(zip(*sides, strict=True)) if tags[0] != tags[1]]
-            confidence = float(torch.tensor(prediction["logits"])[places].softmax(1).amax(1).min())
-            shown = [each if are_spans else [span for span in each if span in wrong] for each in spans]
-            self.mistakes.append(Mistake(confidence, "", *(_marked(prediction["words"], each) for each in shown)))
+    def add(self, comparison: Comparison) -> None:
+        gold, predicted = set(comparison.gold), set(comparison.predicted)
+        self.size += 1
+        self.right.update(label for label, _ in gold & predicted)
+        self.predicted.update(label for label, _ in predicted)
+        self.gold.update(label for label, _ in gold)
+        self.confusions.update(comparison.confusions)
+        if comparison.mistake is not None:
+            self.mistakes.append(comparison.mistake)
 
 
-def analyse(examples: Iterable[JsonDict], tags: Sequence[str]) -> Analysis | None:
-    """From the lines that `evaluate` writes. `None` for a model that is neither a classifier nor a tagger."""
-    analysis, are_spans = Analysis(), are_span_tags(tags)
+def analyse(task: Task, examples: Iterable[JsonDict], labels: Sequence[str]) -> Analysis | None:
+    """From the lines that `evaluate` writes. `None` if the task cannot compare them."""
+    analysis = Analysis()
     for example in examples:
-        gold, analysis.size = example["gold"], analysis.size + 1
-        gold = gold.get("tags") if isinstance(gold, dict) else gold
-        if isinstance(gold, str | int) and {"label", "probabilities"} <= example.keys():
-            texts = example["input"].values() if isinstance(example["input"], dict) else [example["input"]]
-            analysis.add_label(
-                " | ".join(each if isinstance(each, str) else " | ".join(map(str, each)) for each in texts),
-                str(gold),
-                example,
-            )
-        elif isinstance(gold, list) and {"tags", "words", "logits"} <= example.keys():
-            analysis.add_tags(gold, example, are_spans)
-        else:
+        comparison = task.compare(example, labels)
+        if comparison is None:
             return None
-    analysis.mistakes = nlargest(MAX_MISTAKES, analysis.mistakes, key=lambda each: each.confidence)
+        analysis.add(comparison)
+    analysis.mistakes = nlargest(MAX_MISTAKES, analysis.mistakes, key=lambda mistake: mistake.confidence)
     return analysis
-
-
-def _marked(words: list[str], spans: Iterable[tuple[str, tuple[int, int]]]) -> Marked:
-    stretches: Marked = []
-    done = 0
-    for label, (first, last) in spans:
-        stretches += [(" ".join(words[done:first]), None), (" ".join(words[first : (done := last + 1)]), label)]
-    return [*stretches, (" ".join(words[done:]), None)]

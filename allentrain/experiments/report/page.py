@@ -9,23 +9,24 @@ from typing import Any
 
 import jinja2
 
+from allentrain.archives.file_names import ARCHIVE_NAME
+from allentrain.archives.further_training import starting_from
 from allentrain.common import JsonDict
 from allentrain.common.checks import AllentrainError, DataError
-from allentrain.common.digests import data_digest
-from allentrain.common.downloads import one_version_of_each_url
 from allentrain.common.file_utils import PathOrUrl, write_atomically
-from allentrain.experiments.archives import evaluate_archive
+from allentrain.common.files.digests import data_digest
+from allentrain.common.files.downloads import one_version_of_each_url
+from allentrain.data.task import Task
 from allentrain.experiments.comparison import differing_keys
-from allentrain.experiments.outputs import check_outputs, files_named_in
 from allentrain.experiments.report.charts import charts, color_of
 from allentrain.experiments.report.mistakes import Analysis, analyse
-from allentrain.experiments.runs import Run, find_runs, score_names
-from allentrain.experiments.splits import TEST, TRAIN, VALIDATION
+from allentrain.experiments.runs.output_guard import check_outputs, files_named_in
+from allentrain.experiments.runs.reading import Run, find_runs, score_names
+from allentrain.experiments.scoring.evaluation import evaluate_archive
+from allentrain.experiments.splits.splits import TEST, TRAIN, VALIDATION
 from allentrain.models import Archive, archive_model, load_archive
-from allentrain.models.archival import ARCHIVE_NAME, starting_from
-from allentrain.models.taggers import Tagger
-from allentrain.training.checkpointer import CHECKPOINTS_NAME
-from allentrain.training.state_files import read_state
+from allentrain.training.checkpoints.checkpointer import CHECKPOINTS_NAME
+from allentrain.training.checkpoints.state_files import read_state
 
 logger = logging.getLogger(__name__)
 
@@ -93,13 +94,14 @@ def _analysis(run: Run, data_path: Any) -> Analysis | None:
         held_out = held_out and data_digest(data_path) == run.record.data_sha256.get(TRAIN)
     with TemporaryDirectory() as folder:
         archive, examples = _best_so_far(run, Path(folder)), Path(folder) / "examples.jsonl"
-        # A classifier's mistake needs only its likeliest label, and a tagger's needs the logits.
+        task = Task.of(archive.model, archive.validation_dataset_reader)
+        # A mistake needs only the likeliest label.
         shown: dict[str, Any] = {"top_k": 1} if archive.model.count_ranked() else {}
-        shown["raw_outputs"] = any(isinstance(module, Tagger) for module in archive.model.modules())
+        shown["raw_outputs"] = task.compares_raw_outputs
         evaluate_archive(archive, data_path, held_out=held_out, predictions_output_file=examples, **shown)
         tags = archive.model.vocab.get_token_to_index_vocabulary(getattr(archive.model, "label_namespace", "labels"))
         with examples.open() as lines:
-            return analyse(map(json.loads, lines), list(tags))
+            return analyse(task, map(json.loads, lines), list(tags))
 
 
 def _validation_data(run: Run, held_out: bool) -> Any:

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
-from allentrain.common import After, defaults
+from allentrain.common import After
 from allentrain.common.checks import check_dimensions_match
+from allentrain.common.config import defaults
 from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, CnnEncoder, Seq2VecEncoder
 from allentrain.modules.time_distributed import TimeDistributed
 from allentrain.modules.token_embedders.embedding import Embedding

@@ -6,7 +6,7 @@ from typing import Any
 
 from allentrain.common import FromParams, JsonDict
 from allentrain.common.checks import check_positive
-from allentrain.common.extras import import_extra
+from allentrain.common.runtime.extras import import_extra
 from allentrain.nn import cached_transformers
 from allentrain.nn.pretrained_layers import layer_number
 

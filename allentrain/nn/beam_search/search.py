@@ -9,7 +9,7 @@ from torch import Tensor
 
 from allentrain.common import Lazy, Registrable
 from allentrain.common.checks import ConfigurationError, check_positive
-from allentrain.common.lazy import built
+from allentrain.common.config.lazy import built
 from allentrain.nn.beam_search.constraints import Constraint
 from allentrain.nn.beam_search.samplers import DeterministicSampler, Sampler
 from allentrain.nn.beam_search.scorers import FinalSequenceScorer, SequenceLogProbabilityScorer

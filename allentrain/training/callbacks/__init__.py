@@ -1,17 +1,25 @@
 """Code that runs at set points of training."""
 
-from allentrain.training.callbacks.attention_plots import AttentionPlotsCallback
-from allentrain.training.callbacks.callback import TrainerCallback
-from allentrain.training.callbacks.callback_list import Callbacks
-from allentrain.training.callbacks.console import ConsoleLoggerCallback
-from allentrain.training.callbacks.entries import Histogram, Picture
-from allentrain.training.callbacks.epochs import ShouldValidateCallback, TrackEpochCallback
-from allentrain.training.callbacks.log_writer import LogWriterCallback
-from allentrain.training.callbacks.parameters import GradualUnfreezingCallback, ParameterSummaryCallback, Stage
-from allentrain.training.callbacks.resources import ResourcesCallback
-from allentrain.training.callbacks.step_log import StepLogCallback
-from allentrain.training.callbacks.tensorboard import TensorBoardCallback
-from allentrain.training.callbacks.weights_and_biases import WandBCallback
+from typing import TYPE_CHECKING
+
+from allentrain.common.exports import imported_on_demand
+
+if TYPE_CHECKING:
+    from allentrain.training.callbacks.attention_plots import AttentionPlotsCallback
+    from allentrain.training.callbacks.callback import TrainerCallback
+    from allentrain.training.callbacks.callback_list import Callbacks
+    from allentrain.training.callbacks.console import ConsoleLoggerCallback
+    from allentrain.training.callbacks.defaults import default_callbacks
+    from allentrain.training.callbacks.entries import Histogram, Picture
+    from allentrain.training.callbacks.epochs import ShouldValidateCallback, TrackEpochCallback
+    from allentrain.training.callbacks.log_writer import LogWriterCallback
+    from allentrain.training.callbacks.parameters import GradualUnfreezingCallback, ParameterSummaryCallback, Stage
+    from allentrain.training.callbacks.resources import ResourcesCallback
+    from allentrain.training.callbacks.step_log import StepLogCallback
+    from allentrain.training.callbacks.tensorboard import TensorBoardCallback
+    from allentrain.training.callbacks.weights_and_biases import WandBCallback
+else:
+    __getattr__ = imported_on_demand(__name__)
 
 __all__ = [
     "AttentionPlotsCallback",
@@ -32,11 +40,3 @@ __all__ = [
     "WandBCallback",
     "default_callbacks",
 ]
-
-
-def default_callbacks(serialization_dir: str | None) -> list[TrainerCallback]:
-    return [
-        ResourcesCallback(serialization_dir),
-        ConsoleLoggerCallback(serialization_dir, should_log_inputs=False),
-        *([StepLogCallback(serialization_dir)] if serialization_dir else []),
-    ]

@@ -8,7 +8,7 @@ from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, check_positive
-from allentrain.common.extras import import_extra
+from allentrain.common.runtime.extras import import_extra
 from allentrain.data import TensorDict
 from allentrain.evaluation import Loss
 from allentrain.models.model import AttentionMap, to_numpy

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from allentrain.common import Registrable
 from allentrain.data import TensorDict
 from allentrain.evaluation import Loss, Metrics
-from allentrain.training.updater import BatchGroup, Update
+from allentrain.training.updates.updater import BatchGroup, Update
 
 if TYPE_CHECKING:
     from allentrain.training.gradient_descent import GradientDescentTrainer

@@ -15,7 +15,7 @@ from allentrain.evaluation import Loss, Metrics
 from allentrain.training.callbacks.callback import TrainerCallback
 from allentrain.training.callbacks.entries import Kind, to_entry
 from allentrain.training.callbacks.log_writer import LogWriterCallback
-from allentrain.training.updater import BatchGroup, Update
+from allentrain.training.updates.updater import BatchGroup, Update
 
 logger = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import check_positive
-from allentrain.common.logging import FILE_FRIENDLY_VARIABLE
+from allentrain.common.runtime.logging import FILE_FRIENDLY_VARIABLE
 from allentrain.data import TensorDict
 from allentrain.evaluation import Loss, Metrics
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback
 from allentrain.training.callbacks.entries import numbers_among
-from allentrain.training.updater import BatchGroup, Update
+from allentrain.training.updates.updater import BatchGroup, Update
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback
-from allentrain.training.validation_schedule import ValidationSchedule
+from allentrain.training.validation.timing import ValidationSchedule
 
 
 @TrainerCallback.register("track_epoch_callback")

@@ -15,7 +15,7 @@ from allentrain.training.callbacks.callback import Trainer, TrainerCallback
 from allentrain.training.callbacks.entries import Entries, Entry, Kind, numbers_among, to_entry
 from allentrain.training.callbacks.resources import Usage
 from allentrain.training.callbacks.statistics import copies_of, histograms_of, moments_of, update_ratios
-from allentrain.training.updater import DEFAULT_OPTIMIZER, BatchGroup, Update
+from allentrain.training.updates.updater import DEFAULT_OPTIMIZER, BatchGroup, Update
 
 _POSITION_KEYS = ("epoch", "step", "best_epoch", "best_step")
 

@@ -12,9 +12,9 @@ from allentrain import distributed
 from allentrain.common import FromParams
 from allentrain.common.checks import ConfigurationError
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback
-from allentrain.training.freezing import matching_parameters, summarize_parameters
-from allentrain.training.progress import Progress
-from allentrain.training.updater import BatchGroup, Update
+from allentrain.training.loop.progress import Progress
+from allentrain.training.updates.freezing import matching_parameters, summarize_parameters
+from allentrain.training.updates.updater import BatchGroup, Update
 
 logger = logging.getLogger(__name__)
 

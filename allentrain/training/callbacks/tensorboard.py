@@ -10,7 +10,7 @@ from allentrain.training.callbacks.callback import Trainer, TrainerCallback
 from allentrain.training.callbacks.entries import Entries, Kind
 from allentrain.training.callbacks.log_files import FileLogWriter
 from allentrain.training.callbacks.model_graph import GraphRecorder
-from allentrain.training.updater import Update
+from allentrain.training.updates.updater import Update
 
 
 @TrainerCallback.register("tensorboard")

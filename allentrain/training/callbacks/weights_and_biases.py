@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from typing_extensions import override
 
+from allentrain.archives.file_names import CONFIG_NAME
 from allentrain.common.checks import AllentrainError, ConfigurationError
-from allentrain.common.credentials import redact, without_credentials, without_placeholders
-from allentrain.models.archival import CONFIG_NAME
+from allentrain.common.config.credentials import redact, without_credentials, without_placeholders
 from allentrain.training.callbacks.callback import TrainerCallback
 from allentrain.training.callbacks.entries import Entries, Entry, Histogram, Kind, Picture
 from allentrain.training.callbacks.log_writer import LogWriterCallback

@@ -12,9 +12,9 @@ from typing_extensions import override
 from allentrain import distributed
 from allentrain.models import Model
 from allentrain.training.engines.buckets import copy_from, summed
+from allentrain.training.engines.checkpoint_pieces import Piece
 from allentrain.training.engines.engine import Engine, Optimized
 from allentrain.training.engines.parallel import ParallelEngine
-from allentrain.training.engines.pieces import Piece
 
 
 @Engine.register("ddp")

@@ -17,10 +17,10 @@ from typing_extensions import override
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.models import Model
+from allentrain.training.engines.checkpoint_pieces import Piece
 from allentrain.training.engines.engine import Engine, Need, Optimized
 from allentrain.training.engines.parallel import Pass
-from allentrain.training.engines.pieces import Piece
-from allentrain.training.engines.sharding import ShardingEngine
+from allentrain.training.engines.partitioned import ShardingEngine
 
 _MOVES_ALL = "deepspeed's optimizer moves every parameter in every update"
 

@@ -19,8 +19,8 @@ from allentrain.models import Model
 from allentrain.nn import TorchCheckpointWrapper
 from allentrain.nn.util import int_to_device, move_to_device
 from allentrain.nn.weights import Weights, copy_to_cpu, load_weights
-from allentrain.training.engines.pieces import read_pieces, write_pieces
-from allentrain.training.state_files import read_state, write_state
+from allentrain.training.checkpoints.state_files import read_state, write_state
+from allentrain.training.engines.checkpoint_pieces import read_pieces, write_pieces
 
 T = TypeVar("T")
 Precision = Literal["fp32", "bf16", "fp16", "auto"]

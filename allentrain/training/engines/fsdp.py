@@ -14,7 +14,7 @@ from allentrain.models import Model
 from allentrain.nn.weights import Weights
 from allentrain.training.engines.engine import Engine, Need, Optimized
 from allentrain.training.engines.parallel import Pass
-from allentrain.training.engines.sharding import ShardingEngine
+from allentrain.training.engines.partitioned import ShardingEngine
 
 
 @Engine.register("fsdp")

@@ -19,8 +19,8 @@ from torch.nn.modules.batchnorm import _NormBase
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError
 from allentrain.nn.fast_paths import wrap
+from allentrain.training.engines.checkpoint_pieces import Piece
 from allentrain.training.engines.engine import outermost_matches
-from allentrain.training.engines.pieces import Piece
 
 Named = Mapping[str, nn.Parameter]
 

@@ -9,7 +9,7 @@ from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import ConfigurationError
 from allentrain.training.learning_rate_schedulers.learning_rate_scheduler import LearningRateScheduler
 from allentrain.training.learning_rate_schedulers.per_update import ConstantLearningRateScheduler
-from allentrain.training.scheduler import SUPPLIED, Lengths, in_proportion
+from allentrain.training.updates.base_scheduler import SUPPLIED, Lengths, in_proportion
 
 
 @LearningRateScheduler.register("combined")

@@ -4,7 +4,7 @@ import torch
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
-from allentrain.training.scheduler import Curve, Scheduler
+from allentrain.training.updates.base_scheduler import Curve, Scheduler
 
 
 class LearningRateScheduler(Scheduler, Registrable):

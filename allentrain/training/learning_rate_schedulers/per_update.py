@@ -9,7 +9,7 @@ from allentrain.training.learning_rate_schedulers.learning_rate_scheduler import
     LearningRateScheduler,
     PerUpdateScheduler,
 )
-from allentrain.training.scheduler import Lengths, known
+from allentrain.training.updates.base_scheduler import Lengths, known
 
 
 @LearningRateScheduler.register("constant")

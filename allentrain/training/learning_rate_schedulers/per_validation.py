@@ -12,7 +12,7 @@ from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.training import optimizers
 from allentrain.training.learning_rate_schedulers.learning_rate_scheduler import LearningRateScheduler
 from allentrain.training.learning_rate_schedulers.per_update import cosine_descent
-from allentrain.training.scheduler import Curve
+from allentrain.training.updates.base_scheduler import Curve
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ import torch
 
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.util import matches_any
-from allentrain.training.freezing import check_regexes
+from allentrain.training.updates.freezing import check_regexes
 
 ModelParameters = list[tuple[str, torch.nn.Parameter]]
 ParameterGroups = Sequence[tuple[list[str], dict[str, Any]]]

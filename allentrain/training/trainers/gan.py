@@ -10,7 +10,7 @@ from allentrain.evaluation import Metrics
 from allentrain.models import Model
 from allentrain.training.trainer import Trainer
 from allentrain.training.trainers.turns import TurnTrainer
-from allentrain.training.validator import with_prefix
+from allentrain.training.validation.validator import with_prefix
 
 
 @Trainer.register("gan")

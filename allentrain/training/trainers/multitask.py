@@ -12,9 +12,9 @@ from allentrain.data.multitask import MultiTaskDataLoader
 from allentrain.data.multitask.batches import TASK_KEY
 from allentrain.evaluation import Loss
 from allentrain.training.gradient_descent import GradientDescentTrainer
-from allentrain.training.task_tracker import TaskTracker
 from allentrain.training.trainer import Trainer
-from allentrain.training.updater import OPTIMIZER_KEY, BatchGroup
+from allentrain.training.updates.updater import OPTIMIZER_KEY, BatchGroup
+from allentrain.training.validation.task_tracker import TaskTracker
 
 
 @Trainer.register("multitask")

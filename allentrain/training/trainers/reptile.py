@@ -13,13 +13,13 @@ from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.common.util import lazy_groups_of
 from allentrain.data import TensorDict
-from allentrain.data.task_loaders import TaskLoader
+from allentrain.data.data_loaders.few_shot import TaskLoader
 from allentrain.evaluation import Loss, Metrics
 from allentrain.nn.util import get_batch_size
 from allentrain.training.gradient_descent import GradientDescentTrainer
 from allentrain.training.trainer import Trainer
-from allentrain.training.updater import BatchGroup
-from allentrain.training.validator import with_prefix
+from allentrain.training.updates.updater import BatchGroup
+from allentrain.training.validation.validator import with_prefix
 
 
 @Trainer.register("reptile")

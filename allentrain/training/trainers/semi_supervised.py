@@ -16,7 +16,7 @@ from allentrain.evaluation import Loss, Metrics
 from allentrain.training.gradient_descent import Batches, GradientDescentTrainer
 from allentrain.training.trainer import Resettable, Trainer
 from allentrain.training.unlabelled import Mixer, Mixing, Stream, StreamGroup, UnlabelledObjective
-from allentrain.training.updater import BatchGroup
+from allentrain.training.updates.updater import BatchGroup
 
 
 @Trainer.register("semi_supervised")

@@ -13,9 +13,9 @@ from allentrain.data import TensorDict
 from allentrain.evaluation import Loss
 from allentrain.models import Model
 from allentrain.training.gradient_descent import GradientDescentTrainer, OptimizationArgument
-from allentrain.training.optimization import Optimization
-from allentrain.training.updater import BatchGroup
-from allentrain.training.validator import with_prefix
+from allentrain.training.updates.optimization import Optimization
+from allentrain.training.updates.updater import BatchGroup
+from allentrain.training.validation.validator import with_prefix
 
 
 class TurnTrainer(GradientDescentTrainer):

@@ -13,16 +13,17 @@ from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.common.util import derive_seed
 from allentrain.data import TensorDict, Vocabulary
 from allentrain.data.multitask.batches import TASK_KEY
+from allentrain.data.task import Task
 from allentrain.evaluation import Loss, Metrics
 from allentrain.models import Model
 from allentrain.nn.util import get_batch_size
 from allentrain.training.engines import DdpEngine
-from allentrain.training.optimization import Optimization, OptimizerArgument
 from allentrain.training.optimizers import Optimizer
-from allentrain.training.unlabelled.objective import LABEL_FIELDS, UnlabelledObjective
+from allentrain.training.unlabelled.objective import UnlabelledObjective
 from allentrain.training.unlabelled.rules import IndexedRule, Rule
-from allentrain.training.updater import BatchGroup
-from allentrain.training.validator import with_prefix
+from allentrain.training.updates.optimization import Optimization, OptimizerArgument
+from allentrain.training.updates.updater import BatchGroup
+from allentrain.training.validation.validator import with_prefix
 
 
 class Multipliers(Model):
@@ -83,7 +84,13 @@ class Constraints(UnlabelledObjective):
     @override
     def loss(self, batch: TensorDict) -> Loss:
         # With no task and no labels, a validation batch too goes through every head.
-        tasks = self.predict({name: each for name, each in batch.items() if name not in (TASK_KEY, *LABEL_FIELDS)})
+        tasks = self.predict(
+            {
+                name: each
+                for name, each in batch.items()
+                if name not in (TASK_KEY, *Task.of(self.trainer.model).gold_fields)
+            }
+        )
         violations = torch.stack([rule.violation(tasks).mean() for rule in self.rules])
         broken = torch.stack([rule.times_broken(tasks) for rule in self.rules]).sum(0)
         multipliers = self.multipliers.values.detach()

@@ -9,9 +9,7 @@ from allentrain.evaluation import Loss, Metrics
 from allentrain.training.gradient_descent import GradientDescentTrainer
 from allentrain.training.unlabelled.distributions import Distribution, read_distributions
 from allentrain.training.unlabelled.streams import Stream
-from allentrain.training.updater import BatchGroup, Objective
-
-LABEL_FIELDS = ("label", "labels", "tags")
+from allentrain.training.updates.updater import BatchGroup, Objective
 
 
 class UnlabelledObjective(Registrable):

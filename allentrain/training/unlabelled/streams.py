@@ -9,8 +9,8 @@ from allentrain import distributed
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.util import derive_seed
 from allentrain.data import DataLoader, TensorDict
-from allentrain.training.progress import Progress
-from allentrain.training.updater import BatchGroup
+from allentrain.training.loop.progress import Progress
+from allentrain.training.updates.updater import BatchGroup
 
 Mixing = Literal["sequential", "proportional", "alternating"]
 

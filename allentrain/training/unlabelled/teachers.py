@@ -13,7 +13,7 @@ from allentrain.evaluation import Loss
 from allentrain.models.model import evaluation_mode
 from allentrain.nn.util import get_batch_size
 from allentrain.training.unlabelled.objective import UnlabelledObjective
-from allentrain.training.updater import BatchGroup
+from allentrain.training.updates.updater import BatchGroup
 
 Teacher = Literal["model", "moving_average"]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from allentrain.common.signatures import constructor_keys
+from allentrain.common.config.signatures import constructor_keys
 from allentrain.training.learning_rate_schedulers import LearningRateScheduler
 from allentrain.training.momentum_schedulers import MomentumScheduler
 from allentrain.training.moving_average import MovingAverage

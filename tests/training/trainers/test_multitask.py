@@ -6,7 +6,7 @@ import torch
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.training import TrainerCallback
-from allentrain.training.task_tracker import TaskTracker
+from allentrain.training.validation.task_tracker import TaskTracker
 from tests import samples
 from tests.multitask.configs import CRF, OPTIMIZER_PER_TASK, SHARED_AND_PRIVATE, joint, two_tasks, write_snips
 from tests.ranks import assert_close, trained

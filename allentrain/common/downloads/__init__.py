@@ -1,5 +1,0 @@
-"""Keeps local copies of URLs, and keeps them current."""
-
-from allentrain.common.downloads.cache import download, one_version_of_each_url
-
-__all__ = ["download", "one_version_of_each_url"]

@@ -1,0 +1,1 @@
+"""Checksums, tar files and downloads."""

@@ -1,0 +1,1 @@
+"""This process: its settings, cores, log and optional libraries."""

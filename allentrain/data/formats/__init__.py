@@ -1,0 +1,1 @@
+"""Tables, JSON lines and CoNLL, which know nothing of tasks."""

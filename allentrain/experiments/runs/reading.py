@@ -1,0 +1,101 @@
+"""Reads run directories, finished or not. It never writes to them, so a run may be in progress."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from allentrain.common import JsonDict
+from allentrain.common.checks import DataError
+from allentrain.common.file_utils import PathOrUrl, cached_path, read_json_object
+from allentrain.experiments.runs.data_identity import data_paths
+from allentrain.experiments.runs.data_identity import identity_of
+from allentrain.experiments.runs.file_names import METRICS_NAME
+from allentrain.experiments.runs.file_names import is_run
+from allentrain.experiments.runs.record import RunRecord
+from allentrain.archives.file_names import CONFIG_NAME
+from allentrain.archives.file_names import RECORD_NAME
+from allentrain.training.callbacks.step_log import STEP_LOG_NAME
+
+SEED_KEYS = ("random_seed", "numpy_seed", "pytorch_seed")
+
+
+def signed_metrics(config: JsonDict) -> list[str]:
+    """A config's validation metrics, each with its + or -."""
+    trainer = config.get("trainer")
+    names = trainer.get("validation_metric", "-loss") if isinstance(trainer, dict) else "-loss"
+    return [names] if isinstance(names, str) else list(names.values() if isinstance(names, dict) else names)
+
+
+def score_of(metrics: JsonDict, signed: Iterable[str], prefix: str) -> float | None:
+    """Higher is better."""
+    values = [(name[0], metrics.get(prefix + name[1:])) for name in signed]
+    if not all(isinstance(value, int | float) for _, value in values):
+        return None
+    return sum(value if sign == "+" else -value for sign, value in values)  # type: ignore[operator,misc]
+
+
+@dataclass
+class Run:
+    path: Path
+
+    @cached_property
+    def config(self) -> JsonDict:
+        return read_json_object(self.path / CONFIG_NAME)
+
+    @cached_property
+    def record(self) -> RunRecord:
+        """AllenNLP's runs have no checksums, so the paths in their config stand in for those."""
+        if (self.path / RECORD_NAME).exists():
+            return RunRecord.read(self.path)
+        return RunRecord(data_paths(self.config))
+
+    def data_identity(self, kind: str) -> str | None:
+        return identity_of(kind, self.config, self.record)
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / METRICS_NAME).exists()
+
+    @cached_property
+    def epochs(self) -> list[JsonDict]:
+        return sorted(map(read_json_object, self.path.glob("metrics_epoch_*.json")), key=lambda each: each["epoch"])
+
+    @cached_property
+    def metrics(self) -> JsonDict:
+        """The last epoch's, until the run is finished."""
+        return read_json_object(self.path / METRICS_NAME) if self.is_finished else [{}, *self.epochs][-1]
+
+    @cached_property
+    def log(self) -> list[JsonDict]:
+        """The step log, without a line that is still being written."""
+        path = self.path / "log" / STEP_LOG_NAME
+        return list(map(json.loads, path.read_bytes().split(b"\n")[:-1])) if path.exists() else []
+
+    def curve(self, kind: str, name: str) -> list[tuple[int, Any]]:
+        found = ((each["step"], each["values"].get(name)) for each in self.log if each["kind"] == kind)
+        return [(step, value) for step, value in found if isinstance(value, int | float)]
+
+
+def score_names(runs: Iterable[Run]) -> list[str]:
+    """The runs' validation metrics without their signs, and the loss."""
+    return list(dict.fromkeys([*(name[1:] for run in runs for name in signed_metrics(run.config)), "loss"]))
+
+
+def find_runs(folders: Iterable[PathOrUrl]) -> list[Run]:
+    """At any depth."""
+    runs: dict[Path, Run] = {}
+    for root in folders:
+        found = []
+        for folder, inner, _ in os.walk(cached_path(root)):
+            inner[:] = sorted(name for name in inner if not name.startswith("."))
+            if is_run(Path(folder)):
+                found.append(Path(folder))
+                inner.clear()
+        if not found:
+            raise DataError("there is no run directory here.", root)
+        runs |= {each.resolve(): Run(each) for each in found}
+    return list(runs.values())

@@ -1,0 +1,1 @@
+"""A config's training, validation and test data."""

@@ -1,0 +1,42 @@
+"""Holds all the trials of a sweep to the same data, as their scores are ranked against one another."""
+
+import json
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from allentrain.common import Params
+from allentrain.common.checks import ConfigurationError
+from allentrain.common.files.digests import data_digest
+from allentrain.experiments.runs.data_identity import data_paths, identity_of
+from allentrain.experiments.runs.reading import Run
+from allentrain.experiments.runs.record import RunRecord
+from allentrain.experiments.splits.splits import TEST, VALIDATION
+from allentrain.experiments.sweep.search_space import SearchSpace
+
+
+def check_scored_alike(params: Params, space: SearchSpace) -> None:
+    def identity(chosen: dict[str, Any]) -> str | None:
+        config = params.with_overrides(space.overrides(chosen)).params
+        return identity_of(VALIDATION, config, RunRecord(data_paths(config)))
+
+    first = space.first()
+    for key in first:
+        if any(identity(first | {key: value}) != identity(first) for value in space.extremes(key)):
+            raise ConfigurationError(
+                f"The space varies {key}, which changes the validation data, so the trials' scores could not be "
+                "compared.\nTake it out of the space, or give one validation_data_path for all."
+            )
+
+
+def check_data_unchanged(runs: Iterable[tuple[Run, Params]]) -> None:
+    """Each run comes with the config that it was given."""
+    digest_now = cache(lambda path: data_digest(json.loads(path)))
+    for run, config in runs:
+        for name, path in data_paths(config.params).items():
+            before = run.record.data_sha256.get(name)
+            if not name.startswith(TEST) and before not in (None, digest_now(json.dumps(path, default=str))):
+                raise ConfigurationError(
+                    f"The {name} data ({path}) has changed since {run.path} was trained, so later scores could not "
+                    "be compared with it.\nUndo that, or start a new sweep."
+                )

@@ -1,0 +1,1 @@
+"""A label, several labels or a number for a text."""

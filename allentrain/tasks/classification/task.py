@@ -1,0 +1,86 @@
+"""One label, several labels or a number for a text."""
+
+from collections.abc import Sequence
+from string import Template
+from typing import ClassVar
+
+from typing_extensions import override
+
+from allentrain.common import JsonDict
+from allentrain.data.formats.sample import FileSample
+from allentrain.data.task import Comparison, Starter, Task
+from allentrain.tasks.classification.columns import LabelType, choose_columns
+
+_MODEL = Template("""\
+  // The mean of the words' vectors: quick, and a fair baseline. Try seq2vec_encoder: { type: 'cnn', num_filters: 64 }.
+  model: {
+    type: '$kind',
+    text_field_embedder: { token_embedders: { tokens: { type: 'embedding', embedding_dim: 128 } } },
+    seq2vec_encoder: { type: 'bag_of_embeddings', averaged: true },
+    dropout: 0.3,
+  },""")
+_INDEXERS = "{ tokens: { type: 'single_id', lowercase_tokens: true } }"
+
+
+class LabelledTexts(Task):
+    gold_roles = gold_fields = ("label",)
+    predictor = "text_classifier"
+
+    label_type: ClassVar[LabelType]
+    model: ClassVar[str]
+    metric = "-loss"
+
+    @override
+    def recognizes(self, sample: FileSample) -> bool:
+        return sample.format != "conll" and choose_columns(sample).label_type == self.label_type
+
+    @override
+    def starter(self, sample: FileSample) -> Starter:
+        columns = choose_columns(sample)
+        if sample.format == "json_lines":
+            reader = {"type": "text_classification_json", "text_key": columns.text, "label_key": columns.label}
+        else:
+            reader = {"type": "csv", "text_column": columns.text, "label_column": columns.label}
+        if self.label_type != "single":
+            reader["label_type"] = self.label_type
+        return Starter(reader, _MODEL.substitute(kind=self.model), self.metric, _INDEXERS)
+
+
+@Task.register("classification")
+class Classification(LabelledTexts):
+    """One label for each text."""
+
+    label_type = "single"
+    model = "basic_classifier"
+    metric = "+accuracy"
+
+    @override
+    def compare(self, example: JsonDict, labels: Sequence[str]) -> Comparison | None:
+        # A user's own model may give other outputs.
+        if not isinstance(example["gold"], str | int) or not {"label", "probabilities"} <= example.keys():
+            return None
+        label = example["label"]
+        confidence = example["probabilities"][label]
+        return Comparison.of_labels(_in_one_line(example["input"]), str(example["gold"]), label, confidence)
+
+
+@Task.register("multi_label")
+class MultiLabel(LabelledTexts):
+    """Any number of labels for each text."""
+
+    label_type = "multiple"
+    model = "multi_label_classifier"
+
+
+@Task.register("regression")
+class Regression(LabelledTexts):
+    """A number for each text."""
+
+    label_type = "number"
+    model = "regressor"
+
+
+def _in_one_line(texts: object) -> str:
+    if isinstance(texts, dict):
+        texts = list(texts.values())
+    return " | ".join(map(_in_one_line, texts)) if isinstance(texts, list | tuple) else str(texts)

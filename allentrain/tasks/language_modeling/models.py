@@ -1,0 +1,163 @@
+"""Models that predict each token from those before it."""
+
+from typing import Annotated, Any
+
+import torch
+from torch import Tensor, nn
+from typing_extensions import override
+
+from allentrain.common import After
+from allentrain.common.checks import ConfigurationError, DataError, check_dimensions_match
+from allentrain.data import TextFieldTensors, Vocabulary
+from allentrain.metrics import Perplexity
+from allentrain.models.model import Model, Outputs
+from allentrain.models.shown import shown
+from allentrain.models.util import count_labels
+from allentrain.modules import Embedding, Seq2SeqEncoder
+from allentrain.modules.transformer.tuning import PretrainedLoader
+from allentrain.nn import Dropout, InitializerApplicator
+from allentrain.nn.beam_search.search import State
+from allentrain.nn.randomness import seeded
+from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
+
+NO_END = -1
+"""The `end_index` of a model that never stops by itself."""
+
+
+class CausalModel(Model):
+    """The loss is a mean over the tokens after each sequence's first, and so is the log of the `perplexity`."""
+
+    for_task = "language_modeling"
+    end_index = NO_END
+
+    def __init__(self, vocab: Vocabulary, **kwargs: Any) -> None:
+        super().__init__(vocab, **kwargs)
+        self._perplexity = Perplexity()
+
+    def _logits(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """For the token after each of those that `mask` marks: (their number, tokens)."""
+        raise NotImplementedError
+
+    def next_token(self, last: Tensor, state: State) -> tuple[Tensor, State]:
+        """A step for `BeamSearch`. The state starts as `{"ids": ...}`, the tokens before `last`."""
+        raise NotImplementedError
+
+    def text_of(self, ids: list[int], keeps_spaces: bool) -> str:
+        raise NotImplementedError
+
+    def forward(self, tokens: TextFieldTensors) -> Outputs:
+        ids, mask = get_token_ids_from_text_field_tensors(tokens), get_text_field_mask(tokens)
+        has_next = nn.functional.pad(mask[:, 1:], (0, 1))
+        if has_next.any():
+            losses = nn.functional.cross_entropy(self._logits(ids, has_next), ids[:, 1:][mask[:, 1:]], reduction="none")
+        else:
+            losses = torch.zeros(0, device=ids.device)
+        loss = losses.sum() / max(1, len(losses))
+        self._perplexity(loss, len(losses))
+        by_token = losses.new_zeros(mask.shape).masked_scatter_(has_next, losses.detach())
+        outputs = {"loss": loss, "loss_weight": len(losses), "log_probability": -by_token.sum(1)}
+        return outputs | {"token_ids": [row[:length] for row, length in zip(ids, mask.sum(1).tolist(), strict=True)]}
+
+    @override
+    def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
+        return {name: value for name, value in output_dict.items() if name != "token_ids" or shown().raw_outputs}
+
+    @override
+    def get_metrics(self, reset: bool = False) -> dict[str, float]:
+        return {"perplexity": self._perplexity.get_metric(reset)}
+
+
+@Model.register("language_model")
+class LanguageModel(CausalModel):
+    """The `encoder` must look only backwards. To generate, it reads the last `context` tokens."""
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        embedding_dim: int,
+        encoder: Annotated[Seq2SeqEncoder, After("embedding_dim")],
+        namespace: str = "tokens",
+        dropout: float = 0.0,
+        tie_weights: bool = False,
+        context: int = 128,
+        initializer: InitializerApplicator | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(vocab, **kwargs)
+        check_dimensions_match(encoder.get_input_dim(), embedding_dim, "encoder's input size", "embedding_dim")
+        _check_causal(encoder)
+        self._namespace, self._context = namespace, context
+        self._embedding = Embedding(embedding_dim, count_labels(vocab, namespace))
+        self._encoder = encoder
+        self._dropout = Dropout(dropout)
+        self._projection = nn.Linear(encoder.get_output_dim(), self._embedding.num_embeddings)
+        if tie_weights:
+            check_dimensions_match(encoder.get_output_dim(), embedding_dim, "encoder's output size", "embedding_dim")
+            self._projection.weight = self._embedding.weight
+        else:
+            nn.init.normal_(self._embedding.weight)
+        if initializer is not None:
+            initializer(self)
+
+    @override
+    def _logits(self, ids: Tensor, mask: Tensor) -> Tensor:
+        width = int(mask.sum(1).max())
+        ids, mask = ids[:, :width], mask[:, :width]
+        return self._projection(self._dropout(self._encoder(self._dropout(self._embedding(ids)), mask)[mask]))
+
+    @override
+    def next_token(self, last: Tensor, state: State) -> tuple[Tensor, State]:
+        ids = torch.cat([state["ids"], last.unsqueeze(1)], dim=1)[:, -self._context :]
+        logits = self._projection(self._encoder(self._embedding(ids), torch.ones_like(ids, dtype=torch.bool))[:, -1])
+        logits[:, : 2 * self.vocab.is_padded(self._namespace)] = -torch.inf  # Padding and the unknown token.
+        return logits.log_softmax(1), {"ids": ids}
+
+    @override
+    def text_of(self, ids: list[int], keeps_spaces: bool) -> str:
+        tokens = (self.vocab.get_token_from_index(each, self._namespace) for each in ids)
+        return "".join(token if keeps_spaces else f" {token}" for token in tokens)
+
+
+@torch.no_grad()
+def _check_causal(encoder: Seq2SeqEncoder) -> None:
+    """One that sees ahead would copy the answer, and report a perfect score."""
+    with seeded(0):
+        inputs = torch.randn(1, 3, encoder.get_input_dim()).repeat(2, 1, 1)
+    inputs[1, -1] *= -1
+    outputs = encoder.eval()(inputs, torch.ones(2, 3, dtype=torch.bool))
+    encoder.train()
+    if not torch.allclose(outputs[0, :-1], outputs[1, :-1], atol=1e-5):
+        raise ConfigurationError("The encoder sees later tokens. Use one that is not bidirectional, or set causal.")
+
+
+@Model.register("pretrained_language_model")
+class PretrainedLanguageModel(PretrainedLoader, CausalModel):
+    """A causal model of transformers, such as GPT-2. With `load_weights` false, it is trained from scratch."""
+
+    auto_class = "AutoModelForCausalLM"
+
+    def __init__(self, vocab: Vocabulary, model_name: str, **kwargs: Any) -> None:
+        super().__init__(model_name, vocab=vocab, **kwargs)
+        self.end_index = NO_END if self.tokenizer.eos_token_id is None else self.tokenizer.eos_token_id
+        self._limit = getattr(self.transformer_model.config, "max_position_embeddings", None) or 2**31
+
+    @override
+    def _logits(self, ids: Tensor, mask: Tensor) -> Tensor:
+        if (width := int(mask.sum(1).max())) > self._limit:
+            raise DataError(
+                f"the model reads {self._limit} pieces at most, not {width}. Shorten the text, or block_size."
+            )
+        # Padding comes last, where no real token sees it, so it needs no mask.
+        return self.transformer_model(input_ids=ids[:, :width], use_cache=False).logits[mask[:, :width]]
+
+    @override
+    def next_token(self, last: Tensor, state: State) -> tuple[Tensor, State]:
+        ids = torch.cat([state["ids"], last.unsqueeze(1)], dim=1)
+        cache = state.get("cache") if ids.size(1) <= self._limit else None
+        ids = ids[:, -self._limit :]
+        outputs = self.transformer_model(input_ids=ids if cache is None else ids[:, -1:], cache=cache, use_cache=True)
+        return outputs.logits[:, -1].log_softmax(1), {"ids": ids, "cache": outputs.cache}
+
+    @override
+    def text_of(self, ids: list[int], keeps_spaces: bool) -> str:
+        return self.tokenizer.decode(ids, skip_special_tokens=True)

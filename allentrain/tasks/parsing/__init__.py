@@ -1,0 +1,1 @@
+"""A dependency tree for a sentence."""

@@ -1,0 +1,1 @@
+"""The right candidate for a query."""

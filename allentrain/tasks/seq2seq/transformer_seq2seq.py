@@ -1,0 +1,106 @@
+"""A pretrained encoder-decoder, such as T5 or BART."""
+
+from typing import Annotated, Any
+
+import torch
+from torch import Tensor, nn
+from typing_extensions import override
+
+from allentrain.common import Lazy, Supplies
+from allentrain.common.checks import DataError
+from allentrain.data import TensorDict, TextFieldTensors, Vocabulary
+from allentrain.models.generation import GenerationScores, readable_beams, until_end
+from allentrain.models.model import AttentionMap, Model, Outputs
+from allentrain.modules.transformer.inspection import pieces_of, showing_attention, word_pieces
+from allentrain.modules.transformer.tuning import PretrainedLoader
+from allentrain.nn.beam_search import BeamSearch
+from allentrain.nn.beam_search.search import State
+
+
+@Model.register("transformer_seq2seq")
+class TransformerSeq2Seq(PretrainedLoader, Model):
+    """The loss is a mean over the target's pieces. The scores compare texts."""
+
+    for_task = "seq2seq"
+    auto_class = "AutoModelForSeq2SeqLM"
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        model_name: str,
+        beam_search: Annotated[Lazy[BeamSearch], Supplies("end_index")] = Lazy(BeamSearch, beam_size=4),
+        label_smoothing: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(model_name, vocab=vocab, **kwargs)
+        self._start_index = self.transformer_model.config.decoder_start_token_id
+        self._beam_search = beam_search.construct(end_index=self.tokenizer.eos_token_id)
+        self._limit = getattr(self.transformer_model.config, "max_position_embeddings", None)
+        self._label_smoothing = label_smoothing
+        self._scores = GenerationScores()
+
+    def forward(
+        self, source_tokens: TextFieldTensors, target_tokens: TextFieldTensors | None = None, metadata: Any = None
+    ) -> Outputs:
+        ids, mask = word_pieces(source_tokens)
+        if self._limit is not None and ids.size(1) > self._limit:
+            raise DataError(
+                f"the model reads {self._limit} pieces at most, not {ids.size(1)}. Set the tokenizer's max_length."
+            )
+        encoded = self.transformer_model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
+        state, outputs = {"encoded": encoded, "mask": mask, "cache": None}, {}
+        if target_tokens is not None:
+            targets, real = word_pieces(target_tokens)
+            logits = self._decode(self._shifted(targets), state, use_cache=False).logits
+            loss = nn.functional.cross_entropy(logits[real], targets[real], label_smoothing=self._label_smoothing)
+            outputs = {"loss": loss, "loss_weight": real.sum()}
+        if self.training:
+            return outputs
+        predictions, scores = self._beam_search.search(
+            ids.new_full(ids.shape[:1], self._start_index), state, self._step
+        )
+        beams = [self._texts(beam) for beam in until_end(predictions, scores, self._beam_search.end_index)]
+        if target_tokens is not None:
+            decoded = self._texts([row[own].tolist() for row, own in zip(targets, real, strict=True)])
+            self._scores([beam[0] for beam in beams], [each["target"] for each in metadata] if metadata else decoded)
+        return outputs | {"beams": beams, "scores": scores}
+
+    def _shifted(self, targets: Tensor) -> Tensor:
+        return nn.functional.pad(targets[:, :-1], (1, 0), value=self._start_index)
+
+    def _decode(self, inputs: Tensor, state: State, **options: Any) -> Any:
+        return self.transformer_model(
+            encoder_outputs=(state["encoded"],), attention_mask=state["mask"], decoder_input_ids=inputs, **options
+        )
+
+    def _step(self, last: Tensor, state: State) -> tuple[Tensor, State]:
+        outputs = self._decode(last.unsqueeze(1), state, cache=state["cache"], use_cache=True)
+        return outputs.logits[:, -1].log_softmax(1, dtype=torch.float32), state | {"cache": outputs.cache}
+
+    def _texts(self, sequences: list[list[int]]) -> list[str]:
+        return [self.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in sequences]
+
+    @override
+    def attention_maps(self, batch: TensorDict, outputs: Outputs) -> list[AttentionMap]:
+        """From the target to the source, in the last layer, as the mean of the heads."""
+        (ids, mask), (targets, real) = word_pieces(batch["source_tokens"]), word_pieces(batch["target_tokens"])
+        with showing_attention(self.transformer_model) as model:
+            inputs = {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": self._shifted(targets)}
+            weights = model(**inputs, output_attentions=True, use_cache=False).cross_attentions[-1].mean(1)
+        sides = pieces_of(self.tokenizer, targets, real), pieces_of(self.tokenizer, ids, mask)
+        return [
+            AttentionMap(rows, columns, own[: len(rows), : len(columns)])
+            for rows, columns, own in zip(*sides, weights, strict=True)
+        ]
+
+    @override
+    def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
+        return readable_beams("predicted_text", output_dict["beams"], output_dict["scores"])
+
+    @override
+    def count_ranked(self) -> int:
+        return self._beam_search.beam_size
+
+    @override
+    def get_metrics(self, reset: bool = False) -> dict[str, float]:
+        return {} if self.training else self._scores.get_metrics(reset)

@@ -1,0 +1,115 @@
+"""Readers whose instances have labels for several heads."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+from typing_extensions import override
+
+from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.file_utils import check_decoded, numbered_lines
+from allentrain.common.tag_schemes import TagScheme, convert_tags
+from allentrain.data.dataset_readers.dataset_reader import DatasetReader
+from allentrain.data.dataset_readers.records import BlankRecord
+from allentrain.data.fields import LabelField, SequenceLabelField
+from allentrain.data.instance import Instance
+from allentrain.data.multitask.readers import own_namespace
+from allentrain.data.token_indexers import TokenIndexer
+from allentrain.data.tokenizers import Token
+from allentrain.tasks.tagging.conll_readers import ColumnsReader
+from allentrain.tasks.tagging.readers import TaggingReader
+
+_SNIPS_FILES = ("seq.in", "seq.out", "label")
+
+
+@DatasetReader.register("snips")
+class SnipsReader(TaggingReader):
+    """Reads a folder of parallel files: words in `seq.in`, slot tags in `seq.out` and intents in `label`.
+
+    The fields are `tokens`, `tags` and `label`. The default namespaces are those of heads named `slots` and `intent`.
+    """
+
+    def __init__(
+        self,
+        token_indexers: dict[str, TokenIndexer] | None = None,
+        slot_namespace: str = own_namespace("slots"),
+        intent_namespace: str = own_namespace("intent"),
+        convert_to_coding_scheme: TagScheme | None = None,
+        encoding: str = "utf-8",
+        allow_similar_labels: bool = False,
+        max_instances: int | None = None,
+    ) -> None:
+        # The keys are spelt out to leave out label_namespace, which could be only one head's.
+        settings = {"encoding": encoding, "allow_similar_labels": allow_similar_labels, "max_instances": max_instances}
+        super().__init__(token_indexers, convert_to_coding_scheme, slot_namespace, **settings)
+        self._intent_namespace = intent_namespace
+
+    @override
+    def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
+        paths = [f"{str(file_path).rstrip('/')}/{name}" for name in (_SNIPS_FILES if labelled else _SNIPS_FILES[:1])]
+        files = [numbered_lines(path, self.encoding) for path in paths]
+        for number, lines in enumerate(zip_longest(*files, fillvalue=(0, "")), 1):
+            if any(text.strip() for _, text in lines):
+                yield number, [(path, text) for path, (_, text) in zip(paths, lines, strict=True)]
+            elif not labelled:
+                yield number, BlankRecord()
+
+    @override
+    def _parse(self, record: Any, labelled: bool) -> Instance:
+        for path, text in record:
+            try:
+                if not check_decoded(text).strip():
+                    raise DataError("this line is empty or missing, but the other files have one here.")
+            except DataError as error:
+                raise error.at(path) from None
+        words = self._tokens(record[0][1].split())
+        if not labelled:
+            return self.text_to_instance(words)
+        tags, intent = record[1][1].split(), record[2][1]
+        if len(tags) != len(words):
+            raise DataError(f"there are {len(tags)} tags for the {len(words)} words in seq.in.", record[1][0])
+        return self.text_to_instance(words, list(map(self._checked_label, tags)), self._checked_label(intent))
+
+    def text_to_instance(
+        self, tokens: Sequence[Token] | Sequence[str], tags: Sequence[str] | None = None, label: str | None = None
+    ) -> Instance:
+        instance = super().text_to_instance(tokens, tags)
+        if label is not None:
+            instance.add_field("label", LabelField(label, self._intent_namespace))
+        return instance
+
+
+@DatasetReader.register("conll_columns")
+class ConllColumnsReader(ColumnsReader):
+    """Reads a column of tags for each head in `tag_columns`, into the field `HEAD_tags` and the head's namespace."""
+
+    def __init__(
+        self,
+        tag_columns: Mapping[str, int],
+        token_column: int = 0,
+        token_indexers: dict[str, TokenIndexer] | None = None,
+        convert_to_coding_scheme: Mapping[str, TagScheme] | None = None,
+        encoding: str = "utf-8",
+        allow_similar_labels: bool = False,
+        max_instances: int | None = None,
+    ) -> None:
+        super().__init__(
+            token_indexers, encoding=encoding, allow_similar_labels=allow_similar_labels, max_instances=max_instances
+        )
+        self._tag_columns = tag_columns
+        self._token_column = token_column
+        self._schemes = convert_to_coding_scheme or {}
+        if not self._schemes.keys() <= tag_columns.keys():
+            raise ConfigurationError(f"convert_to_coding_scheme can name only {', '.join(tag_columns)}.")
+
+    @override
+    def _parse(self, record: Any, labelled: bool) -> Instance:
+        instance = self.text_to_instance(self._words(record, self._token_column))
+        text: Any = instance["tokens"]
+        for head, column in self._tag_columns.items() if labelled else ():
+            tags = self._tags(record, column)
+            if (column - self._token_column) % len(record[0][1]) == 0:
+                raise DataError(f"the column for {head} is the token column. Part columns with tabs or spaces.")
+            converted = convert_tags(tags, self._schemes[head]) if head in self._schemes else tags
+            instance.add_field(f"{head}_tags", SequenceLabelField(converted, text, own_namespace(head)))
+        return instance

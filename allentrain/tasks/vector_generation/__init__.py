@@ -1,0 +1,1 @@
+"""New vectors like those of the data."""

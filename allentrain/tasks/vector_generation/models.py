@@ -1,0 +1,72 @@
+"""A GAN that learns to draw vectors like those of the data."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from typing_extensions import override
+
+from allentrain.common.checks import DataError
+from allentrain.data import Vocabulary
+from allentrain.models.adversarial import (
+    DISCRIMINATOR,
+    Adversarial,
+    telling_apart,
+)
+from allentrain.models.model import Model, Outputs
+from allentrain.modules import FeedForward
+from allentrain.nn import InitializerApplicator
+from allentrain.tasks.vector_generation.metrics import Moments
+
+
+@Model.register("vector_gan")
+class VectorGan(Adversarial):
+    """The generator turns Gaussian noise into vectors like the data's, with the non-saturating loss.
+
+    Outside training, an instance's noise follows from its `seed`, so that scores do not depend on the batches.
+    """
+
+    for_task = "vector_generation"
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        generator: FeedForward,
+        discriminator: FeedForward,
+        initializer: InitializerApplicator | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(vocab, generator, discriminator, generator.get_output_dim(), initializer, **kwargs)
+        self._moments = {"real": Moments(), "sample": Moments()}
+
+    def forward(self, seed: Tensor, vector: Tensor | None = None, turn: str | None = None) -> Outputs:
+        if vector is not None and vector.size(1) != (size := self.generator.get_output_dim()):
+            raise DataError(f"a vector has {vector.size(1)} numbers, but the generator's output size is {size}.")
+        with self._generator_learns(turn):
+            sample = self.generator(self._noise(seed))
+        if vector is None:
+            return {"sample": sample}
+        if turn == DISCRIMINATOR:
+            return telling_apart(self._verdict(vector), self._verdict(sample))
+        self._moments["real"](vector)
+        self._moments["sample"](sample)
+        outputs = {"sample": sample, "loss": self._verdict(sample).loss(as_real=True)}
+        return outputs if turn else outputs | {"real_probability": self._verdict(vector).logits[:, 0].sigmoid()}
+
+    def _noise(self, seeds: Tensor) -> Tensor:
+        size = self.generator.get_input_dim()
+        if self.training:
+            return torch.randn(len(seeds), size, device=seeds.device)
+        rows = [np.random.default_rng(seed).standard_normal(size, np.float32) for seed in seeds.tolist()]
+        return torch.from_numpy(np.stack(rows)).to(seeds.device)
+
+    @override
+    def get_metrics(self, reset: bool = False) -> dict[str, float]:
+        """The samples' mean and spread, averaged over the dimensions, and how far all of them are from the data's."""
+        real, sample = (moments.get_metric(reset) for moments in self._moments.values())
+        return {
+            "sample_mean": float(sample[0].mean()),
+            "sample_std": float(sample[1].mean()),
+            "moment_distance": float((real - sample).norm()),
+        }

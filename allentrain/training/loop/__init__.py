@@ -1,0 +1,1 @@
+"""The one loop: where it stands, and how its processes decide together."""

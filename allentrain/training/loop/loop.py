@@ -1,0 +1,383 @@
+"""The one training loop. `GradientDescentTrainer` assembles its parts, and variants fill in its four open methods."""
+
+import logging
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import deepcopy
+from functools import partial
+from itertools import chain, repeat
+from pathlib import Path
+from random import Random
+from typing import Any, final
+
+from typing_extensions import override
+
+from allentrain import distributed
+from allentrain.archives.file_names import BEST_WEIGHTS_NAME
+from allentrain.common.checks import ConfigurationError
+from allentrain.common.file_utils import write_atomically
+from allentrain.common.util import derive_seed, dump_metrics
+from allentrain.evaluation import EvaluationAborted, Metrics, plain_numbers
+from allentrain.metrics import MetricSet, WeightedMeans
+from allentrain.nn.randomness import seed_generators, seeded
+from allentrain.nn.util import get_batch_size
+from allentrain.nn.weights import Weights, save_weights
+from allentrain.training.callbacks import Callbacks
+from allentrain.training.checkpoints.checkpointer import Checkpointer
+from allentrain.training.checkpoints.saved_state import ModelSwitches, SavedState, Stateful
+from allentrain.training.engines import Engine
+from allentrain.training.loop.control import Census, Control, Request, TrainingInterrupted
+from allentrain.training.loop.progress import Limits, Progress, Stopwatch
+from allentrain.training.moving_average import MovingAverage
+from allentrain.training.trainer import Resettable, Trainer
+from allentrain.training.updates.optimization import Optimization
+from allentrain.training.updates.updater import BatchGroup, Objective, Update, Updater
+from allentrain.training.validation.history import History
+from allentrain.training.validation.validator import Validator
+
+logger = logging.getLogger(__name__)
+
+
+class TrainingLoop(Trainer):
+    """Each decision is taken between two steps, from `progress` and a vote, and so by all processes alike."""
+
+    engine: Engine
+    limits: Limits
+    progress: Progress
+    optimizations: dict[str, Optimization]
+    validator: Validator
+    moving_average: MovingAverage | None
+    checkpointer: Checkpointer | None
+    callbacks: Callbacks
+    _writes_best_weights: bool
+
+    def _connect_parts(self, max_skipped_updates: int, end_epoch_with_first_rank: bool) -> None:
+        self._ends_with_first_rank = end_epoch_with_first_rank
+        self.history = History()
+        self.stopwatch = Stopwatch()
+        self.means = WeightedMeans()
+        self.metrics = MetricSet(self.model, means=self.means)
+        self.failure: BaseException | None = None
+        self._control = Control(self.progress, self.limits)
+        self._updater = Updater(
+            self.engine, self.optimizations, self.stopwatch, max_skipped_updates, partial(self.callbacks.backward, self)
+        )
+        self._state = SavedState(self.engine, self.optimizations)
+        self._is_prepared = self._in_scratch = False
+        self._current: tuple[BatchGroup | None, int] = (None, 0)
+        self._updates: list[Update] = []
+        self._shared_rngs: dict[tuple[object, ...], Random] = {}
+        for name in ("progress", "history", "metrics", "validator", "moving_average", "callbacks", "_control"):
+            if getattr(self, name) is not None:
+                self.track(name.lstrip("_"), getattr(self, name))
+        self.track("model_switches", ModelSwitches(self.model))
+
+    def batch_groups(self) -> Iterator[BatchGroup]:
+        """This process's groups for the rest of the epoch. It must start from `progress`, to resume exactly."""
+        raise NotImplementedError
+
+    def steps_in_epoch(self, epoch: int) -> int | None:
+        """How many groups `batch_groups` gives in a whole epoch, if that is known."""
+        raise NotImplementedError
+
+    def train_step(self, group: BatchGroup) -> None:
+        raise NotImplementedError
+
+    def validate(self) -> Metrics:
+        raise NotImplementedError
+
+    @final
+    def optimize(self, objective: Objective, group: BatchGroup, *, using: str | None = None) -> Update:
+        """One update on the group, by the optimizer `using`; by default, by the one that the model names, or by all.
+
+        Every process must call it, even with an empty group.
+        """
+        current, instances = self._current
+        if group is not current:
+            instances = int(distributed.all_sum([sum(map(get_batch_size, group))])[0])
+        seed = derive_seed(self.progress.seed, self.progress.step, len(self._updates))
+        try:
+            update = self._updater.update(
+                objective,
+                group,
+                instances,
+                using,
+                seed,
+                lambda each: self.callbacks.call("on_backward_end", self, each),
+            )
+            self.callbacks.call("on_update", self, update)
+        finally:
+            self._updater.clear_gradients()
+        update.is_scratch = self._in_scratch
+        self._updates.append(update)
+        return update
+
+    @final
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """On exit, the weights, optimizers and schedules are put back as they were."""
+        state, was_in_scratch = deepcopy(self._state.of_learning()), self._in_scratch
+        self._in_scratch = True
+        try:
+            yield
+        finally:
+            self._in_scratch = was_in_scratch
+            # A loss scale that overflowed must stay lowered, or every such update would be skipped for good.
+            self._state.load(state, reset=["loss_scale"])
+
+    @final
+    def shared_rng(self, purpose: str) -> Random:
+        """A generator for this step, whose draws are the same on every process and after a resume."""
+        key = (self.progress.seed, purpose, self.progress.epoch, self.progress.epoch_steps)
+        return self._shared_rngs.setdefault(key, Random(derive_seed(*key)))
+
+    @final
+    def track(self, name: str, part: Stateful) -> None:
+        """Saves the part in every checkpoint. Call it in the constructor."""
+        self._state.track(name, part)
+
+    @final
+    def request(self, request: Request) -> None:
+        """Asks for something to happen at the next step boundary. One process's request counts for all."""
+        self._control.request(request)
+
+    @final
+    def averaged(self) -> AbstractContextManager[None]:
+        """Swaps in the moving average, if there is one."""
+        return nullcontext() if self.moving_average is None else self.moving_average.swapped_in()
+
+    def running_metrics(self) -> Metrics:
+        """This process's training metrics for the epoch so far."""
+        return self.means.get_metric() | self.model.get_metrics(reset=False)
+
+    @override
+    def prepare(self, reset: Collection[Resettable] = ()) -> None:
+        """Loads the latest checkpoint, if there is one, and tries the validation on two batches."""
+        self._is_prepared = True
+        if self.serialization_dir is not None:
+            Path(self.serialization_dir).mkdir(parents=True, exist_ok=True)
+        self.callbacks.call("on_prepare", self)
+        if self.checkpointer and (folder := self.checkpointer.find_latest_checkpoint()):
+            configured_seed = self.progress.seed
+            self._state.load(self.engine.read_checkpoint(folder), reset)
+            logger.info("Resuming from step %d, in epoch %d.", self.progress.step, self.progress.epoch)
+            if "random" in reset:
+                self.progress.reseed(derive_seed(configured_seed, "reset", self.progress.step))
+            if reset:  # At once, so that the next recovery needs no reset.
+                self._save()
+        else:
+            self._check_fresh_start()
+
+    def _check_fresh_start(self) -> None:
+        self.validator.tracker.check_directions([*self.validator.loaders, *getattr(self.model, "metric_prefixes", ())])
+        if not self.limits.is_for_debugging and self.limits.num_epochs != 0:
+            for optimization in self.optimizations.values():
+                optimization.schedules.check_warmup_ends(self.limits.num_epochs)
+        if self.validator.loaders:
+            with self.validator.trial(), self.metrics.preserved(), seeded(0):
+                self.validator.tracker.combined_score(self.validate())
+
+    @final
+    @override
+    def train(self) -> Metrics:
+        if not self._is_prepared:
+            self.prepare()
+        self.failure = None
+        with self._control.listening(), seeded(self.progress.seed):
+            try:
+                for optimization in self.optimizations.values():
+                    optimization.start()
+                self.callbacks.start(self)
+                while self.progress.epoch_is_open or not self._should_stop():
+                    self._train_epoch(self.progress.epoch)
+                self._control.vote()  # A signal during the last save must not be swallowed.
+                self._give_way_to_signal()
+                weights = self.best_weights()
+                self.engine.finish()
+                self.engine.load_weights(weights or {})
+                if self._writes_best_weights and self.serialization_dir and distributed.is_primary():
+                    with write_atomically(Path(self.serialization_dir) / BEST_WEIGHTS_NAME) as temporary:
+                        save_weights(weights or {}, temporary)
+                return dict(self.history.report)
+            except BaseException as error:
+                self.failure = error
+                raise
+            finally:
+                self.callbacks.end(self)
+
+    @override
+    def best_weights(self) -> Weights | None:
+        if self.history.best_weights is not None or self.failure is not None:
+            return self.history.best_weights
+        with self.averaged():
+            return self.engine.copy_of_weights()
+
+    @override
+    def get_checkpoint_state(self) -> dict[str, Any]:
+        return self._state.of_everything()
+
+    @final
+    def _train_epoch(self, epoch: int) -> Metrics:
+        progress = self.progress
+        if not progress.epoch_is_open and not progress.epoch_steps:
+            self._reseed("epoch start")
+            self.callbacks.call("on_epoch_start", self)
+        progress.epoch_is_open = True
+        length = self.steps_in_epoch(epoch) if self.validator.schedule.needs_epoch_length else None
+        groups, left = self.stopwatch.timing("data", self.batch_groups()), 0
+        # A process that has run out of data goes on with empty groups until all have.
+        for group in chain(groups, repeat([])):
+            census = self._control.vote(group)
+            if self._ends_with_first_rank and census.idle_ranks:
+                left, census = self._count_what_is_left(chain([group], groups)), census._replace(batches=0)
+            if not census.batches and not progress.epoch_steps:
+                raise ConfigurationError("The epoch has no batches. With drop_last, the data must fill at least one.")
+            is_over = self._between_steps(not census.batches, length)
+            if is_over or self._should_stop():
+                break
+            self._step(group, census)
+        return self._finish_epoch(is_over, {"instances_left": left} if self._ends_with_first_rank else {})
+
+    def _count_what_is_left(self, groups: Iterable[BatchGroup]) -> int:
+        left = int(distributed.all_sum([sum(map(get_batch_size, chain.from_iterable(groups)))])[0])
+        if left and not self.progress.epoch_steps:
+            raise ConfigurationError("A process has no data, so end_epoch_with_first_rank leaves nothing to train on.")
+        if left:
+            logger.info("The epoch ends with the first process that is done, and leaves out %d instances.", left)
+        return left
+
+    def _step(self, group: BatchGroup, census: Census) -> None:
+        self._reseed("step")
+        if self.callbacks.use("on_batch_start"):
+            self.callbacks.call("on_batch_start", self, group)
+            self._control.vote()
+        is_wanted = not self._control.take("skip_batch")
+        self._current, self._updates = (group, census.instances), []
+        if is_wanted:
+            self.train_step(group)
+        self.progress.advance(census.batches, census.instances, is_wanted)
+        self._shared_rngs.clear()
+        updates, self._current, self._updates = self._updates, (None, 0), []
+        if not is_wanted:
+            return
+        for update in updates:
+            update.report_to(self.means)
+        if self.moving_average is not None and any(update.applied and not update.is_scratch for update in updates):
+            self.moving_average.update()
+            self.stopwatch.lap("update")
+        self.callbacks.after_step(self, group, updates)
+
+    def _between_steps(self, is_out_of_data: bool, steps_in_epoch: int | None) -> bool:
+        """Validates, saves or gives way to a signal, as is due. Tells whether the epoch is over."""
+        progress, control = self.progress, self._control
+        is_over = is_out_of_data or "end_epoch" in control.granted
+        is_due = self.validator.schedule.is_due(progress, is_over, steps_in_epoch) or "validate" in control.granted
+        if (
+            (is_due or self._should_stop(is_over))
+            and progress.validated_step != progress.step
+            and not control.interruption
+        ):
+            self._validate_and_track(control.was_signalled)
+            is_over = is_out_of_data or "end_epoch" in control.granted
+        if progress.validated_step == progress.step:
+            control.take("validate")
+        self._give_way_to_signal()
+        if not is_over and not self._should_stop() and self._save_is_due():
+            self._save()
+        return is_over
+
+    def _give_way_to_signal(self) -> None:
+        if received := self._control.interruption:
+            self._save()
+            raise TrainingInterrupted(received, self.progress.step, saved=self.checkpointer is not None)
+
+    def _should_stop(self, epoch_is_over: bool = False) -> bool:
+        epochs_done = self.progress.epoch + epoch_is_over
+        out_of_patience = self.validator.should_stop_early() and self.limits.allow_early_stop(
+            self.progress, epochs_done
+        )
+        return out_of_patience or "stop" in self._control.granted or self.limits.reached(self.progress, epochs_done)
+
+    def _validate_and_track(self, should_abort: Callable[[], bool]) -> None:
+        score, progress = None, self.progress
+        self._record_training_metrics()
+        if self.validator.loaders:
+            self.stopwatch.lap("other")
+            self._reseed("validation")
+            before = deepcopy(self.callbacks.state_dict())
+            try:
+                self.callbacks.call("on_validation_start", self)
+                with self.averaged(), self.metrics.preserved(), self.validator.abortable(should_abort):
+                    self.history.validation = self.validate()
+                    score = self.validator.add_metrics(self.history.validation)
+                    if self.validator.is_best(self.history.validation, self.history.best):
+                        self.history.record_best(progress, self.engine.copy_of_weights())
+                self.callbacks.call("on_validation_end", self, self.history.validation)
+            except EvaluationAborted:  # It will be run again after the resume, so it must leave no trace.
+                self.callbacks.load_state_dict(before)
+                self._control.abandon_requests()
+                self._control.vote()
+                return
+            finally:
+                self._updates = []
+                self._shared_rngs.clear()
+                self.stopwatch.lap("validation")
+        progress.validated_step = progress.step
+        for optimization in self.optimizations.values():
+            optimization.after_validation(score, has_trained=progress.step > 0)
+        self._control.vote()
+
+    def _record_training_metrics(self) -> None:
+        if self.history.training_step != self.progress.step:
+            with self.metrics.preserved():
+                self.metrics.merge_over_ranks()
+                self.history.training = plain_numbers(self.means.get_metric() | self.model.get_metrics(reset=True))
+            self.history.training_step = self.progress.step
+
+    def _finish_epoch(self, is_whole: bool, additions: Metrics) -> Metrics:
+        progress = self.progress
+        for optimization in self.optimizations.values() if is_whole or progress.epoch == 0 else ():
+            optimization.end_epoch()
+        self._record_training_metrics()
+        report = self.history.summarize(progress, additions)
+        report["skipped_updates"] = sum(optimization.counts.skipped for optimization in self.optimizations.values())
+        self._reseed("epoch end")
+        self.callbacks.call("on_epoch", self, report, progress.epoch, is_primary=distributed.is_primary())
+        if self.serialization_dir is not None and distributed.is_primary():
+            dump_metrics(Path(self.serialization_dir) / f"metrics_epoch_{progress.epoch}.json", report)
+        self._control.vote()
+        self._control.take("end_epoch")
+        if self._should_stop(is_whole) and progress.validated_step != progress.step:
+            # A callback has only now stopped the run, and its last step is always validated.
+            # A signal has to wait, as the epoch is reported and a resume would not come back here.
+            self._validate_and_track(lambda: False)
+            report = self.history.summarize(progress, report)
+        progress.epoch_is_open = False
+        if is_whole:
+            progress.next_epoch()
+            for optimization in self.optimizations.values():
+                optimization.next_epoch()
+            self.metrics.reset()
+        if (
+            self._save_is_due()
+            or self._should_stop()
+            or (self.checkpointer and self.checkpointer.save_completed_epochs)
+        ):
+            self._save()
+        return report
+
+    def _save_is_due(self) -> bool:
+        return self._control.take("save") or (self.checkpointer is not None and self.checkpointer.is_due(self.progress))
+
+    def _save(self) -> None:
+        if self.checkpointer is not None:
+            self.stopwatch.lap("other")
+            self.progress.saved_step, self.progress.saved_seconds = self.progress.step, self.progress.seconds
+            state = self.get_checkpoint_state()
+            self.checkpointer.save(
+                self.progress.step, self.history.best_step, lambda folder: self.engine.write_checkpoint(folder, state)
+            )
+            self.stopwatch.lap("checkpoint")
+
+    def _reseed(self, purpose: str) -> None:
+        seed_generators(derive_seed(self.progress.seed, purpose, self.progress.epoch, self.progress.epoch_steps))

@@ -1,0 +1,1 @@
+"""The one update, from a group of batches to a step of the optimizers."""

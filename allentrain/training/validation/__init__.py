@@ -1,0 +1,1 @@
+"""When and how a model is validated, and which weights are the best."""
