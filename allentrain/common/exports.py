@@ -17,7 +17,7 @@ def imported_on_demand(module_name: str) -> Callable[[str], Any]:
     module: Any = sys.modules[module_name]
 
     def is_submodule(name: str) -> bool:
-        may_be = hasattr(module, "__path__") and name.isidentifier() and not name.startswith("_")
+        may_be = "__path__" in vars(module) and name.isidentifier() and not name.startswith("_")
         return may_be and find_spec(f"{module_name}.{name}") is not None
 
     def get(name: str) -> Any:

@@ -24,7 +24,7 @@ def describe(base: str | None = None, name: str | None = None) -> str:
         raise ConfigurationError(
             f"There is no {found} called {name!r}.\n{suggest(str(name), filter(None, entries), 'names')}"
         )
-    keys = _table({key: f"{_setting(setting)}. {setting.meaning}" for key, setting in entries[name].settings.items()})
+    keys = _table({key: f"{_setting(setting)}  {setting.meaning}" for key, setting in entries[name].settings.items()})
     return "\n\n".join(filter(None, [entries[name].doc, keys or "It has no keys."]))
 
 

@@ -14,7 +14,6 @@ from allentrain.common.checks import DataError, check_dimensions_match
 from allentrain.common.config import defaults
 from allentrain.common.limits import check_parsed_words
 from allentrain.data import TensorDict, TextFieldTensors, Vocabulary
-from allentrain.metrics import AttachmentScores
 from allentrain.models.model import AttentionMap, Model, Outputs, to_numpy
 from allentrain.models.util import count_labels, without_padding
 from allentrain.modules import Embedding, FeedForward, Seq2SeqEncoder, TextFieldEmbedder
@@ -24,6 +23,7 @@ from allentrain.nn.dropout import InputVariationalDropout
 from allentrain.nn.fast_paths import may_stand_in
 from allentrain.nn.trees import best_tree
 from allentrain.nn.util import get_text_field_mask
+from allentrain.tasks.parsing.metrics import AttachmentScores
 
 MAX_PADDED_ARCS = 2**22
 """A larger batch is scored sentence by sentence, so that one long sentence does not make all the others as costly."""

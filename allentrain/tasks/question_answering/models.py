@@ -8,10 +8,10 @@ from typing_extensions import override
 
 from allentrain.common.checks import check_positive
 from allentrain.data import Vocabulary
-from allentrain.metrics import SquadEmAndF1
 from allentrain.models.model import Model, Outputs
 from allentrain.modules.text_field_embedders import BasicTextFieldEmbedder
 from allentrain.modules.token_embedders import PretrainedTransformerEmbedder
+from allentrain.tasks.question_answering.metrics import SquadEmAndF1
 
 
 class _EmbedderWithHead(PretrainedTransformerEmbedder):

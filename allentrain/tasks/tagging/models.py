@@ -11,7 +11,7 @@ from allentrain.common.checks import ConfigurationError, DataError, check_positi
 from allentrain.common.config import defaults
 from allentrain.common.tag_schemes import OUTSIDE, TagScheme
 from allentrain.data import TextFieldTensors, Vocabulary
-from allentrain.metrics import CategoricalAccuracy, SpanBasedF1Measure
+from allentrain.metrics import CategoricalAccuracy
 from allentrain.models.model import Model, Outputs
 from allentrain.models.shown import shown
 from allentrain.models.util import chained_output_dim, count_labels, weigh_classes, without_padding
@@ -21,6 +21,7 @@ from allentrain.modules.weighted_crf import WEIGHT_STRATEGIES
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.util import get_text_field_mask, sequence_cross_entropy_with_logits
 from allentrain.nn.viterbi import ranked_paths
+from allentrain.tasks.tagging.metrics import SpanBasedF1Measure
 
 Metadata = list[dict[str, Any]] | None
 

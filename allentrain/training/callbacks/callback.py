@@ -1,6 +1,6 @@
 """The base class of callbacks."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from allentrain.common import Registrable
 from allentrain.data import TensorDict
@@ -8,10 +8,13 @@ from allentrain.evaluation import Loss, Metrics
 from allentrain.training.updates.updater import BatchGroup, Update
 
 if TYPE_CHECKING:
-    from allentrain.training.gradient_descent import GradientDescentTrainer
+    from allentrain.training.gradient_descent import GradientDescentTrainer as Trainer
+else:
+    Trainer = Any  # That class is built on this one.
+
+__all__ = ["Trainer", "TrainerCallback"]
 
 # It stays a string, as that class's module imports this one.
-Trainer: TypeAlias = "GradientDescentTrainer"
 
 
 class TrainerCallback(Registrable):
