@@ -27,6 +27,7 @@ class Init(Subcommand):
         parser.add_argument("--task", help="one of `describe task` (default: the one that recognizes the file)")
         parser.add_argument("--text-column", help="its name or, in CoNLL, its number from 0 (default: a guess)")
         parser.add_argument("--label-column", help="the same, for the labels or tags")
+        parser.add_argument("--second-text-column", help="a pair's second text, a query's candidate, or a target")
         parser.add_argument("--encoding", default="utf-8", help="(default: utf-8)")
         parser.add_argument("-f", "--force", action="store_true", help="replace the output file")
 
@@ -35,7 +36,14 @@ class Init(Subcommand):
         from allentrain.experiments.starter import write_starter_config
 
         write_starter_config(
-            args.data_file, args.output_file, args.text_column, args.label_column, args.encoding, args.force, args.task
+            args.data_file,
+            args.output_file,
+            args.text_column,
+            args.label_column,
+            args.encoding,
+            args.force,
+            args.task,
+            args.second_text_column,
         )
         print(args.output_file)
 

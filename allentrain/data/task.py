@@ -23,6 +23,10 @@ class Starter(NamedTuple):
     validation_metric: str = "-loss"
     token_indexers: str | None = None
     """The reader's, in Jsonnet."""
+    data_loader: JsonDict | None = None
+    """Keys that add to or replace the usual ones: shuffled batches, of a size that suits the file's."""
+    trainer: JsonDict | None = None
+    """The same, for Adam and early stopping. A key whose value is `None` is left out."""
 
 
 class Mistake(NamedTuple):
@@ -65,6 +69,8 @@ class Task(Registrable):
     """Whether the first role is a list of tokens, where its annotation does not say."""
     compares_raw_outputs = False
     """Whether `compare` needs logits, masks and ids."""
+    column_options: Collection[str] = ("text_column", "label_column")
+    """The user's choices in a `FileSample` that `starter` reads. `init` refuses the others."""
 
     @staticmethod
     def of(*components: object) -> "Task":

@@ -7,7 +7,7 @@ from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
 
-from allentrain.common import Params
+from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.config.credentials import without_credentials
 from allentrain.common.file_utils import PathOrUrl, write_atomically
@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 
 URL_VARIABLE = "TRAIN_DATA_URL"
 _SMALL_FILE = 1000
+_COLUMN_OPTIONS = ("text_column", "second_text_column", "label_column")
+_USUAL_TRAINER = {"optimizer": {"type": "adam", "lr": 0.005}, "num_epochs": 30, "patience": 5}
 
 _CONFIG = Template("""\
 // Train it with: allentrain train CONFIG -s run
@@ -34,13 +36,9 @@ $reader
   // The held-out share picks the best weights. With a file for that, give validation_data_path instead.
   validation_split: 0.1,
 $model
-  data_loader: { batch_size: $batch_size, shuffle: true },
+  data_loader: $data_loader,
   trainer: {
-    optimizer: { type: 'adam', lr: 0.005 },
-    num_epochs: 30,
-    // Stops after this many epochs with no better score.
-    patience: 5,
-    validation_metric: '$metric',
+$trainer
   },
 }
 """)
@@ -55,21 +53,23 @@ def write_starter_config(
     encoding: str = "utf-8",
     force: bool = False,
     task: str | None = None,
+    second_text_column: str | None = None,
 ) -> None:
     """The starter config of the `task` or, by default, of the one that recognizes the file. It is read to be sure."""
     path, target = str(data_file), Path(output_file)
     check_outputs([target], [path])
     if target.exists() and not force:
         raise ConfigurationError(f"{target} already exists. Replace it with --force, or give --output-file.")
-    sample = FileSample(path, encoding, text_column, label_column)
+    sample = FileSample(path, encoding, text_column, label_column, second_text_column)
     try:
-        starter = Task.by_name(task or _recognized_task(sample))().starter(sample)
+        starter = _starter_of(task or _recognized_task(sample), sample)
+        size = sample.size
     except DataError as error:
         raise error.at(path) from None
     if encoding != "utf-8":
         starter = starter._replace(reader=starter.reader | {"encoding": encoding})
     has_credential = without_credentials(path) != path
-    text = _as_jsonnet(starter, f"std.extVar('{URL_VARIABLE}')" if has_credential else _quoted(path), sample.size)
+    text = _as_jsonnet(starter, f"std.extVar('{URL_VARIABLE}')" if has_credential else _quoted(path), size)
     with TemporaryDirectory() as folder:
         trial = Path(folder) / "config.jsonnet"
         trial.write_text(text, encoding="utf-8")
@@ -93,6 +93,19 @@ def _recognized_task(sample: FileSample) -> str:
     raise DataError("no task recognizes this file. Choose one with --task.")
 
 
+def _starter_of(task_name: str, sample: FileSample) -> Starter:
+    task = Task.by_name(task_name)()
+    for option in _COLUMN_OPTIONS:
+        if getattr(sample, option) is not None and option not in task.column_options:
+            taken = " and ".join(map(_flag, task.column_options)) or "no choice of columns"
+            raise ConfigurationError(f"{_flag(option)} means nothing to the task {task_name}, which takes {taken}.")
+    return task.starter(sample)
+
+
+def _flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
 def _as_jsonnet(starter: Starter, path: str, size: int) -> str:
     reader = {key: _quoted(value) for key, value in starter.reader.items()}
     if starter.token_indexers is not None:
@@ -100,13 +113,39 @@ def _as_jsonnet(starter: Starter, path: str, size: int) -> str:
     model = starter.model
     if not isinstance(model, str):
         model = textwrap.indent(f"model: {json.dumps(model, ensure_ascii=False, indent=2)},", "  ")
+    usual_loader = {"batch_size": 32 if size > _SMALL_FILE else 8, "shuffle": True}
     return _CONFIG.substitute(
         reader="\n".join(f"    {key}: {value}," for key, value in reader.items()),
         path=path,
         model=model,
-        batch_size=32 if size > _SMALL_FILE else 8,
-        metric=starter.validation_metric,
+        data_loader=_in_one_line(_changed(usual_loader, starter.data_loader)),
+        trainer="\n".join(_trainer_lines(starter)),
     )
+
+
+def _trainer_lines(starter: Starter) -> list[str]:
+    settings = _changed(_USUAL_TRAINER, starter.trainer) | {"validation_metric": starter.validation_metric}
+    lines = []
+    for key, value in settings.items():
+        if key == "patience":
+            lines.append("    // Stops after this many epochs with no better score.")
+        lines.append(f"    {key}: {_in_one_line(value)},")
+    return lines
+
+
+def _changed(usual: JsonDict, changes: JsonDict | None) -> JsonDict:
+    return {key: value for key, value in (usual | (changes or {})).items() if value is not None}
+
+
+def _in_one_line(value: object) -> str:
+    """Jsonnet as people write it, with bare keys and single quotes where those are safe."""
+    if isinstance(value, dict) and value and all(map(str.isidentifier, value)):
+        return "{ " + ", ".join(f"{key}: {_in_one_line(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_in_one_line, value)) + "]"
+    if isinstance(value, str) and value.isprintable() and not {"'", "\\"} & set(value):
+        return f"'{value}'"
+    return _quoted(value)
 
 
 def _quoted(value: object) -> str:

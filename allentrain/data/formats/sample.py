@@ -23,12 +23,13 @@ _MOST_CONLL_COLUMNS = 10
 
 @dataclass
 class FileSample:
-    """`text_column` and `label_column` are the user's choices, if any."""
+    """`text_column`, `label_column` and `second_text_column` are the user's choices, if any."""
 
     path: str
     encoding: str = "utf-8"
     text_column: str | None = None
     label_column: str | None = None
+    second_text_column: str | None = None
 
     @cached_property
     def lines(self) -> list[str]:
