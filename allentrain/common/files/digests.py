@@ -17,7 +17,16 @@ def data_digest(data_path: Any) -> Any:
 
     What is left of the path has no credential, so the digest may be stored.
     """
+    if isinstance(data_path, dict):
+        return {name: _digest_under(name, value) for name, value in data_path.items()}
     return without_credentials(with_checksums(data_path))
+
+
+def _digest_under(name: str, value: Any) -> Any:
+    """A checksum is no credential, whatever its task is called."""
+    digest = with_checksums(value)
+    is_of_files = isinstance(value, str | os.PathLike) and digest != os.fspath(value)
+    return without_credentials(digest, "" if is_of_files else name)
 
 
 def with_checksums(data_path: Any) -> Any:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from allentrain.common.checks import DataError
-from allentrain.common.config.credentials import has_lost_credential, redact
+from allentrain.common.config.credentials import has_lost_credential, redact, remember
 from allentrain.common.files.downloads.entry import Entry, OutOfReach
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,9 @@ def download(url: str, cache: Path) -> Path:
             "or to `report` with --data.",
             url,
         )
-    entry, command = Entry(url, cache), os.environ.get(_COMMAND_VARIABLE)
+    remember(url)
+    entry = Entry(url, cache)
+    command = os.environ.get(_COMMAND_VARIABLE)
     entry.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(entry.folder / "lock"):
         entry.load()
