@@ -2,10 +2,14 @@
 
 import io
 import os
+import shutil
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice, tee
+from pathlib import Path
 from queue import Queue
+from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import IO, Any, Literal, NamedTuple, TypeVar
 
@@ -20,7 +24,7 @@ from allentrain.common.file_utils import (
     suffixes_of,
 )
 from allentrain.common.util import lazy_groups_of
-from allentrain.data import DatasetReader
+from allentrain.data import DatasetReader, Instance
 from allentrain.data.dataset_readers.records import BlankRecord, id_of
 from allentrain.data.formats.json_lines import mend_surrogates, parse_json_object
 from allentrain.predictors.predictor import Predictor
@@ -43,8 +47,39 @@ class Record(NamedTuple):
 
 
 def records_of_reader(reader: DatasetReader, path: PathOrUrl, group_size: int) -> Iterator[list[Record]]:
-    results = _until_unreadable(reader.read_for_prediction(path))
+    results = _until_unreadable(_read_with(reader, path))
     return lazy_groups_of((Record(result, result.line, getattr(result, "id", None)) for result in results), group_size)
+
+
+def _read_with(reader: DatasetReader, path: PathOrUrl) -> Iterator[Instance | DataError]:
+    with _as_a_file(path) as file:
+
+        def naming_the_input(error: DataError) -> DataError:
+            if str(error.file) == str(file):
+                error.file = path
+            return error
+
+        try:
+            for result in reader.read_for_prediction(file):
+                yield naming_the_input(result) if isinstance(result, DataError) else result
+        except DataError as error:
+            raise naming_the_input(error) from None
+        except (ValueError, KeyError) as error:  # From a `_read` of the user's, which cannot go on after it.
+            raise DataError(f"{type(reader).__name__} stopped with {error!r}, and read no further.", path) from error
+
+
+@contextmanager
+def _as_a_file(path: PathOrUrl) -> Iterator[PathOrUrl]:
+    """A reader opens its file by name, and may do so twice. So what a pipe holds is saved first."""
+    stream = _stream_at(path) if isinstance(path, str | os.PathLike) else None
+    if stream is None:
+        yield path
+        return
+    with TemporaryDirectory() as folder:
+        file = Path(folder) / Path(path).name  # Its suffix may tell the format.
+        with stream, file.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        yield file
 
 
 def records_of_lines(

@@ -33,17 +33,12 @@ class MultiTaskPredictor(Predictor):
     @cached_property
     def _by_task(self) -> dict[str | None, dict[str, Predictor]]:
         """The predictors of each task's heads. A reader with no tasks feeds them all, under `None`."""
-        reader, model = self._dataset_reader, self._multitask
-        shims = reader.readers.values() if isinstance(reader, MultiTaskDatasetReader) else [reader]
-        readers: dict[str | None, DatasetReader] = {
-            each.head: each.inner for each in shims if isinstance(each, MultiTaskDatasetReaderShim)
-        }
         return {
-            task: {name: self._for_head(name, each) for name in model.heads_of(task)}
-            for task, each in (readers or {None: reader}).items()
+            task: {name: self._for_head(name, task, reader) for name in self._multitask.heads_of(task)}
+            for task, reader in _readers_by_task(self._dataset_reader).items()
         }
 
-    def _for_head(self, name: str, reader: DatasetReader) -> Predictor:
+    def _for_head(self, name: str, task: str | None, reader: DatasetReader) -> Predictor:
         head = self._multitask.heads[name]
         extras: JsonDict = {
             "model": head,
@@ -51,7 +46,10 @@ class MultiTaskPredictor(Predictor):
             "frozen": False,
             "tokenizer": self._given_tokenizer,
         }
-        return Predictor.from_params({"type": head.default_predictor}, **extras)
+        predictor = Predictor.from_params({"type": head.default_predictor}, **extras)
+        if self._training_reader is not None:
+            predictor._training_reader = _readers_by_task(self._training_reader).get(task)
+        return predictor
 
     @override
     def predict_json(self, inputs: JsonDict) -> JsonDict:
@@ -102,3 +100,11 @@ class MultiTaskPredictor(Predictor):
             own = {key.removeprefix(prefix): value for key, value in prediction.items() if key.startswith(prefix)}
             finished |= {prefix + key: value for key, value in predictor._finish(instance, own).items()}
         return finished | {key: value for key, value in prediction.items() if key not in finished}
+
+
+def _readers_by_task(reader: DatasetReader) -> dict[str | None, DatasetReader]:
+    shims = reader.readers.values() if isinstance(reader, MultiTaskDatasetReader) else [reader]
+    readers: dict[str | None, DatasetReader] = {
+        shim.head: shim.inner for shim in shims if isinstance(shim, MultiTaskDatasetReaderShim)
+    }
+    return readers or {None: reader}

@@ -51,6 +51,8 @@ class Predictor(Registrable):
     batch_size = 64
     for_task: str | None = None
     """The name of a `Task`, if it is not to go by that of the model or the reader."""
+    _training_reader: DatasetReader | None = None
+    """Known only for an archive. An input's text is looked for under its key first."""
 
     def __init__(
         self,
@@ -107,7 +109,10 @@ class Predictor(Registrable):
         reader = archive.validation_dataset_reader if dataset_reader_to_load == "validation" else archive.dataset_reader
         params = Params({"type": name, **(extra_args or {})}, "predictor.")
         with defaults.in_force(archive.meta["defaults"]):
-            return cls.from_params(params, model=archive.model, dataset_reader=reader, frozen=frozen)
+            predictor = cls.from_params(params, model=archive.model, dataset_reader=reader, frozen=frozen)
+        # Not an argument, as the constructors of users' predictors take only the model and one reader.
+        predictor._training_reader = archive.dataset_reader
+        return predictor
 
     def load_line(self, line: str) -> JsonDict:
         return parse_json_object(line)
@@ -222,7 +227,7 @@ class Predictor(Registrable):
 
     @cached_property
     def _arguments(self) -> ReaderArguments:
-        return ReaderArguments(self._dataset_reader, self._task.input_is_words)
+        return ReaderArguments(self._dataset_reader, self._task.input_is_words, self._training_reader)
 
     @cached_property
     def _task(self) -> Task:

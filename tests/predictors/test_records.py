@@ -321,3 +321,51 @@ def test_threads_do_not_cut_texts_to_each_others_lengths(tiny):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lengths, tokenizers)) == [{8}, {42}] * 200
+
+
+def test_the_text_is_read_under_the_training_key_and_else_under_the_validation_one(archives):
+    overrides = {"dataset_reader.text_key": "body", "validation_dataset_reader": JSON | {"text_key": "other"}}
+    archive = load_archive(archives["basic_classifier"], overrides=overrides)._replace(model=Echo())
+    predictor = Predictor.from_archive(archive)
+    for inputs in ({"body": "a", "other": "b", "text": "c"}, {"other": "a", "text": "c"}, {"text": "a"}):
+        assert predictor.predict_json(inputs) == {"tokens": ["a"]}
+    with pytest.raises(DataError, match="'body'"):
+        predictor.predict_json({"title": "a"})
+
+
+class Titled(DatasetReader):
+    def _read(self, file_path):
+        for line in Path(file_path).read_text().splitlines():
+            yield self.text_to_instance(json.loads(line)["title"])
+
+    def text_to_instance(self, title: str, text: str = ""):
+        return Instance({"tokens": TextField([Token(title), Token(text)], {})})
+
+
+def test_one_key_never_fills_two_arguments():
+    predictor = Predictor(Echo(), Titled())
+    assert predictor.predict_json({"title": "a", "text": "b"}) == {"tokens": ["a", "b"]}
+    with pytest.raises(DataError, match="'title'"):
+        predictor.predict_json({"text": "b"})
+
+
+@pytest.mark.parametrize("bad", ["not JSON", "{}"])
+def test_what_a_users_own_read_refuses_is_an_error_record(tmp_path, bad):
+    (tmp_path / "in").write_text(f'{{"title": "a"}}\n{bad}\n{{"title": "b"}}\n')
+    good, error = predict_file(Predictor(Echo(), Titled()), tmp_path / "in", reader=Titled())
+    assert good == {"tokens": ["a", ""]}
+    assert "Titled stopped with" in str(error)
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_a_reader_reads_standard_input_and_pipes(monkeypatch, by_name):
+    reading, writing = os.pipe()
+    os.write(writing, b"id,text\n7,a b\n8,c,d,e\n")
+    os.close(writing)
+    predictor = echo({"type": "csv"})
+    path = f"/dev/fd/{reading}" if by_name else "-"
+    with open(reading) as pipe:
+        monkeypatch.setattr(sys, "stdin", pipe)
+        good, error = predict_file(predictor, path, reader=predictor._dataset_reader)
+    assert good == {"id": "7", "tokens": ["a", "b"]}
+    assert str(error).startswith(f"{path}, line 3")

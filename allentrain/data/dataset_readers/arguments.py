@@ -40,39 +40,61 @@ class Argument(NamedTuple):
 class ReaderArguments:
     """The key that the model was trained on comes first. What a value becomes follows from its annotation alone.
 
-    With `first_takes_tokens`, a first argument that has no annotation is given tokens.
+    With `first_takes_tokens`, a first argument that has no annotation is given tokens. `training_reader` is the one
+    that the model was trained with, if that is another. The text keys of both then work.
     """
 
-    def __init__(self, reader: DatasetReader, first_takes_tokens: bool = False) -> None:
+    def __init__(
+        self, reader: DatasetReader, first_takes_tokens: bool = False, training_reader: DatasetReader | None = None
+    ) -> None:
         self._reader = reader
         first, *others = _arguments_of(reader)
+        if first_takes_tokens and not first.types:
+            first = first._replace(types={_TOKENS})
         unused = {*getattr(reader, "unused_arguments", ()), *Task.of(reader).gold_roles}
         self._others = [other for other in others if other.is_required or other.name not in unused]
-        first_keys = [getattr(reader, "text_key", first.name), first.name, *USUAL_TEXT_KEYS]
-        if getattr(reader, "reads_pairs", False) and self._others:
-            second_key = self._read_second_text(first_keys[0])
-            first_keys = first_keys[:1] + [key for key in first_keys[1:] if key != second_key]
-        self.first = first._replace(keys=first_keys)
-        if first_takes_tokens and not first.types:
-            self.first = self.first._replace(types={_TOKENS})
 
-    def _read_second_text(self, first_key: str) -> str:
-        """Makes the second text of a pair a required argument, and gives the key that it was trained on."""
+        is_pair = getattr(reader, "reads_pairs", False) and bool(self._others)
+        self._own_keys = _text_keys(reader, first.name, is_pair)
+        self._trained_keys = self._own_keys
+        if hasattr(training_reader, "text_key"):
+            self._trained_keys = _text_keys(training_reader, first.name, is_pair)
+        if is_pair:
+            self._require_second_text(*self._trained_keys)
+        self.first = first._replace(keys=self._keys_for(first, is_pair))
+
+    def _require_second_text(self, first_key: str, second_key: str) -> None:
         names = [other.name for other in self._others]
         place = names.index(SECOND_TEXT) if SECOND_TEXT in names else 0
-        trained_key = getattr(self._reader, "second_text_key", SECOND_TEXT)
-        keys = [trained_key, *(key for key in (names[place], SECOND_TEXT) if key != first_key)]
+        keys = [second_key, *(key for key in (names[place], SECOND_TEXT) if key != first_key)]
         self._others[place] = Argument(names[place], keys, {str}, is_required=True)
-        return trained_key
+
+    def _keys_for(self, first: Argument, is_pair: bool) -> list[str]:
+        """No key fills two arguments, unless one is a text and the first is its words."""
+        taken = {other.keys[0] for other in self._others if other.takes_words or not first.takes_words}
+        trained_key = self._trained_keys[0]
+        free = [key for key in (first.name, *USUAL_TEXT_KEYS) if key not in taken]
+        return [trained_key, *free] if is_pair or trained_key not in taken else free
+
+    def _under_trained_keys(self, inputs: JsonDict) -> JsonDict:
+        """An input that has the validation data's text keys, and not the training data's, is read by those."""
+        if self._own_keys == self._trained_keys:
+            return inputs
+        if _has_all(inputs, self._trained_keys) or not _has_all(inputs, self._own_keys):
+            return inputs
+        texts = [inputs[present_key(inputs, [key])] for key in self._own_keys]
+        return inputs | dict(zip(self._trained_keys, texts, strict=True))
 
     def instance(self, inputs: JsonDict, tokenize: Tokenize) -> Instance:
+        inputs = self._under_trained_keys(inputs)
         arguments = [self.first, *(other for other in self._others if other.is_required or other.name in inputs)]
         values = {argument.name: self._value(argument, inputs, tokenize) for argument in arguments}
         try:
             instance = self._reader.text_to_instance(**values)
         except (TypeError, AttributeError) as error:
             for argument in arguments:
-                if not argument.accepts(value := values[argument.name]):
+                value = values[argument.name]
+                if not argument.accepts(value):
                     raise DataError(f"the reader cannot take {value!r:.40} as {argument.name!r}.") from error
             if self._is_guess(inputs):
                 raise self._needs_annotation() from error
@@ -82,12 +104,13 @@ class ReaderArguments:
         return instance
 
     def first_value(self, inputs: JsonDict) -> Any:
+        inputs = self._under_trained_keys(inputs)
         return json_value(inputs, present_key(inputs, self.first.keys))
 
     def _value(self, argument: Argument, inputs: JsonDict, tokenize: Tokenize) -> Any:
         key = present_key(inputs, argument.keys)
-        if key not in inputs and argument is self.first and argument.takes_words:
-            key = USUAL_TEXT_KEYS[0]  # Most users have a text, so that is what the error asks for.
+        if key not in inputs and argument is self.first and argument.takes_words and "text" in argument.keys:
+            key = "text"  # Most users have a text, so that is what the error asks for.
         value = json_value(inputs, key)
         is_optional = not argument.is_required and argument is not self.first
         if value is None and is_optional:
@@ -132,6 +155,16 @@ def present_key(inputs: JsonDict, keys: list[str]) -> str:
         if isinstance(key, str) and fold(key) == wanted:
             return key
     return next(filter(inputs.__contains__, keys), keys[0])
+
+
+def _has_all(inputs: JsonDict, keys: list[str]) -> bool:
+    return all(present_key(inputs, [key]) in inputs for key in keys)
+
+
+def _text_keys(reader: object, first_argument: str, is_pair: bool) -> list[str]:
+    """Under which a record of that reader's has its text, or its two."""
+    first_key = getattr(reader, "text_key", first_argument)
+    return [first_key, getattr(reader, "second_text_key", SECOND_TEXT)] if is_pair else [first_key]
 
 
 def _arguments_of(reader: DatasetReader) -> list[Argument]:
