@@ -14,7 +14,7 @@ from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.config.credentials import PLACEHOLDER, texts_in
 from allentrain.common.config.dotted_keys import flatten
 from allentrain.common.config.params import Overrides, parse_overrides
-from allentrain.common.file_utils import PathOrUrl, cached_path
+from allentrain.common.file_utils import PathOrUrl, cached_path, is_gzip
 from allentrain.data import DatasetReader
 from allentrain.models.model import Model
 from allentrain.nn.randomness import seeded
@@ -70,8 +70,10 @@ def describe_archive(archive_file: PathOrUrl) -> tuple[JsonDict, JsonDict]:
 def read_archived_weights(path: PathOrUrl) -> Weights:
     """Those of an archive, a run directory, a checkpoint, or a file of weights."""
     local = Path(cached_path(path))
-    if (local / WEIGHTS_NAME).is_file() or (local.is_file() and not local.name.endswith((".tar.gz", ".tgz", ".tar"))):
-        return read_state_dict(local / WEIGHTS_NAME if local.is_dir() else local)
+    if (local / WEIGHTS_NAME).is_file():
+        return read_state_dict(local / WEIGHTS_NAME)
+    if local.is_file() and not is_gzip(local):
+        return read_state_dict(local)
     with opened(path) as contents:
         return copy_to_cpu(read_state_dict(contents.weights_file))  # Windows cannot remove a file that is mapped.
 

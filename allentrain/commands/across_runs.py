@@ -1,10 +1,19 @@
 """`allentrain sweep`, `compare`, `report`, `print-results` and `diff`."""
 
 import argparse
+from pathlib import Path
 
 from typing_extensions import override
 
-from allentrain.commands.subcommand import Subcommand, add_config_arguments, data_path, positive_int, print_json
+from allentrain.commands.subcommand import (
+    Subcommand,
+    add_config_arguments,
+    data_path,
+    files_of,
+    guard_files,
+    positive_int,
+    print_json,
+)
 from allentrain.common import Params
 
 
@@ -33,7 +42,9 @@ class Sweep(Subcommand):
         from allentrain.experiments.sweep.search import sweep
 
         import_extra("optuna", "sweep").logging.set_verbosity("WARNING")
-        params, space = Params.from_file(args.param_path, args.overrides), Params.from_file(args.space).params
+        params = Params.from_file(args.param_path, args.overrides)
+        space = Params.from_file(args.space).params
+        guard_files([args.param_path, args.space, *files_of(params.params), *files_of(space)])
         options = {name: getattr(args, name) for name in ("sampler", "trials", "seeds", "workers", "prune")}
         print_json(sweep(params, space, args.serialization_dir, **options))
 
@@ -72,7 +83,9 @@ class Report(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.report import write_report
+        from allentrain.experiments.runs.reading import find_runs
 
+        guard_files([args.data, *(files_of(run.config) for run in find_runs(args.folders))])
         print(write_report(args.folders, args.output_file, args.data))
 
 
@@ -90,6 +103,7 @@ class PrintResults(Subcommand):
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.comparison import results_table
 
+        guard_files(Path(args.path).rglob(args.metrics_filename))
         print(results_table(args.path, args.keys, args.metrics_filename), end="")
 
 
@@ -109,5 +123,6 @@ class Diff(Subcommand):
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.comparison import diff_weights
 
+        guard_files([args.checkpoint1, args.checkpoint2])
         prefixes = args.strip_prefix_1, args.strip_prefix_2
         print(*diff_weights(args.checkpoint1, args.checkpoint2, *prefixes, args.scale, args.threshold), sep="\n")

@@ -9,6 +9,8 @@ from allentrain.commands.subcommand import (
     Subcommand,
     add_config_arguments,
     add_file_friendly_logging,
+    config_from,
+    guard_files,
     positive_int,
     print_json,
 )
@@ -35,6 +37,7 @@ class Init(Subcommand):
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.starter import write_starter_config
 
+        guard_files([args.data_file], [args.output_file])
         write_starter_config(
             args.data_file,
             args.output_file,
@@ -59,9 +62,8 @@ class Check(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.check import check_config
-        from allentrain.experiments.train import opened_config
 
-        with opened_config(args.param_path, args.overrides) as params:
+        with config_from(args) as params:
             print_json(result := check_config(params))
         for warning in result["warnings"]:
             logger.warning("%s", warning)
@@ -86,13 +88,12 @@ class FindLearningRate(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.learning_rate import find_learning_rate
-        from allentrain.experiments.train import opened_config
 
         options = {
             name: getattr(args, name)
             for name in ("start_lr", "end_lr", "num_batches", "linear_steps", "stopping_factor", "force")
         }
-        with opened_config(args.param_path, args.overrides) as params:
+        with config_from(args) as params:
             result = find_learning_rate(params, args.serialization_dir, **options)
         print_json({"suggested_lr": result["suggested_lr"]})
 

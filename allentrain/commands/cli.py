@@ -6,21 +6,29 @@ import signal
 import sys
 import textwrap
 from collections.abc import Sequence
+from typing import NoReturn
 
 from allentrain import __version__
-from allentrain.commands.subcommand import Subcommand
+from allentrain.commands.subcommand import Subcommand, guard_files
 from allentrain.common.checks import AllentrainError
-from allentrain.common.config.credentials import redact
+from allentrain.common.config.credentials import redact, remember
 from allentrain.common.files.downloads import one_version_of_each_url
 from allentrain.common.plugins import import_plugins
 from allentrain.common.runtime.logging import FILE_FRIENDLY_VARIABLE, log_to_stderr
-from allentrain.common.runtime.process import tune_process
+from allentrain.common.runtime.process import open_closed_streams, tune_process
 
 _CLOSED_PIPE_STATUS = 141  # As a shell reports SIGPIPE, which Windows does not have.
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(redact(message))  # It may quote an argument.
+
+
 def main(prog: str | None = None, argv: Sequence[str] | None = None) -> None:
     """Runs a command in this process. A user's mistake exits with status 2, and no traceback."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    remember(argv)
     try:
         # Plugins come first, as they may add the very command that is asked for.
         import_plugins(
@@ -31,6 +39,7 @@ def main(prog: str | None = None, argv: Sequence[str] | None = None) -> None:
         args = _parser(prog).parse_args(argv)
         if getattr(args, "file_friendly_logging", False):
             os.environ[FILE_FRIENDLY_VARIABLE] = "1"
+        guard_files()
         with one_version_of_each_url():
             args.func(args)
         sys.stdout.flush()
@@ -46,13 +55,14 @@ def main(prog: str | None = None, argv: Sequence[str] | None = None) -> None:
 
 def run() -> None:
     """The `allentrain` program, which has the process to itself."""
+    open_closed_streams()
     log_to_stderr()
     tune_process()
     main("allentrain")
 
 
 def _parser(prog: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog, description="Train, evaluate and run NLP models from a config.")
+    parser = _Parser(prog, description="Train, evaluate and run NLP models from a config.")
     parser.add_argument("--version", action="version", version=f"allentrain {__version__}")
     _with_include_package(parser)
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)

@@ -1,10 +1,11 @@
 """`allentrain build-vocab` and `allentrain count-instances`."""
 
 import argparse
+import os
 
 from typing_extensions import override
 
-from allentrain.commands.subcommand import Subcommand, add_config_arguments, print_json
+from allentrain.commands.subcommand import Subcommand, add_config_arguments, config_from, guard_files, print_json
 
 
 @Subcommand.register("build-vocab")
@@ -20,9 +21,9 @@ class BuildVocab(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.inspection import build_vocab
-        from allentrain.experiments.train import opened_config
 
-        with opened_config(args.param_path, args.overrides) as params:
+        guard_files([args.param_path], [args.output_path] if os.path.isfile(args.output_path) else [])
+        with config_from(args) as params:
             vocab = build_vocab(params, args.output_path, args.force)
         print_json({namespace: vocab.get_vocab_size(namespace) for namespace in sorted(vocab.get_namespaces())})
 
@@ -38,7 +39,6 @@ class CountInstances(Subcommand):
     @override
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.inspection import count_instances
-        from allentrain.experiments.train import opened_config
 
-        with opened_config(args.param_path, args.overrides) as params:
+        with config_from(args) as params:
             print_json(count_instances(params))

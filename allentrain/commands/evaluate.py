@@ -13,11 +13,13 @@ from allentrain.commands.subcommand import (
     archive_from,
     archive_inputs,
     data_path,
+    guard_files,
     positive_int,
     print_json,
     run_on_each_process,
 )
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.config.credentials import remember, without_credentials
 from allentrain.common.util import dump_metrics
 
 
@@ -50,17 +52,15 @@ class Evaluate(Subcommand):
     def _evaluate(self, args: argparse.Namespace) -> None:
         from allentrain import distributed
         from allentrain.experiments import evaluate_archive
-        from allentrain.experiments.runs.output_guard import check_outputs
 
-        is_one = args.input_file.startswith("{") or os.path.exists(args.input_file)
-        inputs = [args.input_file] if is_one else args.input_file.split(",")
-        metrics_files, predictions_files = (
-            _one_each(each, len(inputs)) for each in (args.output_file, args.predictions_output_file)
-        )
+        inputs = _separate_inputs(args.input_file)
+        remember(inputs)
+        metrics_files = _one_each(args.output_file, len(inputs))
+        predictions_files = _one_each(args.predictions_output_file, len(inputs))
         sources = data_path(args.embedding_sources_mapping or "{}")
-        read = [*map(data_path, inputs), *archive_inputs(args), sources]
-        check_outputs(metrics_files + predictions_files, read, prints=True)
-        archive, results = archive_from(args), {}
+        guard_files([*map(data_path, inputs), *archive_inputs(args), sources], metrics_files + predictions_files)
+        archive = archive_from(args)
+        results = {}
         for path, metrics_file, predictions_file in zip(inputs, metrics_files, predictions_files, strict=True):
             results[path] = evaluate_archive(
                 archive,
@@ -76,12 +76,23 @@ class Evaluate(Subcommand):
             )
             if metrics_file and distributed.is_primary():
                 dump_metrics(metrics_file, results[path])
-        if distributed.is_primary():
-            print_json(results[inputs[0]] if len(inputs) == 1 else results)
+        if not distributed.is_primary():
+            return
+        if len(inputs) == 1:
+            print_json(results[inputs[0]])
+        else:
+            print_json({without_credentials(path): metrics for path, metrics in results.items()})
+
+
+def _separate_inputs(argument: str) -> list[str]:
+    is_json = not isinstance(data_path(argument), str)
+    return [argument] if is_json or os.path.exists(argument) else argument.split(",")
 
 
 def _one_each(files: str | None, count: int) -> list[str | None]:
-    paths: list[str | None] = [files] * count if files is None or count == 1 else [*files.split(",")]
+    if files is None or count == 1:
+        return [files] * count
+    paths = files.split(",")
     if len(paths) != count:
         raise ConfigurationError(f"There are {count} inputs, so give {count} output files with commas between them.")
-    return paths
+    return [*paths]

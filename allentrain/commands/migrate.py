@@ -5,7 +5,7 @@ import sys
 
 from typing_extensions import override
 
-from allentrain.commands.subcommand import Subcommand
+from allentrain.commands.subcommand import Subcommand, guard_files
 
 
 @Subcommand.register("migrate")
@@ -25,6 +25,7 @@ class Migrate(Subcommand):
         from allentrain.migration import plan_migration
 
         migration = plan_migration(args.path)
+        guard_files([change.file for change in migration.changes] + [finding.file for finding in migration.findings])
         if not args.diff:
             migration.apply()
         for change in migration.changes:

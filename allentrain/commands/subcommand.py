@@ -2,10 +2,12 @@
 
 import argparse
 import json
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from allentrain.common import Registrable
+from allentrain.common import Params, Registrable
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.config.params import parse_overrides
 from allentrain.common.util import sanitize
@@ -79,6 +81,29 @@ def add_archive_arguments(parser: argparse.ArgumentParser, input_help: str) -> N
     add_file_friendly_logging(parser)
 
 
+def guard_files(inputs: Iterable[Any] = (), outputs: Iterable[str | None] = (), prints: bool = True) -> None:
+    """Refuses an output, standard output too, that would cost the user one of the `inputs` or a file of a run."""
+    from allentrain.experiments.runs.output_guard import check_outputs
+
+    check_outputs(outputs, inputs, prints=prints)
+
+
+def files_of(config: dict[str, Any]) -> list[Any]:
+    from allentrain.experiments.runs.output_guard import files_named_in
+
+    return files_named_in(config)
+
+
+@contextmanager
+def config_from(args: argparse.Namespace) -> Iterator[Params]:
+    """The config of `add_config_arguments`, once it is sure that nothing is printed onto it or onto its data."""
+    from allentrain.experiments.train import opened_config
+
+    with opened_config(args.param_path, args.overrides) as params:
+        guard_files([args.param_path, *files_of(params.params)])
+        yield params
+
+
 def archive_from(args: argparse.Namespace) -> "Archive":
     from allentrain import distributed
     from allentrain.experiments import with_only_head
@@ -103,13 +128,14 @@ def run_on_each_process(function: Callable[[], None], args: argparse.Namespace) 
 
 def archive_inputs(args: argparse.Namespace) -> list[Any]:
     """All that names a file which `archive_from` reads."""
-    from allentrain.experiments.runs.output_guard import files_named_in
-
-    return [args.archive_file, args.weights_file, *files_named_in(parse_overrides(args.overrides))]
+    return [args.archive_file, args.weights_file, *files_of(parse_overrides(args.overrides))]
 
 
 def data_path(argument: str) -> object:
-    """A reader of several files takes a JSON object of them."""
+    """A reader of several files takes a JSON object or list of them."""
+    if argument.startswith("[") and not os.path.exists(argument):
+        with suppress(ValueError):  # A glob may start with a bracket too.
+            return json.loads(argument)
     try:
         return json.loads(argument) if argument.startswith("{") else argument
     except ValueError as error:

@@ -12,8 +12,12 @@ from allentrain.commands.subcommand import (
     add_file_friendly_logging,
     add_nproc,
     add_overrides,
+    config_from,
     data_path,
+    files_of,
+    guard_files,
 )
+from allentrain.common.config.params import parse_overrides
 
 
 @Subcommand.register("train")
@@ -44,9 +48,10 @@ class Train(Subcommand):
         add_config_arguments(parser)
 
     def _train(self, args: argparse.Namespace, **options: Any) -> None:
-        from allentrain.experiments import train_model_from_file
+        from allentrain.experiments import train_model
 
-        train_model_from_file(args.param_path, args.serialization_dir, args.overrides, **options)
+        with config_from(args) as params:
+            train_model(params, args.serialization_dir, **options)
 
     @override
     def run(self, args: argparse.Namespace) -> None:
@@ -77,5 +82,13 @@ class FineTune(Train):
     def _train(self, args: argparse.Namespace, **options: Any) -> None:
         from allentrain.experiments.fine_tuning.continuation import fine_tune
 
-        paths = args.archive_file, args.train_data_path, args.serialization_dir, args.validation_data_path
-        fine_tune(*paths, args.overrides, **options)
+        inputs = [args.archive_file, args.train_data_path, args.validation_data_path]
+        guard_files([*inputs, *files_of(parse_overrides(args.overrides))])
+        fine_tune(
+            args.archive_file,
+            args.train_data_path,
+            args.serialization_dir,
+            args.validation_data_path,
+            args.overrides,
+            **options,
+        )

@@ -160,6 +160,12 @@ def suffixes_of(path: PathOrUrl) -> set[str]:
     return set(Path((urlsplit(name).path if "://" in name else name).lower()).suffixes)
 
 
+def is_gzip(path: PathOrUrl) -> bool:
+    """By its first bytes, as a URL or its cached copy may have any name."""
+    with open(path, "rb") as file:
+        return file.read(2) == b"\x1f\x8b"
+
+
 def get_file_extension(path: PathOrUrl, dot: bool = True, lower: bool = True) -> str:
     suffix = PurePosixPath(path).suffix[not dot :]
     return suffix.lower() if lower else suffix

@@ -1,6 +1,7 @@
 """Weights on disk. They are written as safetensors."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from operator import le
 from pathlib import Path
@@ -10,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.common.file_utils import PathOrUrl, cached_path, suffixes_of
+from allentrain.common.file_utils import PathOrUrl, cached_path, is_gzip, suffixes_of
 from allentrain.common.util import matches_any
 from allentrain.nn.util import int_to_device
 
@@ -86,6 +87,12 @@ def read_state_dict(
 
 def _read_pickled(path: PathOrUrl) -> Weights:
     file = cached_path(path)
+    if os.path.isdir(file) or is_gzip(file):
+        raise DataError(
+            "a file of weights is needed here, not an archive or a folder. "
+            "Unpack the model.tar.gz with `tar xzf`, and give its weights.safetensors.",
+            path,
+        )
     try:
         weights = torch.load(file, "cpu", weights_only=True)
     except Exception:  # A damaged pickle raises anything, and torch's message advises loading it unsafely.

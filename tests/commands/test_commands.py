@@ -1,11 +1,15 @@
 import json
+import shutil
 import subprocess
 import sys
 
 import pytest
 
 from allentrain.commands import main
+from allentrain.common.checks import DataError
+from allentrain.nn import Initializer
 from tests import samples
+from tests.servers import serving
 
 
 @pytest.fixture
@@ -101,3 +105,59 @@ def test_a_built_vocabulary_is_the_one_that_training_would_make(command, config,
 
 def test_count_instances(command, config):
     assert json.loads(command("count-instances", config)[1]) == {"train": 29, "validation": 11, "batches_per_epoch": 8}
+
+
+def test_a_run_needs_no_standard_stream(config, tmp_path):
+    closing = ["sh", "-c", '"$@" <&- >&- 2>&-', "sh"]
+    run = subprocess.run([*closing, sys.executable, "-m", "allentrain", "train", config, "-s", tmp_path / "run"])
+    assert run.returncode == 0
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["epoch"] == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "victim"),
+    [
+        ("train config.json -s run", "train.jsonl"),
+        ("train config.json -s run", "config.json"),
+        ("check config.json", "dev.jsonl"),
+        ("count-instances config.json", "train.jsonl"),
+        ("build-vocab config.json vocab.tar.gz", "train.jsonl"),
+        ("find-lr config.json -s run", "train.jsonl"),
+        ("sweep config.json space.json -s run", "space.json"),
+        ("init train.jsonl", "train.jsonl"),
+        ("fine-tune model.tar.gz train.jsonl -s run", "train.jsonl"),
+        ("diff model.tar.gz model.tar.gz", "model.tar.gz"),
+        ("print-results . -m space.json", "space.json"),
+    ],
+)
+def test_no_command_prints_onto_one_of_its_inputs(command, archives, tmp_path, monkeypatch, arguments, victim):
+    monkeypatch.chdir(samples.write_corpora(tmp_path))
+    samples.config(tmp_path).to_file("config.json")
+    (tmp_path / "space.json").write_text('{"trainer.num_epochs": [1]}')
+    shutil.copy(archives["basic_classifier"], tmp_path)
+    before = (tmp_path / victim).read_bytes()
+    with open(victim, "a") as appended, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", appended)
+        status, _, error = command(*arguments.split())
+    assert (status, (tmp_path / victim).read_bytes()) == (2, before)
+    assert "Standard output" in error
+
+
+def test_a_json_list_is_one_data_path(command, archives, data):
+    files = json.dumps([str(data / "dev.jsonl"), str(data / "test.jsonl")])
+    reader = "{dataset_reader: {type: 'sharded', base_reader: {type: 'text_classification_json', token_indexers: %s}}}"
+    overrides = reader % "{tokens: 'single_id', characters: 'characters'}"
+    status, out, _ = command("evaluate", archives["basic_classifier"], files, "-o", overrides)
+    assert (status, sorted(json.loads(out))) == (0, ["accuracy", "loss"])
+
+
+def test_diff_reads_an_archive_at_a_url(command, archives, tmp_path, monkeypatch):
+    archive = archives["basic_classifier"]
+    with serving(tmp_path / "cache", monkeypatch) as server:
+        server.files = {"/model.tar.gz": archive.read_bytes()}
+        assert command("diff", f"{server.url}/model.tar.gz", archive)[:2] == (0, command("diff", archive, archive)[1])
+
+
+def test_the_pretrained_initializer_says_what_it_needs_of_an_archive(archives):
+    with pytest.raises(DataError, match=r"give its weights\.safetensors"):
+        Initializer.from_params({"type": "pretrained", "weights_file_path": str(archives["basic_classifier"])})

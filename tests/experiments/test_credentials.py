@@ -12,6 +12,8 @@ import torch
 from allentrain.commands import main
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.config.credentials import redact, without_credentials
+from allentrain.common.files.digests import data_digest
 from allentrain.common.runtime.logging import log_to_file
 from allentrain.data import Tokenizer
 from allentrain.data.tokenizers import WhitespaceTokenizer
@@ -209,3 +211,65 @@ def test_no_message_holds_a_credential(data, server, tmp_path, capsys):
     assert MARK not in f"{mistake.value} {capsys.readouterr()}"
     assert "https://host/a?signature=REDACTED" in (tmp_path / "out.log").read_text()
     assert leaks(tmp_path) == []
+
+
+AWKWARD_URLS = {
+    f"https://h/my data/c.csv?sig={MARK}a": "https://h/my data/c.csv?sig=REDACTED",
+    f"https://h/c?name=UTF-8''c.csv&Signature={MARK}b": "https://h/c?name=UTF-8''c.csv&Signature=REDACTED",
+    f'https://h/c?name="a b"&sig={MARK}c': 'https://h/c?name="a b"&sig=REDACTED',
+    f"https://ada:{MARK}'x y@h/c": "https://REDACTED@h/c",
+    f"https://h/c?token=ab'{MARK}d": "https://h/c?token=REDACTED",
+    f"https://h/c?token=ab {MARK}e": "https://h/c?token=REDACTED",
+    f"https://h/c?a=1;token=ab;{MARK}f&b=2": "https://h/c?a=1;token=REDACTED&b=2",
+    f"(https://h/a b.zip?sig={MARK}g)#a.txt": "(https://h/a b.zip?sig=REDACTED)#a.txt",
+    f"zip://a b::s3://KEY:a/b {MARK}h@bucket/a.zip": "zip://a b::s3://REDACTED@bucket/a.zip",
+}
+
+
+@pytest.mark.parametrize(("url", "stored"), AWKWARD_URLS.items())
+def test_no_character_of_a_url_shields_its_secret(url, stored):
+    assert without_credentials({"path": url}) == without_credentials({"path": stored}) == {"path": stored}
+    Params({"path": url}).duplicate()
+    assert redact(f"Reading {url} now.") == f"Reading {stored} now."
+    assert MARK not in redact(f"Reading {url!r} and {json.dumps(url)}.")
+
+
+def test_the_secrets_of_a_plugin_are_hidden_in_lists_and_objects():
+    given = {"api_keys": [MARK], "credentials": {"type": "basic", "pw": MARK}, "auth": ["ada", MARK]}
+    given["train_data_path"] = {"host": "db", "password": MARK}
+    stored = without_credentials(given)
+    assert MARK not in repr([stored, data_digest(given["train_data_path"])])
+    assert (stored["credentials"]["type"], stored["train_data_path"]["host"]) == ("basic", "db")
+
+
+@pytest.mark.parametrize("name", ["secret", "password", "auth", "credentials"])
+def test_a_name_that_the_user_chose_is_no_credential(data, name):
+    config = {
+        "dataset_reader": {"readers": {name: "conll"}, "token_indexers": {name: {"namespace": "words"}}},
+        "train_data_path": {name: str(data / "train.conll")},
+        "validation_sets": {name: {name: "moved/dev.conll"}},
+        "model": {"heads": {name: {"label_namespace": "tags"}}, "task_heads": {name: [name]}},
+    }
+    assert without_credentials(config) == config
+    assert data_digest(config["train_data_path"]) == {name: data_digest(data / "train.conll")}
+
+
+def test_an_archive_with_an_indexer_called_secret_loads(data, tmp_path):
+    overrides = {
+        "dataset_reader.token_indexers": {"secret": "single_id"},
+        "model.text_field_embedder.token_embedders": {"secret": {"embedding_dim": 10}},
+    }
+    train_model(samples.config(data, overrides=overrides), tmp_path / "run")
+    assert Predictor.from_path(tmp_path / "run").predict("we saw Oslo")["label"] in samples.NAMES
+
+
+def test_neither_the_keys_of_evaluate_nor_a_usage_error_hold_a_signature(archives, data, server, capsys):
+    url = f"{server.url}/dev.jsonl?sig={server.signature}"
+    main(argv=["evaluate", str(archives["basic_classifier"]), f"{url},{data / 'dev.jsonl'}"])
+    assert list(json.loads(capsys.readouterr().out)) == [f"{server.url}/dev.jsonl?sig=REDACTED", f"{data}/dev.jsonl"]
+    for arguments in (["train", "c.json", f"{url} {MARK}", "-s", "x"], ["train", "--nproc", url], [url]):
+        with pytest.raises(SystemExit):
+            main(argv=arguments)
+        error = capsys.readouterr().err
+        assert "sig=REDACTED" in error
+        assert MARK not in error

@@ -23,6 +23,16 @@ _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
 
 
+def open_closed_streams() -> None:
+    """After `>&-`, what is printed goes nowhere. Else the next file that is opened would take the stream's place."""
+    for descriptor, name in enumerate(["stdin", "stdout", "stderr"]):
+        if getattr(sys, name) is None:
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            os.set_inheritable(descriptor, True)
+            stream = open(descriptor, "w" if descriptor else "r", errors="backslashreplace", closefd=False)  # noqa: SIM115
+            setattr(sys, name, stream)
+
+
 def tune_process() -> None:
     # Importing torch and reading data make millions of objects that live on; frequent collections only walk them.
     gc.set_threshold(50_000, 20, 100)
