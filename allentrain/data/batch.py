@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from allentrain.common.checks import DataError
-from allentrain.data.fields.field import batch_fields, longest_padding
+from allentrain.data.fields.field import Field, batch_fields, longest_padding
 from allentrain.data.instance import Instance
 from allentrain.data.vocabulary import Vocabulary
 
@@ -24,21 +24,22 @@ class Batch(Iterable[Instance]):
             instance.index_fields(vocab)
 
     def get_padding_lengths(self) -> dict[str, dict[str, int]]:
-        return {name: longest_padding(each[name] for each in self.instances) for name in self.instances[0]}
+        return {name: longest_padding(fields) for name, fields in self._fields_by_name().items()}
 
     def as_tensor_dict(
         self, padding_lengths: dict[str, dict[str, int]] | None = None, verbose: bool = False
     ) -> TensorDict:
         if verbose:
             self.print_statistics()
-        return {
-            name: batch_fields([each[name] for each in self.instances], (padding_lengths or {}).get(name))
-            for name in self.instances[0]
-        }
+        given = padding_lengths or {}
+        return {name: batch_fields(fields, given.get(name)) for name, fields in self._fields_by_name().items()}
+
+    def _fields_by_name(self) -> dict[str, list[Field[Any]]]:
+        return {name: [instance[name] for instance in self.instances] for name in self.instances[0]}
 
     def print_statistics(self) -> None:
-        for name in self.instances[0]:
-            lengths = [len(each[name]) for each in self.instances]
+        for name, fields in self._fields_by_name().items():
+            lengths = [len(field) for field in fields]
             print(f"{name}: lengths from {min(lengths)} to {max(lengths)}, with a mean of {fmean(lengths):.1f}")
 
     def __iter__(self) -> Iterator[Instance]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,11 @@ class SymbolColumn(Column):
 
     def __init__(self) -> None:
         self._rows = SymbolRows()
-        self._numbers: Ragged
+
+    @cached_property
+    def _numbers(self) -> Ragged:
+        """No row can be added once these have been looked at."""
+        return self._rows.ragged
 
     def lengths(self) -> Ints:
         return np.diff(self._rows.ragged.offsets)
@@ -77,10 +82,13 @@ class SymbolColumn(Column):
 
 
 class LabelColumn(SymbolColumn):
+    """One label for each row, or one for each of its tokens."""
+
     def __init__(self, first: LabelField | SequenceLabelField) -> None:
         super().__init__()
         self._kind: Any = type(first)
         self._namespace = first._label_namespace
+        self._table: Ints = np.zeros(1, np.int64)
 
     def append(self, field: Any) -> bool:
         if type(field) is not self._kind or field._label_namespace != self._namespace:
@@ -99,7 +107,6 @@ class LabelColumn(SymbolColumn):
             with self._blame(label):
                 ids.append(vocab.get_token_index(label, self._namespace) if isinstance(label, str) else label)
         self._table = np.array([*ids, 0], np.int64)
-        self._numbers = self._rows.ragged
 
     def gather(self, rows: Ints) -> torch.Tensor:
         numbers = self._numbers.values[rows] if self._kind is LabelField else self._numbers.padded(rows, fill=-1)
@@ -118,7 +125,10 @@ class TextColumn(SymbolColumn):
         self._tables: dict[str, WordTable] = {}
 
     def append(self, field: Any) -> bool:
-        if type(field) is not TextField or field.token_indexers != self._indexers or None in (words := field.words):
+        if type(field) is not TextField or field.token_indexers != self._indexers:
+            return False
+        words = field.words
+        if None in words:
             return False
         self._rows.append(words)
         return True
@@ -149,7 +159,6 @@ class TextColumn(SymbolColumn):
                     with self._blame(token.text):
                         indexer.tokens_to_indices([token], vocab)
                 raise
-        self._numbers = self._rows.ragged
 
     def gather(self, rows: Ints) -> TextFieldTensors:
         return {name: table.gather(self._numbers, rows) for name, table in self._tables.items()}

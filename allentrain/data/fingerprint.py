@@ -32,8 +32,8 @@ class Fingerprint(NamedTuple):
 def _blocks(value: Any) -> Iterator[Any]:
     if isinstance(value, torch.Tensor):
         yield repr(tuple(value.shape)).encode()
-        parts = (value.coalesce().indices(), value.coalesce().values()) if value.is_sparse else (value,)
-        yield from (part.detach().flatten().contiguous().view(torch.uint8).numpy() for part in parts)
+        for part in _dense_parts(value):
+            yield part.detach().flatten().contiguous().view(torch.uint8).numpy()
     elif isinstance(value, np.ndarray):
         yield np.ascontiguousarray(value)
     elif isinstance(value, Mapping):
@@ -43,3 +43,10 @@ def _blocks(value: Any) -> Iterator[Any]:
             yield from _blocks(item)
     elif isinstance(value, str | int | float):  # Other objects may print their address, which is new in each run.
         yield ascii(value).encode()
+
+
+def _dense_parts(tensor: torch.Tensor) -> list[torch.Tensor]:
+    if not tensor.is_sparse:
+        return [tensor]
+    coalesced = tensor.coalesce()
+    return [coalesced.indices(), coalesced.values()]

@@ -48,8 +48,11 @@ class Instance(Mapping[str, Field[Any]]):
 
     def duplicate(self) -> "Instance":
         twin = Instance({name: field.duplicate() for name, field in self.fields.items()})
-        twin.indexed, twin.id, twin.origin = self.indexed, self.id, self.origin
-        twin.file, twin.line = self.file, self.line
+        twin.indexed = self.indexed
+        twin.file = self.file
+        twin.line = self.line
+        twin.origin = self.origin
+        twin.id = self.id
         return twin
 
     def human_readable_dict(self) -> dict[str, Any]:

@@ -10,7 +10,6 @@ import torch
 from allentrain.data.columns import Column
 from allentrain.data.fields import TextField, TextFieldTensors
 from allentrain.data.ragged import Ints, Ragged
-from allentrain.data.token_indexers import PretrainedTransformerIndexer
 from allentrain.data.tokenizers.pretrained import PendingPieces, Text
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
@@ -18,30 +17,36 @@ TEXTS_AT_ONCE = 2048
 
 
 class PieceColumn(Column):
+    """Holds the pending texts of one tokenizer, for `pretrained_transformer` indexers."""
+
     def __init__(self, first: TextField) -> None:
         self._tokenizer = first._tokens.tokenizer
         self._indexers = first.token_indexers
         self._pending: list[Text] = []
-        self._ids, self._type_ids, self._offsets = array("i"), array("b"), array("q", [0])
+        self._ids = array("i")
+        self._type_ids = array("b")
+        self._offsets = array("q", [0])
 
-    @staticmethod
-    def can_hold(field: Any) -> bool:
+    def _can_hold(self, field: Any) -> bool:
         return (
             type(field) is TextField
             and isinstance(field._tokens, PendingPieces)
-            and all(type(indexer) is PretrainedTransformerIndexer for indexer in field.token_indexers.values())
+            and field._tokens.tokenizer is self._tokenizer
+            and field.token_indexers == self._indexers
         )
 
     def append(self, field: Any) -> bool:
-        if not self.can_hold(field) or field._tokens.tokenizer is not self._tokenizer:
+        if not self._can_hold(field):
             return False
         self._pending.append(field._tokens.text)
         if len(self._pending) == TEXTS_AT_ONCE:
             self._tokenize_pending()
-        return field.token_indexers == self._indexers
+        return True
 
     def _tokenize_pending(self) -> None:
-        for encoding in self._tokenizer.encode(self._pending, with_offsets=False) if self._pending else ():
+        if not self._pending:
+            return
+        for encoding in self._tokenizer.encode(self._pending, with_offsets=False):
             self._ids.extend(encoding.ids)
             self._type_ids.extend(encoding.type_ids)
             self._offsets.append(len(self._ids))
@@ -75,6 +80,7 @@ class PieceColumn(Column):
         tensors = {}
         for name, indexer in self._indexers.items():
             width = max(1, indexer._token_min_padding_length)
-            ids, type_ids = (torch.from_numpy(each.padded(rows, width, -1)).long() for each in self._rows.values())
-            tensors[name] = {"token_ids": ids.clamp(min=0), "mask": ids >= 0, "type_ids": type_ids.clamp(min=0)}
+            ids = torch.from_numpy(self._rows["token_ids"].padded(rows, width, fill=-1)).long()
+            type_ids = torch.from_numpy(self._rows["type_ids"].padded(rows, width)).long()
+            tensors[name] = {"token_ids": ids.clamp(min=0), "mask": ids >= 0, "type_ids": type_ids}
         return tensors

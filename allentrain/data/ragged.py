@@ -10,9 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.integer[Any]]
+Rows = Sequence[int] | Ints
+"""Positions in a dataset."""
 
 
 class Ragged(NamedTuple):
+    """Row i is `values[offsets[i] : offsets[i + 1]]`."""
+
     values: Ints
     offsets: Ints
 
@@ -35,7 +39,8 @@ class Ragged(NamedTuple):
         """These rows, end to end."""
         starts = self.offsets[rows]
         lengths = self.offsets[rows + 1] - starts
-        return self.values[np.repeat(starts - lengths.cumsum() + lengths, lengths) + np.arange(lengths.sum())]
+        new_starts = lengths.cumsum() - lengths
+        return self.values[np.repeat(starts - new_starts, lengths) + np.arange(lengths.sum())]
 
 
 class SymbolRows:
@@ -71,4 +76,5 @@ class SymbolRows:
 
     def first_row_with(self, symbol: Hashable) -> int:
         values, offsets = self.ragged
-        return int(np.searchsorted(offsets, np.argmax(values == self._numbers[symbol]), side="right")) - 1
+        first_place = np.argmax(values == self._numbers[symbol])
+        return int(np.searchsorted(offsets, first_place, side="right")) - 1

@@ -10,9 +10,7 @@ from allentrain.common import Registrable
 from allentrain.common.checks import check_positive
 from allentrain.data.dataset import as_dataset
 from allentrain.data.instance import Instance
-from allentrain.data.ragged import Ints
-
-Rows = Sequence[int] | Ints
+from allentrain.data.ragged import Ints, Rows
 
 
 class BatchSampler(Registrable):
@@ -58,7 +56,7 @@ class PlainBatchSampler(BatchSampler):
     @override
     def get_num_batches(self, instances: Sequence[Instance]) -> int:
         full, rest = divmod(len(instances), self.batch_size)
-        return full + bool(rest and not self.drop_last)
+        return full + 1 if rest and not self.drop_last else full
 
     @override
     def get_batch_size(self) -> int | None:
@@ -72,9 +70,17 @@ class PlainBatchSampler(BatchSampler):
 
 @BatchSampler.register("bucket")
 class BucketBatchSampler(PlainBatchSampler):
-    """Batches of similar length in `sorting_keys`, by default the longest field.
+    """Batches of instances of similar length, which need little padding.
 
-    Each epoch, lengths are blurred by up to `padding_noise` of themselves, so that batch mates change.
+    Args:
+        batch_size: How many instances a batch has.
+        sorting_keys: The names of the fields whose lengths are sorted by, the most important first. By default, the
+            field that is longest over all the data.
+        padding_noise: Before sorting, each length is blurred by up to this share of itself, so that batch mates change
+            each epoch. It counts only with `shuffle`.
+        drop_last: Leaves out of each training epoch the instances that would not fill a last batch.
+        shuffle: Gives the batches in a new random order each epoch. Without it, they run from the shortest to the
+            longest.
     """
 
     def __init__(
@@ -103,7 +109,15 @@ class BucketBatchSampler(PlainBatchSampler):
 
 @BatchSampler.register("max_tokens_sampler")
 class MaxTokensBatchSampler(BatchSampler):
-    """Batches of similar length with at most `max_tokens`, padding included. A longer instance is a batch alone."""
+    """Batches of instances of similar length, with many short ones or a few long ones in each.
+
+    Args:
+        max_tokens: The most tokens that a batch may have, padding included. A longer instance is a batch by itself.
+        sorting_keys: The names of the fields whose lengths are sorted by, the most important first. By default, the
+            field that is longest over all the data.
+        padding_noise: Before sorting, each length is blurred by up to this share of itself, so that batch mates change
+            each epoch.
+    """
 
     def __init__(self, max_tokens: int, sorting_keys: list[str] | None = None, padding_noise: float = 0.1) -> None:
         check_positive(max_tokens=max_tokens)
@@ -115,13 +129,23 @@ class MaxTokensBatchSampler(BatchSampler):
     def get_batch_indices(self, instances: Sequence[Instance]) -> Iterable[Rows]:
         lengths = as_dataset(instances).lengths(self.sorting_keys)
         rows = _sorted_by_length(np.random.permutation(len(instances)), lengths, self.padding_noise)
-        batches, start, width = [], 0, 1
-        for position, length in enumerate(np.max(lengths, axis=0)[rows].tolist()):
-            if position > start and max(width, length) * (position - start + 1) > self.max_tokens:
+        longest = np.max(lengths, axis=0)
+        return _shuffled(self._cut(rows, longest[rows].tolist()))
+
+    def _cut(self, rows: Ints, lengths: list[int]) -> list[Ints]:
+        batches = []
+        start = 0
+        width = 1
+        for position, length in enumerate(lengths):
+            tokens_with_it = max(width, length) * (position - start + 1)
+            if position > start and tokens_with_it > self.max_tokens:
                 batches.append(rows[start:position])
-                start, width = position, 1
+                start = position
+                width = 1
             width = max(width, length)
-        return _shuffled([*batches, rows[start:]] if len(rows) else [])
+        if len(rows):
+            batches.append(rows[start:])
+        return batches
 
     @override
     def for_evaluation(self) -> BatchSampler:
@@ -132,7 +156,7 @@ class MaxTokensBatchSampler(BatchSampler):
 
 def _sorted_by_length(rows: Ints, lengths: list[Ints], noise: float) -> Ints:
     """The sort is stable, so rows of equal length keep their (random) order."""
-    keys = [each[rows] * np.random.uniform(1 - noise, 1 + noise, len(rows)) for each in lengths]
+    keys = [of_field[rows] * np.random.uniform(1 - noise, 1 + noise, len(rows)) for of_field in lengths]
     return rows[np.lexsort(keys[::-1])]
 
 

@@ -16,10 +16,11 @@ def enumerate_spans(
     filter_function: Callable[[Any], bool] | None = None,
 ) -> list[tuple[int, int]]:
     """The first and last position of each span whose tokens pass the filter."""
+    widest = max_span_width or len(sentence)
     return [
         (offset + start, offset + end - 1)
         for start in range(len(sentence))
-        for end in range(start + min_span_width, min(start + (max_span_width or len(sentence)), len(sentence)) + 1)
+        for end in range(start + min_span_width, min(start + widest, len(sentence)) + 1)
         if filter_function is None or filter_function(sentence[start:end])
     ]
 

@@ -10,7 +10,6 @@ from allentrain.common.checks import ConfigurationError, DataError, suggest
 from allentrain.common.file_utils import PathOrUrl, numbered_lines
 from allentrain.common.util import namespace_match
 from allentrain.data.vocabulary_files import StoredVocabulary, read_vocabulary, write_vocabulary
-from allentrain.data.word_vectors import read_words
 from allentrain.nn import cached_transformers
 
 DEFAULT_NON_PADDED_NAMESPACES = ("*tags", "*labels")
@@ -32,14 +31,16 @@ def new_counter() -> TokenCounts:
 def count_vocab_items(instances: Iterable[Countable]) -> TokenCounts:
     """Counts instances one by one, unless their collection can count itself."""
     counter = new_counter()
-    parts: Any = [instances] if hasattr(instances, "count_vocab_items") else instances
-    for part in parts:
-        part.count_vocab_items(counter)
+    if hasattr(instances, "count_vocab_items"):
+        instances.count_vocab_items(counter)
+        return counter
+    for instance in instances:
+        instance.count_vocab_items(counter)
     return counter
 
 
 def namespace_matches(patterns: Iterable[str], namespace: str) -> bool:
-    return any(namespace_match(each, namespace) for each in patterns)
+    return any(namespace_match(pattern, namespace) for pattern in patterns)
 
 
 class UnknownLabel(DataError, KeyError):
@@ -56,15 +57,30 @@ class UnknownLabel(DataError, KeyError):
 class Vocabulary(Registrable):
     """Gives strings ids within namespaces: by falling count, and then in order of first appearance.
 
-    In a padded namespace, 0 is padding and 1 is every unknown string. `non_padded_namespaces`, which by default are
-    those of labels, have neither.
+    In a padded namespace, 0 is padding and 1 is every unknown string.
 
-    `min_count` and `max_vocab_size` leave rare strings out. The words of `pretrained_files` are exempt from
-    neither; `only_include_pretrained_words` leaves out all others, and `min_pretrained_embeddings` adds that many of
-    a file's first words (-1 for all). `tokens_to_add` are always added.
+    Args:
+        counter: For each namespace, how often each string occurs. The named constructors count this themselves.
+        min_count: For each namespace, how often a string must occur to get an id. Rarer ones are unknown, even if
+            `pretrained_files` has them.
+        max_vocab_size: Keeps only this many of the most frequent strings, by namespace. One number is for every padded
+            namespace, and so cuts no labels.
+        non_padded_namespaces: The namespaces that have no padding and no unknown token, as labels need. `*labels` is
+            every name that ends in `labels`.
+        pretrained_files: For each namespace, a text file of word vectors, whose words `only_include_pretrained_words`
+            and `min_pretrained_embeddings` go by.
+        only_include_pretrained_words: Leaves out the strings that the namespace's file in `pretrained_files` lacks.
+        tokens_to_add: For each namespace, strings that get an id whether or not the data has them.
+        min_pretrained_embeddings: For each namespace, adds this many of the first words of its file in
+            `pretrained_files`, or all of them for -1.
+        padding_token: The string that has the id 0 in a padded namespace.
+        oov_token: The string that stands for every unknown one in a padded namespace.
+        directory: The vocabulary to load: its folder, the output of `build-vocab`, or a run directory or model archive
+            that holds one.
     """
 
     default_implementation = "from_instances"
+    refused_keys = ("counter",)
 
     def __init__(
         self,
@@ -84,36 +100,46 @@ class Vocabulary(Registrable):
         self._non_padded_namespaces = set(non_padded_namespaces)
         self._token_to_index: dict[str, dict[str, int]] = {}
         self._index_to_token: dict[str, dict[int, str]] = {}
-        self.label_counts = {name: dict(counts) for name, counts in (counter or {}).items() if not self.is_padded(name)}
-        counter, min_count, pretrained_files = counter or {}, min_count or {}, pretrained_files or {}
-        limits = max_vocab_size if isinstance(max_vocab_size, dict) else {}
-        known = {*counter, *(tokens_to_add or {})}
+        counter = counter or {}
+        min_count = min_count or {}
+        pretrained_files = pretrained_files or {}
+        tokens_to_add = tokens_to_add or {}
+        min_pretrained_embeddings = min_pretrained_embeddings or {}
+        self.label_counts = {name: dict(counts) for name, counts in counter.items() if not self.is_padded(name)}
+
+        limits = self._limits_by_namespace(max_vocab_size, counter)
+        known = {*counter, *tokens_to_add}
         _check_namespaces(known, min_count=min_count, max_vocab_size=limits, pretrained_files=pretrained_files)
-        _check_namespaces(set(pretrained_files), min_pretrained_embeddings=min_pretrained_embeddings or {})
+        _check_namespaces(set(pretrained_files), min_pretrained_embeddings=min_pretrained_embeddings)
 
         for namespace, counts in counter.items():
-            # One number for all namespaces must not cut labels, which have no unknown token to fall back on.
-            shared_limit = max_vocab_size if isinstance(max_vocab_size, int) and self.is_padded(namespace) else None
-            tokens = sorted(counts, key=counts.__getitem__, reverse=True)[: limits.get(namespace, shared_limit)]
-            tokens = [token for token in tokens if counts[token] >= min_count.get(namespace, 0)]
+            tokens = _most_frequent(counts, limits.get(namespace), min_count.get(namespace, 0))
             if namespace in pretrained_files:
-                words = read_words(pretrained_files[namespace])
-                if only_include_pretrained_words:
-                    tokens = list(filter(set(words).__contains__, tokens))
-                wanted = (min_pretrained_embeddings or {}).get(namespace, 0)
-                tokens += words if wanted < 0 else words[:wanted]
+                wanted = min_pretrained_embeddings.get(namespace, 0)
+                tokens = _with_pretrained(tokens, pretrained_files[namespace], only_include_pretrained_words, wanted)
             self.add_tokens_to_namespace(tokens, namespace)
-        for namespace, tokens in (tokens_to_add or {}).items():
+        for namespace, tokens in tokens_to_add.items():
             self.add_tokens_to_namespace(tokens, namespace)
+
+    def _limits_by_namespace(self, limit: int | dict[str, int] | None, namespaces: Iterable[str]) -> dict[str, int]:
+        if isinstance(limit, int):
+            # One number for all namespaces must not cut labels, which have no unknown token to fall back on.
+            return {namespace: limit for namespace in namespaces if self.is_padded(namespace)}
+        return limit if isinstance(limit, dict) else {}
 
     @classmethod
     def from_instances(cls, instances: Iterable[Countable], **kwargs: Any) -> Self:
-        """Counts the instances. The other arguments are the constructor's."""
+        """Counts the strings of the data, and gives the most frequent the lowest ids."""
         return cls(count_vocab_items(instances), **kwargs)
 
     @classmethod
     def from_files(cls, directory: PathOrUrl, padding_token: str | None = None, oov_token: str | None = None) -> Self:
-        """Loads a vocabulary folder, the output of `build-vocab`, or a model archive's vocabulary."""
+        """Loads a stored vocabulary, and adds nothing to it.
+
+        Args:
+            padding_token: Replaces the padding token that the files name.
+            oov_token: The string in the files that is the unknown token, if they do not say so themselves.
+        """
         stored = read_vocabulary(directory)
         vocab = cls(
             non_padded_namespaces=stored.non_padded_namespaces,
@@ -148,8 +174,9 @@ class Vocabulary(Registrable):
     ) -> Self:
         """Loads a vocabulary, and adds the instances' new strings after the old ones.
 
-        A new label that differs from an old one only by case or spaces is refused, unless `allow_similar_labels` is
-        set. In a config, that follows the reader.
+        Args:
+            allow_similar_labels: Accepts a new label that differs from an old one only by case or spaces, which is
+                otherwise refused as a typing mistake. In a config, it follows the reader's setting.
         """
         vocab = cls.from_files(directory, kwargs.get("padding_token"), kwargs.get("oov_token"))
         new = cls.from_instances(instances, **vocab._settings() | kwargs)
@@ -163,7 +190,13 @@ class Vocabulary(Registrable):
     def from_pretrained_transformer(
         cls, model_name: str, namespace: str = "tokens", oov_token: str | None = None
     ) -> Self:
-        """Has the model's word pieces under their own ids."""
+        """Has a pretrained model's word pieces under their own ids.
+
+        Args:
+            model_name: The Hugging Face name, or the folder, of the model whose tokenizer has the pieces.
+            namespace: Where the pieces are kept.
+            oov_token: The piece that stands for unknown strings. By default, the tokenizer's own.
+        """
         tokenizer = cached_transformers.get_tokenizer(model_name)
         vocab = cls(oov_token=oov_token or tokenizer.unk_token)
         vocab.add_transformer_vocab(tokenizer, namespace)
@@ -173,7 +206,11 @@ class Vocabulary(Registrable):
     def from_pretrained_transformer_and_instances(
         cls, instances: Iterable[Countable], transformers: dict[str, str], **kwargs: Any
     ) -> Self:
-        """Counts the instances, and gives each namespace in `transformers` that model's word pieces."""
+        """Counts the strings of the data, and fills some namespaces with pretrained models' word pieces instead.
+
+        Args:
+            transformers: For each such namespace, the Hugging Face name or the folder of its model.
+        """
         vocab = cls.from_instances(instances, **kwargs)
         for namespace, model_name in transformers.items():
             vocab.add_transformer_vocab(cached_transformers.get_tokenizer(model_name), namespace)
@@ -183,11 +220,14 @@ class Vocabulary(Registrable):
         """Replaces the namespace, which then has no padding of ours."""
         pieces = {index: piece for piece, index in tokenizer.get_vocab().items()}
         self._non_padded_namespaces.add(namespace)
-        self._token_to_index[namespace], self._index_to_token[namespace] = {}, {}
-        self.add_tokens_to_namespace((pieces.get(i, f"@@UNUSED{i}@@") for i in range(max(pieces) + 1)), namespace)
+        self._token_to_index[namespace] = {}
+        self._index_to_token[namespace] = {}
+        in_order = (pieces.get(index, f"@@UNUSED{index}@@") for index in range(max(pieces) + 1))
+        self.add_tokens_to_namespace(in_order, namespace)
 
     @classmethod
     def empty(cls) -> Self:
+        """Has no strings, for a model that looks none up."""
         return cls()
 
     def extend_from_instances(self, instances: Iterable[Countable]) -> None:
@@ -203,10 +243,10 @@ class Vocabulary(Registrable):
         self.label_counts |= vocab.label_counts
 
     def save_to_files(self, directory: PathOrUrl) -> None:
-        tokens = {
-            namespace: list(index_to_token.values())[self.is_padded(namespace) :]
-            for namespace, index_to_token in self._index_to_token.items()
-        }
+        tokens = {}
+        for namespace, index_to_token in self._index_to_token.items():
+            first_stored = 1 if self.is_padded(namespace) else 0
+            tokens[namespace] = list(index_to_token.values())[first_stored:]
         special_tokens = {"padding_token": self._padding_token, "oov_token": self._oov_token}
         write_vocabulary(
             StoredVocabulary(tokens, sorted(self._non_padded_namespaces), special_tokens, self.label_counts),
@@ -223,7 +263,8 @@ class Vocabulary(Registrable):
         if namespace not in self._token_to_index:
             self._index_to_token[namespace] = self.get_index_to_token_vocabulary(namespace)
             self._token_to_index[namespace] = self.get_token_to_index_vocabulary(namespace)
-        token_to_index, index_to_token = self._token_to_index[namespace], self._index_to_token[namespace]
+        token_to_index = self._token_to_index[namespace]
+        index_to_token = self._index_to_token[namespace]
         indices = []
         for token in tokens:
             if not isinstance(token, str):
@@ -261,12 +302,17 @@ class Vocabulary(Registrable):
 
     def print_statistics(self) -> None:
         for namespace in sorted(self.get_namespaces()):
-            tokens = list(self._token_to_index[namespace])[2 * self.is_padded(namespace) :]
+            num_special = 2 if self.is_padded(namespace) else 0
+            tokens = list(self._token_to_index[namespace])[num_special:]
             print(f"{namespace}: {len(tokens)} tokens")
             print(f"  most frequent: {tokens[:10]}\n  longest: {sorted(tokens, key=len, reverse=True)[:10]}")
 
     def _settings(self) -> dict[str, Any]:
-        return {name: getattr(self, f"_{name}") for name in ("non_padded_namespaces", "padding_token", "oov_token")}
+        return {
+            "non_padded_namespaces": self._non_padded_namespaces,
+            "padding_token": self._padding_token,
+            "oov_token": self._oov_token,
+        }
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Vocabulary) and vars(self) == vars(other)
@@ -274,6 +320,21 @@ class Vocabulary(Registrable):
     def __repr__(self) -> str:
         sizes = ", ".join(f"{name}: {self.get_vocab_size(name)}" for name in sorted(self.get_namespaces()))
         return f"Vocabulary({sizes})"
+
+
+def _most_frequent(counts: Mapping[str, int], limit: int | None, min_count: int) -> list[str]:
+    tokens = sorted(counts, key=counts.__getitem__, reverse=True)[:limit]
+    return [token for token in tokens if counts[token] >= min_count]
+
+
+def _with_pretrained(tokens: list[str], file: str, only_its_words: bool, num_added: int) -> list[str]:
+    from allentrain.data.word_vectors import read_words  # Few vocabularies need it, and every command needs one.
+
+    words = read_words(file)
+    if only_its_words:
+        known = set(words)
+        tokens = [token for token in tokens if token in known]
+    return tokens + (words if num_added < 0 else words[:num_added])
 
 
 def bare_spelling(label: str) -> str:
@@ -284,7 +345,8 @@ def bare_spelling(label: str) -> str:
 def _check_spellings(labels: Iterable[str], old: Mapping[str, int], source: PathOrUrl) -> None:
     spellings = {bare_spelling(label): label for label in old}
     for label in labels:
-        if label not in old and (earlier := spellings.get(bare_spelling(label))):
+        earlier = spellings.get(bare_spelling(label))
+        if earlier and label not in old:
             raise DataError(
                 f"the data's label {label!r} differs from this vocabulary's {earlier!r} only by case or spaces. "
                 "If they are different labels, set the reader's allow_similar_labels to true.",

@@ -54,7 +54,7 @@ def _file_name(namespace: str) -> str:
 def read_vocabulary(path: PathOrUrl) -> StoredVocabulary:
     try:
         files = _read_files(Path(cached_path(path)))
-        meta = json.loads(files[_META_FILE]) if _META_FILE in files else None
+        meta = json.loads(files.get(_META_FILE, b"{}")) or {}
         if meta and meta["format_version"] > FORMAT_VERSION:
             raise DataError("this vocabulary was written by a newer allentrain. Upgrade to read it.", path)
         names = meta["files"] if meta else sorted(name for name in files if name.endswith(".txt"))
@@ -64,10 +64,8 @@ def read_vocabulary(path: PathOrUrl) -> StoredVocabulary:
     except (ValueError, TypeError, OSError, RecursionError) as error:
         raise DataError(f"this is not a vocabulary folder or .tar.gz: {error}", path) from None
     non_padded = lines.pop(_NON_PADDED_FILE)
-    tokens = {unquote(name.removesuffix(".txt")): each for name, each in lines.items()}
-    return StoredVocabulary(
-        tokens, non_padded, *((meta or {}).get(key, {}) for key in ("special_tokens", "label_counts"))
-    )
+    tokens = {unquote(name.removesuffix(".txt")): strings for name, strings in lines.items()}
+    return StoredVocabulary(tokens, non_padded, meta.get("special_tokens", {}), meta.get("label_counts", {}))
 
 
 def _read_files(path: Path) -> dict[str, bytes]:
@@ -84,7 +82,9 @@ def _lines(content: bytes, escaped: bool) -> list[str]:
     if not lines[-1]:
         lines.pop()
     if escaped:
-        return [
-            re.sub(r"\\[\\nr]", lambda match: _UNESCAPES[match[0]], line) if "\\" in line else line for line in lines
-        ]
+        return [_unescaped(line) if "\\" in line else line for line in lines]
     return [line.replace("@@NEWLINE@@", "\n") for line in lines]
+
+
+def _unescaped(line: str) -> str:
+    return re.sub(r"\\[\\nr]", lambda match: _UNESCAPES[match[0]], line)

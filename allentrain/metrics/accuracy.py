@@ -11,7 +11,13 @@ from allentrain.metrics.metric import Metric
 
 @Metric.register("categorical_accuracy")
 class CategoricalAccuracy(Metric):
-    """How often the gold class is among the `top_k` scores. With `tie_break`, n tied classes each earn 1/n."""
+    """How often the gold class has the highest score.
+
+    Args:
+        top_k: Counts a prediction as right if the gold class is among this many of the highest scores.
+        tie_break: Where n classes share the highest score, each earns 1/n. Otherwise the first of them is the
+            prediction. It needs a `top_k` of 1.
+    """
 
     correct_count: Any
     total_count: Any
@@ -35,13 +41,8 @@ class CategoricalAccuracy(Metric):
             correct = best.gather(-1, gold_labels.long().unsqueeze(-1)).squeeze(-1).double() / best.sum(-1)
         elif self._top_k == 1:
             correct = scores.argmax(-1) == gold_labels
-        else:  # Of equal scores, the lower class comes first, as with argmax.
-            gold = gold_labels.long().unsqueeze(-1)
-            own, is_lower = (
-                scores.gather(-1, gold.clamp(min=0)),
-                torch.arange(scores.size(-1), device=gold.device) < gold,
-            )
-            correct = (((scores > own) | (scores == own) & is_lower).sum(-1) < self._top_k) & (gold_labels >= 0)
+        else:
+            correct = (_classes_ahead(scores, gold_labels) < self._top_k) & (gold_labels >= 0)
         self.count(correct, mask)
 
     def count(self, correct: Tensor, mask: Tensor | None = None) -> None:
@@ -67,7 +68,8 @@ class BooleanAccuracy(CategoricalAccuracy):
                 f"The predictions are {list(predictions.shape)}, and the labels {list(gold_labels.shape)}."
             )
         real = _real(mask, gold_labels).reshape(len(gold_labels), -1)
-        self.count(((predictions == gold_labels).view_as(real) | ~real).all(1), real.any(1))
+        agrees = (predictions == gold_labels).view_as(real) | ~real
+        self.count(agrees.all(1), mask=real.any(1))
 
 
 @Metric.register("sequence_accuracy")
@@ -75,7 +77,9 @@ class SequenceAccuracy(BooleanAccuracy):
     """How often one of the (batch, beam, tokens) predictions is the gold sequence."""
 
     def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
-        self.count(((predictions == gold_labels.unsqueeze(1)) | ~_real(mask, gold_labels).unsqueeze(1)).all(2).any(1))
+        is_padding = ~_real(mask, gold_labels).unsqueeze(1)
+        agrees = (predictions == gold_labels.unsqueeze(1)) | is_padding
+        self.count(agrees.all(2).any(1))
 
     def compute(self) -> Any:
         return {"accuracy": super().compute()}
@@ -94,6 +98,15 @@ class UnigramRecall(BooleanAccuracy):
 
     def compute(self) -> Any:
         return {"unigram_recall": super().compute()}
+
+
+def _classes_ahead(scores: Tensor, gold_labels: Tensor) -> Tensor:
+    """How many come before the gold one. Of equal scores, the lower class comes first, as with argmax."""
+    gold = gold_labels.long().unsqueeze(-1)
+    gold_scores = scores.gather(-1, gold.clamp(min=0))
+    is_lower = torch.arange(scores.size(-1), device=gold.device) < gold
+    wins_tie = (scores == gold_scores) & is_lower
+    return ((scores > gold_scores) | wins_tie).sum(-1)
 
 
 def _real(mask: Tensor | None, labels: Tensor) -> Tensor:

@@ -23,9 +23,17 @@ def precision_recall_fscore(right: ArrayLike, predicted: ArrayLike, gold: ArrayL
 
 @Metric.register("fbeta")
 class FBetaMeasure(Metric):
-    """`precision`, `recall` and `fscore`: a list with each class's, or their average. `labels` picks classes."""
+    """`precision`, `recall` and `fscore`: a list with each class's, or their average.
+
+    Args:
+        beta: How many times as much recall counts as precision in the F-score.
+        average: `micro` pools the counts of all classes, `macro` is the mean of their scores, and `weighted` weights
+            that by each class's gold count. With null, each class has its own scores.
+        labels: The ids of the classes to score, in the order to give them. By default, all.
+    """
 
     counts: Any
+    """(3, classes): how often each was rightly predicted, predicted, and gold. It is 0 before the first batch."""
 
     def __init__(
         self,
@@ -44,10 +52,10 @@ class FBetaMeasure(Metric):
     def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
         """`predictions` is (..., classes); `gold_labels` and `mask` are (...)."""
         real = torch.ones_like(gold_labels, dtype=torch.bool) if mask is None else mask.bool()
-        predicted, gold = predictions.detach().argmax(-1)[real], gold_labels[real].long()
-        rows = [
-            labels.bincount(minlength=predictions.size(-1)) for labels in (gold[gold == predicted], predicted, gold)
-        ]
+        predicted = predictions.detach().argmax(-1)[real]
+        gold = gold_labels[real].long()
+        right = gold[gold == predicted]
+        rows = [labels.bincount(minlength=predictions.size(-1)) for labels in (right, predicted, gold)]
         self.counts = self.counts + torch.stack(rows).cpu()
 
     def compute(self) -> dict[str, Any]:
@@ -61,13 +69,18 @@ class FBetaMeasure(Metric):
         right, predicted, gold = counts.sum(1) if average == "micro" else counts
         scores = precision_recall_fscore(right, predicted, gold, self._beta)
         if average in ("macro", "weighted"):
-            scores = np.average(scores, axis=1, weights=gold if average == "weighted" and gold.any() else None)
+            weights = gold if average == "weighted" and gold.any() else None
+            scores = np.average(scores, axis=1, weights=weights)
         return dict(zip(("precision", "recall", "fscore"), scores.tolist(), strict=True))
 
 
 @Metric.register("fbeta_multi_label")
 class FBetaMultiLabelMeasure(FBetaMeasure):
-    """A class is predicted where its score reaches `threshold`."""
+    """`precision`, `recall` and `fscore`, where an instance may have any number of classes.
+
+    Args:
+        threshold: A class is predicted where its score reaches this.
+    """
 
     def __init__(
         self, beta: float = 1.0, average: Average = None, labels: list[int] | None = None, threshold: float = 0.5
@@ -77,7 +90,8 @@ class FBetaMultiLabelMeasure(FBetaMeasure):
 
     def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
         """`predictions` and `gold_labels` are (..., classes), and `mask` is that or (...)."""
-        predicted, gold = predictions.detach() >= self._threshold, gold_labels.bool()
+        predicted = predictions.detach() >= self._threshold
+        gold = gold_labels.bool()
         marks = torch.stack([predicted & gold, predicted, gold])
         if mask is not None:
             marks &= mask.bool() if mask.dim() == gold.dim() else mask.bool().unsqueeze(-1)
@@ -86,13 +100,19 @@ class FBetaMultiLabelMeasure(FBetaMeasure):
 
 @Metric.register("f1_multi_label")
 class F1MultiLabelMeasure(FBetaMultiLabelMeasure):
+    """`fbeta_multi_label` with precision and recall counting the same."""
+
     def __init__(self, average: Average = None, labels: list[int] | None = None, threshold: float = 0.5) -> None:
         super().__init__(1.0, average, labels, threshold)
 
 
 @Metric.register("fbeta_verbose")
 class FBetaVerboseMeasure(FBetaMeasure):
-    """Each class's scores and all three averages, under names such as `LABEL-recall` and `macro-fscore`."""
+    """Each class's scores and all three averages, under names such as `LABEL-recall` and `macro-fscore`.
+
+    Args:
+        index_to_label: The name to give each class, by its id. By default, the id itself.
+    """
 
     def __init__(
         self, beta: float = 1.0, labels: list[int] | None = None, index_to_label: dict[int, str] | None = None
@@ -106,12 +126,19 @@ class FBetaVerboseMeasure(FBetaMeasure):
             for label, score in zip(self._labels or range(len(scores)), scores, strict=True):
                 results[f"{self._index_to_label.get(label, label)}-{name}"] = score
         averages: tuple[Average, ...] = ("macro", "weighted", "micro")
-        return results | {f"{each}-{name}": score for each in averages for name, score in self._scores(each).items()}
+        for average in averages:
+            for name, score in self._scores(average).items():
+                results[f"{average}-{name}"] = score
+        return results
 
 
 @Metric.register("f1")
 class F1Measure(FBetaMeasure):
-    """`precision`, `recall` and `f1` of one class."""
+    """`precision`, `recall` and `f1` of one class.
+
+    Args:
+        positive_label: The id of that class.
+    """
 
     def __init__(self, positive_label: int) -> None:
         super().__init__(average="micro", labels=[positive_label])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -12,11 +12,19 @@ from allentrain.common import Registrable
 Merge = Callable[[Any, Any], Any]
 
 
+class DeclaredState(NamedTuple):
+    initial: Any
+    merge: Merge
+
+
 def add(first: Any, second: Any) -> Any:
     """Adds numbers and tensors, joins lists, and adds dicts key by key."""
-    if isinstance(first, dict):
-        return {**first, **{key: add(first[key], value) if key in first else value for key, value in second.items()}}
-    return first + second
+    if not isinstance(first, dict):
+        return first + second
+    total = dict(first)
+    for key, value in second.items():
+        total[key] = add(first[key], value) if key in first else value
+    return total
 
 
 class Metric(Registrable):
@@ -31,7 +39,7 @@ class Metric(Registrable):
 
         `merge` combines the values of two processes. `initial` must leave a value unchanged when merged with it.
         """
-        vars(self).setdefault("_declared", {})[name] = (initial, merge)
+        self._declared = self.declared_state | {name: DeclaredState(initial, merge)}
         setattr(self, name, deepcopy(initial))
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
@@ -48,12 +56,12 @@ class Metric(Registrable):
         return value
 
     def reset(self) -> None:
-        for name, (initial, _) in self.declared_state.items():
-            setattr(self, name, deepcopy(initial))
+        for name, declared in self.declared_state.items():
+            setattr(self, name, deepcopy(declared.initial))
 
     @property
-    def declared_state(self) -> dict[str, tuple[Any, Merge]]:
-        return vars(self).get("_declared", {})
+    def declared_state(self) -> dict[str, DeclaredState]:
+        return getattr(self, "_declared", {})  # A subclass need not call any __init__.
 
     def state_dict(self) -> dict[str, Any]:
         """The declared state or, for a metric that declares none, every attribute that holds plain data."""
@@ -70,8 +78,10 @@ class Metric(Registrable):
                 setattr(self, name, deepcopy(value))
 
     def merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        declared = self.declared_state.items()
-        return states[0] | {name: reduce(merge, [state[name] for state in states]) for name, (_, merge) in declared}
+        merged = dict(states[0])
+        for name, declared in self.declared_state.items():
+            merged[name] = reduce(declared.merge, [state[name] for state in states])
+        return merged
 
     @staticmethod
     def detach_tensors(*tensors: Any) -> Iterable[Any]:

@@ -57,16 +57,18 @@ class MetricSet:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         # Dealt out like cards, so that nothing is lost or counted twice on another number of ranks.
-        if share := state["ranks"][distributed.rank() :: distributed.world_size()]:
+        share = state["ranks"][distributed.rank() :: distributed.world_size()]
+        if share:
             self.load(self.merged(share))
 
     def local_states(self) -> States:
         return {name: metric.state_dict() for name, metric in self.by_name().items()}
 
     def merged(self, ranks: list[States]) -> States:
-        metrics = self.by_name().items()
         return {
-            name: metric.merge_states([each[name] for each in ranks]) for name, metric in metrics if name in ranks[0]
+            name: metric.merge_states([states[name] for states in ranks])
+            for name, metric in self.by_name().items()
+            if name in ranks[0]
         }
 
     def load(self, states: States) -> None:
@@ -79,5 +81,6 @@ def _find(name: str, value: Any, depth: int = 2) -> Iterator[tuple[str, Metric]]
     if isinstance(value, Metric):
         yield name, value
     elif depth and isinstance(value, dict | list | tuple):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+        members = value.items() if isinstance(value, Mapping) else enumerate(value)
+        for key, item in members:
             yield from _find(f"{name}.{key}", item, depth - 1)

@@ -11,12 +11,14 @@ from allentrain.metrics.metric import Metric
 
 def _pairs(predictions: Tensor, gold: Tensor, mask: Tensor | None) -> Tensor:
     """(2, values), in fp64 on the CPU."""
-    both = torch.stack([each.detach().to("cpu", torch.float64) for each in (predictions, gold)])
+    both = torch.stack([side.detach().to("cpu", torch.float64) for side in (predictions, gold)])
     return both.flatten(1) if mask is None else both[:, mask.cpu().bool().expand_as(gold)]
 
 
 @Metric.register("mean_absolute_error")
 class MeanAbsoluteError(Metric):
+    """How far a predicted number is from the gold one, on average."""
+
     total: float
     count: int
 
@@ -35,7 +37,7 @@ class MeanAbsoluteError(Metric):
 
 @Metric.register("pearson_correlation")
 class PearsonCorrelation(Metric):
-    """0 where either side is constant."""
+    """How nearly predicted and gold numbers lie on a line, from -1 to 1. It is 0 where either side is constant."""
 
     batches: list[Tensor]
 
@@ -55,7 +57,7 @@ class PearsonCorrelation(Metric):
 
 @Metric.register("spearman_correlation")
 class SpearmanCorrelation(PearsonCorrelation):
-    """Pearson's, of the ranks. Equal values share the mean of their ranks."""
+    """Pearson's correlation of the ranks. Equal values share the mean of their ranks."""
 
     def _values(self) -> Any:
         return np.stack(list(map(_ranks, super()._values())))
@@ -63,7 +65,7 @@ class SpearmanCorrelation(PearsonCorrelation):
 
 @Metric.register("covariance")
 class Covariance(PearsonCorrelation):
-    """That of a sample, and so 0 for fewer than two values."""
+    """The sample covariance of the predicted and the gold numbers, which is 0 for fewer than two."""
 
     def compute(self) -> float:
         values = self._values()
@@ -72,7 +74,11 @@ class Covariance(PearsonCorrelation):
 
 @Metric.register("auc")
 class Auc(PearsonCorrelation):
-    """The area under the ROC curve: how often a positive scores above a negative. 0.5 until there is one of each."""
+    """The area under the ROC curve: how often a positive scores above a negative. 0.5 until there is one of each.
+
+    Args:
+        positive_label: The gold label of the class that should score high.
+    """
 
     def __init__(self, positive_label: int = 1) -> None:
         super().__init__()
@@ -86,6 +92,6 @@ class Auc(PearsonCorrelation):
 
 
 def _ranks(values: Any) -> Any:
-    """From 0.5."""
+    """Counted from 0.5. Equal values share the mean of their ranks."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (counts.cumsum() - counts / 2)[places]

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.data import DataLoader, DatasetReader, Instance, Vocabulary, cache
-from allentrain.data.data_loaders import WorkerError
+from allentrain.data import DataLoader, DatasetReader, Instance, Vocabulary
+from allentrain.data.data_loaders import WorkerError, cache
 from allentrain.data.dataset_readers import RecordReader, TextClassificationJsonReader
 from allentrain.data.fields import LabelField
 from allentrain.testing import assert_same

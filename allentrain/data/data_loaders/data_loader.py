@@ -12,7 +12,7 @@ from allentrain.data.batch import TensorDict
 from allentrain.data.dataset import Dataset
 from allentrain.data.fingerprint import STREAMED_INSTANCES, Fingerprint
 from allentrain.data.instance import Instance
-from allentrain.data.samplers import Rows
+from allentrain.data.ragged import Rows
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 from allentrain.nn.randomness import seeded
 from allentrain.nn.util import get_batch_size
@@ -81,9 +81,11 @@ class DataLoader(Registrable):
         """Batches `[start::step]` of one pass over every instance, each with its instances' positions in the data."""
 
         def numbered() -> Iterator[tuple[Rows, TensorDict]]:
-            end = 0
+            first = 0
             for batch in self._repeatable_batches(0):
-                yield range(end, end := end + get_batch_size(batch)), batch
+                end = first + get_batch_size(batch)
+                yield range(first, end), batch
+                first = end
 
         return islice(numbered(), start, None, step)
 

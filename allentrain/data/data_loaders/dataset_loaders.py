@@ -17,7 +17,8 @@ from allentrain.data.dataset import Dataset
 from allentrain.data.dataset_readers import DatasetReader
 from allentrain.data.fingerprint import Fingerprint
 from allentrain.data.instance import Instance
-from allentrain.data.samplers import BatchSampler, PlainBatchSampler, Rows
+from allentrain.data.ragged import Rows
+from allentrain.data.samplers import BatchSampler, PlainBatchSampler
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 from allentrain.nn.randomness import seeded
 from allentrain.nn.util import move_to_device
@@ -26,7 +27,12 @@ from allentrain.nn.util import move_to_device
 class DatasetLoader(DataLoader):
     """Reads its data when that is first needed. An epoch is a list of row numbers, so seeking builds no batch.
 
-    With `batches_per_epoch`, each epoch goes on from where the last one ended, through pass after pass of the data.
+    Args:
+        batch_size: How many instances a batch has.
+        shuffle: Takes the instances in a new random order each epoch, and not in the order of the file.
+        batches_per_epoch: Ends a training epoch after this many batches. The next goes on from there, through pass
+            after pass of the data.
+        quiet: Does nothing. It is accepted for AllenNLP's configs.
     """
 
     def __init__(
@@ -43,6 +49,7 @@ class DatasetLoader(DataLoader):
         self.batches_per_epoch = batches_per_epoch
         self._device: torch.device | None = None
         self._pass_lengths: dict[tuple[int, int], int] = {}
+        self._epochs = count()
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -132,10 +139,6 @@ class DatasetLoader(DataLoader):
         """For use outside a trainer. It follows `random.seed`, without moving that generator."""
         return derive_seed(random.getstate())
 
-    @cached_property
-    def _epochs(self) -> Iterator[int]:
-        return count()
-
     def __iter__(self) -> Iterator[TensorDict]:
         for batch in self.batches(self._own_seed, next(self._epochs)):
             yield batch if self._device is None else move_to_device(batch, self._device)
@@ -159,9 +162,8 @@ class SimpleDataLoader(DatasetLoader):
         vocab: Vocabulary | None = None,
     ) -> None:
         self.instances = list(instances)
-        super().__init__(
-            lambda: self.instances, None, PlainBatchSampler(batch_size, shuffle=shuffle), batches_per_epoch
-        )
+        sampler = PlainBatchSampler(batch_size, shuffle=shuffle)
+        super().__init__(lambda: self.instances, None, sampler, batches_per_epoch)
         if vocab is not None:
             self.index_with(vocab)
 
@@ -175,6 +177,7 @@ class SimpleDataLoader(DatasetLoader):
         batches_per_epoch: int | None = None,
         quiet: bool = False,
     ) -> Self:
+        """Reads all the instances into a list at once, and batches that."""
         loader = cls(reader.read(data_path), batch_size, shuffle=shuffle, batches_per_epoch=batches_per_epoch)
         loader.data_path = data_path
         return loader

@@ -1,7 +1,7 @@
 """The loader that configs get by default."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import torch
@@ -10,29 +10,47 @@ from typing_extensions import override
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.data.batch import TensorDict
-from allentrain.data.cache import cached
+from allentrain.data.data_loaders.cache import cached
 from allentrain.data.data_loaders.data_loader import DataLoader
 from allentrain.data.data_loaders.dataset_loaders import DatasetLoader
-from allentrain.data.data_loaders.streaming import StreamingLoader
+from allentrain.data.data_loaders.streaming import Stream, Window
 from allentrain.data.data_loaders.workers import read_in_workers
 from allentrain.data.dataset import Dataset
 from allentrain.data.dataset_readers import DatasetReader
+from allentrain.data.fingerprint import Fingerprint
 from allentrain.data.instance import Instance
-from allentrain.data.samplers import BatchSampler, PlainBatchSampler, Rows
+from allentrain.data.ragged import Rows
+from allentrain.data.samplers import BatchSampler, PlainBatchSampler
+from allentrain.data.vocabulary import TokenCounts, Vocabulary
 from allentrain.nn.util import int_to_device
+
+_NO_END = 2**62
 
 
 @DataLoader.register("multiprocess")
 class MultiProcessDataLoader(DatasetLoader):
-    """Give it either `batch_size` (with `shuffle` and `drop_last`) or a `batch_sampler`.
+    """Batches a reader's instances. Give it either `batch_size` (with `shuffle` and `drop_last`) or a `batch_sampler`.
 
-    With `max_instances_in_memory`, it reads the data anew in each epoch, and holds only that many instances.
-    Otherwise `num_workers` processes, which are always forked, read it, and `cache_directory` keeps it for later runs.
+    Args:
+        drop_last: Leaves out of each training epoch the instances that would not fill a last batch.
+        batch_sampler: Decides which instances share a batch. `bucket` puts those of similar length together, which
+            saves padding.
+        num_workers: How many forked processes parse the data, with the same result as none. That pays only for a slow
+            tokenizer, and streamed data uses none.
+        max_instances_in_memory: Streams the data: it is read anew in each epoch, this many instances at a time, and is
+            shuffled and sorted only among those.
+        start_method: Does nothing, as workers are always forked. It is accepted for AllenNLP's configs.
+        cuda_device: The GPU that batches are put on when Python code iterates over the loader. The trainer moves
+            batches itself.
+        cache_directory: A folder that keeps the tokenized data for later runs. The data is read again when the file, or
+            the reader's settings or code, have changed.
+        collate_fn: A function that makes a batch of a list of indexed instances, in place of the usual padding. Only
+            Python code can give one.
     """
 
     def __new__(cls, *args: Any, max_instances_in_memory: int | None = None, **kwargs: Any) -> "MultiProcessDataLoader":
         streams = cls is MultiProcessDataLoader and max_instances_in_memory is not None
-        return super().__new__(_Streaming if streams else cls)
+        return super().__new__(StreamingLoader if streams else cls)
 
     def __init__(
         self,
@@ -64,11 +82,16 @@ class MultiProcessDataLoader(DatasetLoader):
         if max_instances_in_memory and cache_directory:
             raise ConfigurationError("A stream is read anew in each epoch. Remove cache_directory.")
         check_positive(num_workers=num_workers or None)
-        own = reader.for_rank(distributed.rank(), distributed.world_size()) if distributed.is_distributed() else None
-        self.reader, self.is_sharded = own or reader, own is not None
+        own_share = None
+        if distributed.is_distributed():
+            own_share = reader.for_rank(distributed.rank(), distributed.world_size())
+        self.reader = own_share or reader
+        self.is_sharded = own_share is not None
         super().__init__(lambda: self.reader.read(data_path), data_path, batch_sampler, batches_per_epoch)
         self.max_instances_in_memory: Any = max_instances_in_memory
-        self._collate_fn, self._num_workers, self._cache_directory = collate_fn, num_workers, cache_directory
+        self._collate_fn = collate_fn
+        self._num_workers = num_workers
+        self._cache_directory = cache_directory
         self._device = None if cuda_device is None else int_to_device(cuda_device)
 
     @override
@@ -86,5 +109,68 @@ class MultiProcessDataLoader(DatasetLoader):
         return self._collate_fn([dataset[row] for row in rows])
 
 
-class _Streaming(StreamingLoader, MultiProcessDataLoader):
-    pass
+class StreamingLoader(MultiProcessDataLoader):
+    """What that loader is with `max_instances_in_memory`. It shuffles and sorts within windows."""
+
+    _vocab: Vocabulary | None = None
+
+    @cached_property
+    def _stream(self) -> Stream:
+        return Stream(self.reader, self.data_path, self.max_instances_in_memory, may_be_empty=self.is_sharded)
+
+    @override
+    def iter_instances(self) -> Iterator[Instance]:
+        for instance in self._read():
+            if self._vocab is not None:
+                instance.index_fields(self._vocab)
+            yield instance
+
+    @override
+    def count_vocab_items(self, counter: TokenCounts) -> None:
+        for window in self._stream.windows(self.batch_sampler, seed=0, passes=[0]):
+            window.whole.count_vocab_items(counter)
+
+    @override
+    def index_with(self, vocab: Vocabulary) -> None:
+        self._vocab = vocab
+
+    @override
+    def num_instances(self) -> int:
+        return sum(1 for _ in self.reader.deferred(self.data_path))
+
+    @override
+    def fingerprint(self, vocab: Vocabulary) -> Fingerprint:
+        return DataLoader.fingerprint(self, vocab)
+
+    @override
+    def num_batches(self, seed: int, epoch: int) -> int | None:
+        return self.batches_per_epoch
+
+    @override
+    def batches(self, seed: int, epoch: int, start: int = 0, step: int = 1) -> Iterator[TensorDict]:
+        if self.batches_per_epoch is None:
+            windows = self._stream.windows(self.batch_sampler, seed, passes=[epoch])
+            wanted = range(start, _NO_END, step)
+        else:
+            first = epoch * self.batches_per_epoch
+            windows = self._stream.endless_windows(self.batch_sampler, seed, first + start)
+            wanted = range(first + start, first + self.batches_per_epoch, step)
+        return (batch for _, batch in self._batches_of(windows, wanted))
+
+    @override
+    def evaluation_batches(self, start: int = 0, step: int = 1) -> Iterator[tuple[Rows, TensorDict]]:
+        windows = self._stream.windows(self.batch_sampler.for_evaluation(), seed=0, passes=[0])
+        return self._batches_of(windows, range(start, _NO_END, step))
+
+    def _batches_of(self, windows: Iterator[Window], wanted: range) -> Iterator[tuple[Rows, TensorDict]]:
+        if self._vocab is None:
+            raise ConfigurationError("Call index_with(vocab) on the data loader before taking batches from it.")
+        for window in windows:
+            numbers = [number for number in range(window.first_batch, window.end_batch) if number in wanted]
+            if numbers:
+                dataset, batches = window.select(numbers)
+                dataset.index_with(self._vocab)
+                for number, rows in zip(numbers, batches, strict=True):
+                    yield window.positions(number), self._collate(dataset, rows)
+            if window.end_batch >= wanted.stop:
+                return

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,13 +20,12 @@ from allentrain.data.dataset_readers import DatasetReader
 from allentrain.data.fields import LabelField
 from allentrain.data.fingerprint import Fingerprint
 from allentrain.data.instance import Instance
-from allentrain.data.ragged import Ints
-from allentrain.data.samplers import Rows
+from allentrain.data.ragged import Ints, Rows
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 
 @dataclass
-class Task(DataLoader):
+class FewShotTask(DataLoader):
     """Rows to adapt on, and other rows to be scored on. As a loader, it gives the second kind."""
 
     support: Ints
@@ -49,10 +48,25 @@ class Task(DataLoader):
         return [rows[start : start + self.batch_size] for start in range(0, len(rows), self.batch_size)]
 
 
-class TaskLoader(DataLoader):
-    """Draws each task from a seed and a position. A task has `train_shots` in training, by default all there are.
+class Draw(NamedTuple):
+    """A task's rows, in named groups that each give their own shots, and the function that batches them."""
 
-    A task that is scored has `shots`, and is scored on the rest or on `queries` of those. These tasks never change.
+    groups: dict[str, Ints]
+    gather: Callable[[Ints], TensorDict]
+
+
+class TaskLoader(DataLoader):
+    """Draws each task from a seed and a position. The tasks that are scored never change.
+
+    Args:
+        batch_size: How many of a task's instances a batch has.
+        shots: How many instances the model adapts on before a task is scored. With `episodes`, that is for each label.
+        train_shots: How many instances a training task has, counted as `shots` are. By default, all that there are.
+        queries: How many of the remaining instances a task is scored on, counted as `shots` are. By default, all of
+            them.
+        tasks_per_epoch: How many training tasks are drawn in an epoch.
+        validation_tasks: How many tasks are scored. With `tasks`, it is rounded up so that each file is scored equally
+            often.
     """
 
     def __init__(
@@ -69,25 +83,30 @@ class TaskLoader(DataLoader):
     ) -> None:
         check_positive(batch_size=batch_size, shots=shots, train_shots=train_shots, queries=queries)
         check_positive(tasks_per_epoch=tasks_per_epoch, validation_tasks=validation_tasks)
-        self.reader, self.data_path, self.tasks_per_epoch = reader, data_path, tasks_per_epoch
-        self._batch_size, self._validation_tasks = batch_size, validation_tasks
-        self._shots, self._train_shots, self._queries = shots, train_shots, queries
+        self.reader = reader
+        self.data_path = data_path
+        self.tasks_per_epoch = tasks_per_epoch
+        self._batch_size = batch_size
+        self._validation_tasks = validation_tasks
+        self._shots = shots
+        self._train_shots = train_shots
+        self._queries = queries
 
     @property
     def _datasets(self) -> Mapping[str, Dataset]:
         raise NotImplementedError
 
-    def _draw(self, random: np.random.Generator, turn: int) -> tuple[dict[str, Ints], Callable[[Ints], TensorDict]]:
-        """A task's rows, in named groups that each give their own shots, and the function that batches them."""
+    def _draw(self, random: np.random.Generator, turn: int) -> Draw:
+        """`turn` is a scored task's number, or a random one in training."""
         raise NotImplementedError
 
-    def training_task(self, seed: int, epoch: int, number: int) -> Task:
+    def training_task(self, seed: int, epoch: int, number: int) -> FewShotTask:
         random = np.random.default_rng(derive_seed(seed, epoch, number))
         groups, gather = self._draw(random, int(random.integers(2**32)))
         support = np.concatenate([random.permutation(rows)[: self._train_shots] for rows in groups.values()])
-        return Task(support, support[:0], gather, self._batch_size, int(random.integers(2**32)))
+        return FewShotTask(support, support[:0], gather, self._batch_size, int(random.integers(2**32)))
 
-    def scored_tasks(self) -> Iterator[Task]:
+    def scored_tasks(self) -> Iterator[FewShotTask]:
         for number in range(self._validation_tasks):
             random = np.random.default_rng(number)
             groups, gather = self._draw(random, number)
@@ -96,7 +115,7 @@ class TaskLoader(DataLoader):
             parts = [np.split(random.permutation(rows), [self._shots]) for rows in groups.values()]
             support = np.concatenate([shots for shots, _ in parts])
             query = np.concatenate([rest[: self._queries] for _, rest in parts])
-            yield Task(support, query, gather, self._batch_size, number)
+            yield FewShotTask(support, query, gather, self._batch_size, number)
 
     def _check_can_be_scored(self, name: str, size: int) -> None:
         if size <= self._shots:
@@ -149,22 +168,33 @@ class FileTaskLoader(TaskLoader):
         return datasets
 
     @override
-    def _draw(self, random: np.random.Generator, turn: int) -> tuple[dict[str, Ints], Callable[[Ints], TensorDict]]:
+    def _draw(self, random: np.random.Generator, turn: int) -> Draw:
         path, dataset = list(self._datasets.items())[turn % len(self._datasets)]
-        return {path: np.arange(len(dataset))}, dataset.gather
+        return Draw({path: np.arange(len(dataset))}, dataset.gather)
 
     @override
-    def scored_tasks(self) -> Iterator[Task]:
+    def scored_tasks(self) -> Iterator[FewShotTask]:
         """Whole rounds of the files, so that each counts the same."""
         self._validation_tasks += -self._validation_tasks % len(self._datasets)
         return super().scored_tasks()
 
 
+class _Labelled(NamedTuple):
+    dataset: Dataset
+    """The instances, without their labels."""
+    rows_by_label: dict[str, Ints]
+    """Each label is named as an error would name it."""
+    namespace: str
+
+
 @DataLoader.register("episodes")
 class EpisodeLoader(TaskLoader):
-    """A task is to tell `ways` of a file's labels apart, and shots are counted for each label.
+    """A task is to tell a few of a file's labels apart, and shots are counted for each label.
 
     The model sees the labels as `way_0`, `way_1` and so on, in an order that is new for each task.
+
+    Args:
+        ways: How many labels are drawn for each task.
     """
 
     def __init__(self, reader: DatasetReader, data_path: Any, *, ways: int = 5, **kwargs: Any) -> None:
@@ -174,9 +204,9 @@ class EpisodeLoader(TaskLoader):
         self._ways = ways
 
     @cached_property
-    def _read(self) -> tuple[Dataset, dict[str, Ints], str]:
-        """The instances without their labels, each label's rows, and the labels' namespace."""
-        instances, rows = list(self.reader.read(self.data_path)), defaultdict(list)
+    def _labelled(self) -> _Labelled:
+        instances = list(self.reader.read(self.data_path))
+        rows = defaultdict(list)
         for row, instance in enumerate(instances):
             label = instance.fields.pop("label", None)
             if not isinstance(label, LabelField):
@@ -185,30 +215,32 @@ class EpisodeLoader(TaskLoader):
             namespace = label._label_namespace
         if len(rows) < self._ways:
             raise DataError(f"it has {len(rows)} labels, which is too few for {self._ways} ways.", self.data_path)
-        return Dataset(lambda: instances, self.data_path), {name: np.array(rows[name]) for name in rows}, namespace
+        rows_by_label = {name: np.array(rows[name]) for name in rows}
+        return _Labelled(Dataset(lambda: instances, self.data_path), rows_by_label, namespace)
 
     @property
     def _datasets(self) -> Mapping[str, Dataset]:
-        return {self.data_path: self._read[0]}
+        return {self.data_path: self._labelled.dataset}
 
     @override
     def count_vocab_items(self, counter: TokenCounts) -> None:
         super().count_vocab_items(counter)
         for way in range(self._ways):
-            counter[self._read[2]][f"way_{way}"] += 1
+            counter[self._labelled.namespace][f"way_{way}"] += 1
 
     @override
-    def _draw(self, random: np.random.Generator, turn: int) -> tuple[dict[str, Ints], Callable[[Ints], TensorDict]]:
-        dataset, by_label, _ = self._read
-        labels = list(by_label)
-        groups = {labels[i]: by_label[labels[i]] for i in random.choice(len(labels), self._ways, replace=False)}
+    def _draw(self, random: np.random.Generator, turn: int) -> Draw:
+        dataset = self._labelled.dataset
+        all_groups = list(self._labelled.rows_by_label.items())
+        chosen = random.choice(len(all_groups), self._ways, replace=False)
+        groups = dict(all_groups[number] for number in chosen)
         ways = np.zeros(len(dataset), np.int64)
         for way, rows in enumerate(groups.values()):
             ways[rows] = way
-        return groups, lambda rows: dataset.gather(rows) | {"label": torch.from_numpy(ways[rows])}
+        return Draw(groups, lambda rows: dataset.gather(rows) | {"label": torch.from_numpy(ways[rows])})
 
     @override
-    def scored_tasks(self) -> Iterator[Task]:
-        for name, rows in self._read[1].items():  # Now, and not only once the label happens to be drawn.
+    def scored_tasks(self) -> Iterator[FewShotTask]:
+        for name, rows in self._labelled.rows_by_label.items():  # Now, and not only once the label happens to be drawn.
             self._check_can_be_scored(name, len(rows))
         return super().scored_tasks()

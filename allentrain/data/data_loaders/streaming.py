@@ -3,23 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count, islice
-from typing import Any
+from itertools import count, islice
+from typing import Any, NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
-from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.checks import DataError
 from allentrain.common.util import derive_seed
-from allentrain.data.batch import TensorDict
-from allentrain.data.data_loaders.data_loader import DataLoader
-from allentrain.data.data_loaders.dataset_loaders import DatasetLoader
 from allentrain.data.dataset import Dataset
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
-from allentrain.data.fingerprint import Fingerprint
-from allentrain.data.instance import Instance
-from allentrain.data.samplers import BatchSampler, PlainBatchSampler, Rows
-from allentrain.data.vocabulary import TokenCounts, Vocabulary
+from allentrain.data.ragged import Rows
+from allentrain.data.samplers import BatchSampler, PlainBatchSampler
 from allentrain.nn.randomness import seeded
 
 
@@ -51,12 +45,19 @@ class Window:
 
     @property
     def end_batch(self) -> int:
-        is_fixed = isinstance(self.sampler, PlainBatchSampler)
-        records: Any = self.records
-        return self.first_batch + (self.sampler.get_num_batches(records) if is_fixed else len(self.plan))
+        """The number of the next window's first batch."""
+        if not isinstance(self.sampler, PlainBatchSampler):
+            return self.first_batch + len(self.plan)
+        records: Any = self.records  # This sampler only counts them.
+        return self.first_batch + self.sampler.get_num_batches(records)
+
+    def positions(self, number: int) -> Rows:
+        """Where a batch's instances are in all the data."""
+        return self.first_row + np.asarray(self.plan[number - self.first_batch])
 
     @property
     def _is_blind(self) -> bool:
+        """Whether the sampler makes its batches without looking at the instances."""
         return type(self.sampler) is PlainBatchSampler
 
     def select(self, numbers: Sequence[int]) -> tuple[Dataset, list[Rows]]:
@@ -68,94 +69,53 @@ class Window:
         return self.parsed(rows.tolist()), [np.searchsorted(rows, batch) for batch in batches]
 
 
-class StreamingLoader(DatasetLoader):
-    """Shuffles and sorts within windows. The batches have one order, on any number of processes and after a resume."""
+class _Bookmark(NamedTuple):
+    seed: int
+    window: Window
+    later_windows: Iterator[Window]
 
-    reader: DatasetReader
-    max_instances_in_memory: int
-    _vocab: Vocabulary | None = None
-    _bookmark: tuple[int, Window, Iterator[Window]] | None = None
 
-    @override
-    def iter_instances(self) -> Iterator[Instance]:
-        for instance in self._read():
-            if self._vocab is not None:
-                instance.index_fields(self._vocab)
-            yield instance
+class Stream:
+    """Reads data a window at a time. The windows are the same on any number of processes and after a resume."""
 
-    @override
-    def count_vocab_items(self, counter: TokenCounts) -> None:
-        for window in self._windows(self.batch_sampler, 0, [0]):
-            window.whole.count_vocab_items(counter)
+    def __init__(self, reader: DatasetReader, data_path: Any, max_instances: int, may_be_empty: bool) -> None:
+        self._reader = reader
+        self._data_path = data_path
+        self._max_instances = max_instances
+        self._may_be_empty = may_be_empty
+        self._bookmark: _Bookmark | None = None
 
-    @override
-    def index_with(self, vocab: Vocabulary) -> None:
-        self._vocab = vocab
-
-    @override
-    def num_instances(self) -> int:
-        return sum(1 for _ in self.reader.deferred(self.data_path))
-
-    @override
-    def fingerprint(self, vocab: Vocabulary) -> Fingerprint:
-        return DataLoader.fingerprint(self, vocab)
-
-    @override
-    def num_batches(self, seed: int, epoch: int) -> int | None:
-        return self.batches_per_epoch
-
-    @override
-    def batches(self, seed: int, epoch: int, start: int = 0, step: int = 1) -> Iterator[TensorDict]:
-        if self.batches_per_epoch is None:
-            windows, wanted = self._windows(self.batch_sampler, seed, [epoch]), range(start, 2**62, step)
-        else:
-            first = epoch * self.batches_per_epoch
-            windows = self._endless_windows(seed, first + start)
-            wanted = range(first + start, first + self.batches_per_epoch, step)
-        return (batch for _, batch in self._batches_of(windows, wanted))
-
-    @override
-    def evaluation_batches(self, start: int = 0, step: int = 1) -> Iterator[tuple[Rows, TensorDict]]:
-        return self._batches_of(self._windows(self.batch_sampler.for_evaluation(), 0, [0]), range(start, 2**62, step))
-
-    def _batches_of(self, windows: Iterator[Window], wanted: range) -> Iterator[tuple[Rows, TensorDict]]:
-        if self._vocab is None:
-            raise ConfigurationError("Call index_with(vocab) on the data loader before taking batches from it.")
-        for window in windows:
-            if numbers := [number for number in range(window.first_batch, window.end_batch) if number in wanted]:
-                dataset, batches = window.select(numbers)
-                dataset.index_with(self._vocab)
-                for number, rows in zip(numbers, batches, strict=True):
-                    positions = window.first_row + np.asarray(window.plan[number - window.first_batch])
-                    yield positions, self._collate(dataset, rows)
-            if window.end_batch >= wanted.stop:
-                return
-
-    def _windows(self, sampler: BatchSampler, seed: int, passes: Iterable[int]) -> Iterator[Window]:
+    def windows(self, sampler: BatchSampler, seed: int, passes: Iterable[int]) -> Iterator[Window]:
+        """Those of each pass over the data in turn. Batches are numbered on through all the passes."""
         # Whole batches, so that only the last of a pass is short.
-        size = self.max_instances_in_memory - self.max_instances_in_memory % (sampler.get_batch_size() or 1)
-        batches = 0
+        size = self._max_instances - self._max_instances % (sampler.get_batch_size() or 1)
+        num_batches = 0
         for number in passes:
-            records, batches_before = self.reader.deferred(self.data_path), batches
-            for row in count(0, size):
-                with seeded(own_seed := derive_seed(seed, number, row)):
-                    window = Window(list(islice(records, size)), self.data_path, sampler, own_seed, row, batches)
-                if not window.records:
+            records = self._reader.deferred(self._data_path)
+            num_batches_before = num_batches
+            for first_row in count(0, size):
+                window_seed = derive_seed(seed, number, first_row)
+                with seeded(window_seed):
+                    taken = list(islice(records, size))
+                if not taken:
                     break
+                window = Window(taken, self._data_path, sampler, window_seed, first_row, num_batches)
                 yield window
-                batches = window.end_batch
-            if not row and not self.is_sharded:
-                raise DataError("there are no instances in it.", self.data_path)
-            if batches == batches_before:
+                num_batches = window.end_batch
+            if first_row == 0 and not self._may_be_empty:
+                raise DataError("there are no instances in it.", self._data_path)
+            if num_batches == num_batches_before:
                 return
 
-    def _endless_windows(self, seed: int, first_batch: int) -> Iterator[Window]:
+    def endless_windows(self, sampler: BatchSampler, seed: int, first_batch: int) -> Iterator[Window]:
         """Goes on from the last window if it can, so that an epoch does not read all the earlier ones' data again."""
-        if self._bookmark and self._bookmark[0] == seed and self._bookmark[1].first_batch <= first_batch:
-            _, current, rest = self._bookmark
-            windows: Iterable[Window] = chain([current], rest)
+        mark = self._bookmark
+        if mark and mark.seed == seed and mark.window.first_batch <= first_batch:
+            later_windows = mark.later_windows
+            yield mark.window
         else:
-            windows = rest = self._windows(self.batch_sampler, seed, count())
-        for window in windows:
-            self._bookmark = (seed, window, rest)
+            later_windows = self.windows(sampler, seed, count())
+        del mark  # Or its window would stay in memory for the whole epoch.
+        for window in later_windows:
+            self._bookmark = _Bookmark(seed, window, later_windows)
             yield window

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import cycle, islice
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from allentrain.common.checks import AllentrainError, ConfigurationError
 from allentrain.common.runtime.cores import usable_cores
 from allentrain.common.util import lazy_groups_of
+from allentrain.data.data_loaders.reader_pickling import SharedParts
 from allentrain.data.dataset_readers import DatasetReader, ShareReader
 from allentrain.data.instance import Instance
-from allentrain.data.reader_pickling import SharedParts
 from allentrain.nn.randomness import random_state
 
 CHUNK_SIZE = 256
@@ -24,6 +24,26 @@ CHUNK_SIZE = 256
 
 class WorkerError(AllentrainError):
     """Has the traceback of what a reader raised in a worker."""
+
+
+class _Share(NamedTuple):
+    """One worker's part of the data: of every `num_workers` chunks, the one with its `number`."""
+
+    reader: DatasetReader
+    data_path: Any
+    number: int
+    num_workers: int
+    random_state: Any
+
+    def chunks(self) -> Iterator[list[Instance]]:
+        random.setstate(self.random_state)  # Python seeds its generator anew in a forked process.
+        all_chunks = lazy_groups_of(self.reader.deferred(self.data_path), CHUNK_SIZE)
+        for records in islice(all_chunks, self.number, None, self.num_workers):
+            before = random_state()
+            chunk = [make() for make in records]
+            if self.num_workers > 1 and random_state() != before:
+                raise ConfigurationError("The reader draws random numbers, so set num_workers to at most 1.")
+            yield chunk
 
 
 def read_in_workers(reader: DatasetReader, data_path: Any, num_workers: int) -> Iterator[Instance]:
@@ -39,14 +59,21 @@ def read_in_workers(reader: DatasetReader, data_path: Any, num_workers: int) -> 
         for part in reader.separate_parts(data_path):
             yield from reader.select(read_in_workers(reader.reader, part, num_workers), part)
         return
-    count = min(num_workers, 4 * usable_cores()) if type(reader).deferred is not DatasetReader.deferred else 1
-    context, parts, pipes = multiprocessing.get_context("fork"), SharedParts(reader), list[Connection]()
+    puts_off_parsing = type(reader).deferred is not DatasetReader.deferred
+    yield from _read_in_forks(reader, data_path, min(num_workers, 4 * usable_cores()) if puts_off_parsing else 1)
+
+
+def _read_in_forks(reader: DatasetReader, data_path: Any, num_workers: int) -> Iterator[Instance]:
+    context = multiprocessing.get_context("fork")
+    parts = SharedParts(reader)
+    pipes: list[Connection] = []
     with ExitStack() as stack:
-        for number in range(count):
+        for number in range(num_workers):
             receiver, sender = context.Pipe(duplex=False)
             pipes.append(stack.enter_context(receiver))
-            share = (reader, data_path, number, count, random.getstate())
-            (worker := context.Process(target=_work, args=(sender, pipes, parts, share), daemon=True)).start()
+            share = _Share(reader, data_path, number, num_workers, random.getstate())
+            worker = context.Process(target=_work, args=(sender, pipes, parts, share), daemon=True)
+            worker.start()
             stack.callback(worker.join)
             stack.callback(worker.kill)
             sender.close()
@@ -62,12 +89,12 @@ def read_in_workers(reader: DatasetReader, data_path: Any, num_workers: int) -> 
             yield from chunk
 
 
-def _work(sender: Connection, receivers: list[Connection], parts: SharedParts, share: tuple[Any, ...]) -> None:
-    for each in receivers:  # So that sending fails, and the worker ends, if the loader is killed.
-        each.close()
+def _work(sender: Connection, receivers: list[Connection], parts: SharedParts, share: _Share) -> None:
+    for receiver in receivers:  # So that sending fails, and the worker ends, if the loader is killed.
+        receiver.close()
     torch.set_num_threads(1)  # The thread pool does not survive a fork.
     try:
-        for chunk in _chunks(*share):
+        for chunk in share.chunks():
             sender.send_bytes(parts.dumps(chunk))
         sender.send_bytes(parts.dumps([]))
     except BrokenPipeError:
@@ -75,13 +102,3 @@ def _work(sender: Connection, receivers: list[Connection], parts: SharedParts, s
     except Exception as error:
         failure = error if isinstance(error, AllentrainError) else WorkerError(traceback.format_exc())
         sender.send_bytes(parts.dumps(failure))
-
-
-def _chunks(reader: DatasetReader, path: Any, number: int, count: int, state: Any) -> Iterator[list[Instance]]:
-    random.setstate(state)  # Python seeds its generator anew in a forked process.
-    for records in islice(lazy_groups_of(reader.deferred(path), CHUNK_SIZE), number, None, count):
-        before = random_state()
-        chunk = [make() for make in records]
-        if count > 1 and random_state() != before:
-            raise ConfigurationError("The reader draws random numbers, so set num_workers to at most 1.")
-        yield chunk

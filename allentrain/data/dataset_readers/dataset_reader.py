@@ -22,11 +22,15 @@ class DistributedInfo(NamedTuple):
 
 
 class DatasetReader(Registrable):
-    """A subclass writes `_read`, and `text_to_instance` if its models are to predict from raw text.
+    """Turns a file into instances.
 
-    Every process reads everything, and takes its own batches. With `manual_distributed_sharding`, `_read` gives only
-    the process's share instead, by `shard_iterable` or `get_distributed_info`.
-    `manual_multiprocess_sharding` changes nothing.
+    A subclass writes `_read`, and `text_to_instance` if its models are to predict from raw text.
+
+    Args:
+        max_instances: Reads only the first so many instances, for a quick trial.
+        manual_distributed_sharding: Says that `_read` gives only this process's share of the data, by `shard_iterable`
+            or `get_distributed_info`. Otherwise every process reads everything, and takes its own batches.
+        manual_multiprocess_sharding: Does nothing. It is accepted for AllenNLP's configs.
     """
 
     for_task: str | None = None
@@ -73,14 +77,15 @@ class DatasetReader(Registrable):
             return None
         twin = copy(self)
         twin._distributed_info = DistributedInfo(world_size, rank)
-        twin.max_instances = self.max_instances and len(range(rank, self.max_instances, world_size))
+        if self.max_instances:
+            twin.max_instances = len(range(rank, self.max_instances, world_size))
         return twin
 
     def get_distributed_info(self) -> DistributedInfo | None:
         return self._distributed_info
 
     def get_worker_info(self) -> None:
-        """No worker has a share of `_read`'s instances for the reader to work out."""
+        """Always `None`, as a reader never has to share its work out among workers itself."""
 
     def shard_iterable(self, iterable: Iterable[T]) -> Iterator[T]:
         """This process's share."""
@@ -90,7 +95,9 @@ class DatasetReader(Registrable):
     def uncapped(self) -> Self:
         """Without its own `max_instances`, or that of a reader inside it: a cap must not cut data that is scored."""
         twin = copy(self)
-        vars(twin).update({name: _uncapped(value) for name, value in vars(self).items() if _readers_in(value)})
+        for name, value in vars(self).items():
+            if _readers_in(value):
+                setattr(twin, name, _uncapped(value))
         twin.max_instances = None
         return twin
 
@@ -118,7 +125,9 @@ class ReaderWrapper(DatasetReader):
     def __init__(self, reader: DatasetReader, /, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.reader = reader
-        vars(self).update({name: getattr(reader, name) for name in _READ_BY_PREDICTORS if hasattr(reader, name)})
+        for name in _READ_BY_PREDICTORS:
+            if hasattr(reader, name):
+                setattr(self, name, getattr(reader, name))
 
     def apply_token_indexers(self, instance: Instance) -> None:
         self.reader.apply_token_indexers(instance)

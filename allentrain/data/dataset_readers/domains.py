@@ -20,6 +20,10 @@ class TwoDomainsReader(ReaderWrapper):
     """Given the paths `{"source": ..., "target": ...}`, adds a target text to each instance, as `target_tokens`.
 
     The shorter file is repeated, and the target's labels are not read. Given one path, it is simply `reader`.
+
+    Args:
+        reader: Reads the labelled source file.
+        target_reader: Reads the target file, if its format is not the source's.
     """
 
     def __init__(self, reader: DatasetReader, target_reader: DatasetReader | None = None, **kwargs: Any) -> None:
@@ -36,7 +40,7 @@ class TwoDomainsReader(ReaderWrapper):
         targets = _all_of(self._target_reader.read_for_prediction(file_path["target"]), file_path["target"])
         pairs = zip(cycle(sources), cycle(targets))
         task = Task.of(self.reader)
-        return (_joined(*pair, task) for pair in islice(pairs, max(len(sources), len(targets))))
+        return (_joined(source, target, task) for source, target in islice(pairs, max(len(sources), len(targets))))
 
     @override
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
@@ -56,5 +60,6 @@ def _all_of(results: Iterable[Instance | DataError], path: Any) -> list[Instance
 
 def _joined(source: Instance, target: Instance, task: Task) -> Instance:
     joined = Instance(dict(source.fields) | {TARGET_PREFIX + name: field for name, field in target.fields.items()})
-    joined.line, joined.origin = source.line, task.origin_of(source)
+    joined.line = source.line
+    joined.origin = task.origin_of(source)
     return joined

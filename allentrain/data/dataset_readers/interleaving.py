@@ -17,7 +17,14 @@ T = TypeVar("T")
 
 @DatasetReader.register("interleaving")
 class InterleavingDatasetReader(DatasetReader):
-    """Reads an object of paths by the readers' names, and puts each instance's name in `dataset_field_name`."""
+    """Reads several data sets as one. The data path is an object with a path for each reader's name.
+
+    Args:
+        readers: A reader for each data set, by name.
+        dataset_field_name: The field in which each instance gets the name of its data set.
+        scheme: `round_robin` takes an instance of each data set in turn, and `all_at_once` takes one whole set after
+            another.
+    """
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """Data in many files, of which each process reads only some."""
 
 import glob
+import math
 import os
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -16,18 +17,24 @@ from allentrain.data.instance import Instance
 
 @DatasetReader.register("sharded")
 class ShardedDatasetReader(ReaderWrapper):
-    """Reads the files of a glob, a folder or a list with `base_reader`, in the order of their names."""
+    """Reads the files of a glob or a folder in the order of their names, or those of a list.
+
+    Args:
+        base_reader: Reads each of the files.
+    """
 
     def __init__(self, base_reader: DatasetReader, **kwargs: Any) -> None:
         super().__init__(base_reader, **kwargs)
-        self._rank, self._world_size = 0, 1
+        self._rank = 0
+        self._world_size = 1
 
     @override
     def for_rank(self, rank: int, world_size: int) -> Self | None:
         if self.max_instances is not None:  # Which instances come first is known only to one who reads them all.
             return None
         twin = copy(self)
-        twin._rank, twin._world_size = rank, world_size
+        twin._rank = rank
+        twin._world_size = world_size
         return twin
 
     @override
@@ -45,17 +52,19 @@ class ShardedDatasetReader(ReaderWrapper):
     def _own_shards(self, file_path: Any) -> list[str]:
         """Neighbours, so that the ranks' instances, one rank after another, are in the order of one process's."""
         shards = _shards(file_path)
-        first, end = (-(-rank * len(shards) // self._world_size) for rank in (self._rank, self._rank + 1))
+        first = math.ceil(self._rank * len(shards) / self._world_size)
+        end = math.ceil((self._rank + 1) * len(shards) / self._world_size)
         return shards[first:end]
 
 
 def _shards(path: Any) -> list[str]:
     if isinstance(path, list):
-        return [shard for each in path for shard in _shards(each)]
+        return [shard for part in path for shard in _shards(part)]
     path = os.path.expanduser(path)
     if "://" in path or os.path.isfile(path):
         return [path]
     pattern = os.path.join(glob.escape(path), "*") if os.path.isdir(path) else path
-    if not (shards := sorted(filter(os.path.isfile, glob.glob(pattern)))):
+    shards = sorted(filter(os.path.isfile, glob.glob(pattern)))
+    if not shards:
         raise DataError("no file matches this.", path)
     return shards

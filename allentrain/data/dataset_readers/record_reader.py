@@ -21,7 +21,12 @@ from allentrain.data.vocabulary import bare_spelling
 class RecordReader(DatasetReader):
     """Cuts a file into records and parses each alone, so that an error names its line and spoils no other record.
 
-    Labels that differ only by case or spaces are taken for typing mistakes, unless `allow_similar_labels` is set.
+    Args:
+        token_indexers: The ways in which tokens become ids, under the names that the model's `token_embedders` use. By
+            default, `tokens` gives one id for each word.
+        encoding: The text encoding of the files, such as `cp1252`.
+        allow_similar_labels: Keeps labels that differ only by case or spaces as different labels. Otherwise they are
+            refused as typing mistakes.
     """
 
     def __init__(
@@ -70,14 +75,14 @@ class RecordReader(DatasetReader):
     @override
     def _read(self, file_path: Any) -> Iterable[Instance]:
         records = self.shard_iterable(self._records(file_path, labelled=True))
-        return (self._instance(file_path, True, *each) for each in records)
+        return (self._instance(file_path, True, line, record) for line, record in records)
 
     @override
     def deferred(self, file_path: Any) -> Iterator[Deferred]:
         if type(self)._read is not RecordReader._read:
             return super().deferred(file_path)
         records = islice(self.shard_iterable(self._records(file_path, labelled=True)), self.max_instances)
-        return (partial(self._with_indexers, file_path, True, *each) for each in records)
+        return (partial(self._with_indexers, file_path, True, line, record) for line, record in records)
 
     @override
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
@@ -105,7 +110,8 @@ class RecordReader(DatasetReader):
             instance = self._parse(record, labelled)
         except DataError as error:
             raise error.at(file_path, line) from None
-        instance.file, instance.line = file_path, line
+        instance.file = file_path
+        instance.line = line
         return instance
 
     def _with_indexers(self, file_path: str, labelled: bool, line: int, record: Any) -> Instance:

@@ -35,9 +35,11 @@ class UnlabelledReader(DatasetReader):
 
 @DatasetReader.register("plain_text")
 class PlainTextReader(RecordReader):
-    """Reads one text a line, and has `reader` make the instance that `predict` would make of it.
+    """Reads one text a line, with no labels.
 
-    `tokenizer` splits the line for a reader that takes tokens, as a tagger's does.
+    Args:
+        reader: Makes of each line the instance that `predict` would make of it.
+        tokenizer: Splits the line for a reader that takes tokens, as a tagger's does.
     """
 
     def __init__(

@@ -25,7 +25,8 @@ class NamespaceSwappingField(Field[Tensor]):
 
     @override
     def index(self, vocab: Vocabulary) -> None:
-        self._ids = [vocab.get_token_index(each.ensure_text(), self._target_namespace) for each in self._source_tokens]
+        words = (token.ensure_text() for token in self._source_tokens)
+        self._ids = [vocab.get_token_index(word, self._target_namespace) for word in words]
 
     @override
     def get_padding_lengths(self) -> dict[str, int]:
@@ -79,12 +80,13 @@ class TransformerTextField(SequenceField[dict[str, Tensor]]):
         tensors = {}
         for name, values in self._parts().items():
             shape = (padding_lengths[name] - len(values), *values.shape[1:])
-            tensors[name] = torch.cat([values, values.new_full(shape, self.padding_token_id * (name == "input_ids"))])
+            padding = self.padding_token_id if name == "input_ids" else 0
+            tensors[name] = torch.cat([values, values.new_full(shape, padding)])
         return tensors
 
     @override
     def batch_tensors(self, tensor_list: list[dict[str, Tensor]]) -> dict[str, Tensor]:
-        return {name: torch.stack([each[name] for each in tensor_list]) for name in tensor_list[0]}
+        return {name: torch.stack([text[name] for text in tensor_list]) for name in tensor_list[0]}
 
     @override
     def empty_field(self) -> "TransformerTextField":

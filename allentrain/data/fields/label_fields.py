@@ -71,7 +71,9 @@ class SequenceLabelField(Field[torch.Tensor]):
 
     @override
     def count_vocab_items(self, counter: TokenCounts) -> None:
-        for label in [] if self._skip_indexing else self.labels:
+        if self._skip_indexing:
+            return
+        for label in self.labels:
             counter[self._label_namespace][label] += 1
 
     @override

@@ -62,7 +62,7 @@ class FlagField(MetadataField):
 
     @override
     def batch_tensors(self, tensor_list: list[Any]) -> Any:
-        if any(each != tensor_list[0] for each in tensor_list):
+        if any(value != tensor_list[0] for value in tensor_list):
             raise ValueError("The instances of one batch have different values in a FlagField.")
         return tensor_list[0]
 

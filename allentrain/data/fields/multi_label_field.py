@@ -35,7 +35,9 @@ class MultiLabelField(Field[torch.Tensor]):
 
     @override
     def count_vocab_items(self, counter: TokenCounts) -> None:
-        for label in () if self._skip_indexing else self.labels:
+        if self._skip_indexing:
+            return
+        for label in self.labels:
             counter[self._label_namespace][label] += 1
 
     @override
@@ -52,7 +54,7 @@ class MultiLabelField(Field[torch.Tensor]):
 
     @override
     def empty_field(self) -> "MultiLabelField":
-        return MultiLabelField([], self._label_namespace, True, self._num_labels)
+        return MultiLabelField([], self._label_namespace, skip_indexing=True, num_labels=self._num_labels)
 
     @override
     def human_readable_repr(self) -> Sequence[str] | Sequence[int]:

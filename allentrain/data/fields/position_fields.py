@@ -118,4 +118,6 @@ class AdjacencyField(Field[torch.Tensor]):
 
     @override
     def human_readable_repr(self) -> dict[str, Any]:
-        return {"indices": self.indices, **({} if self.labels is None else {"labels": self.labels})}
+        if self.labels is None:
+            return {"indices": self.indices}
+        return {"indices": self.indices, "labels": self.labels}

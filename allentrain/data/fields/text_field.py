@@ -11,11 +11,12 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.data.fields.field import SequenceField
 from allentrain.data.token_indexers import IndexedTokenList, TokenIndexer
 from allentrain.data.tokenizers import Token
-from allentrain.data.tokenizers.pretrained import PendingPieces
+from allentrain.data.tokenizers.tokenizer import PendingTokens
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 TextFieldTensors = dict[str, dict[str, torch.Tensor]]
 """For each indexer's name, the tensors that it made."""
+_CHARACTERS_PER_TOKEN = 4
 
 
 class TextField(SequenceField[TextFieldTensors]):
@@ -36,7 +37,7 @@ class TextField(SequenceField[TextFieldTensors]):
     def tokens(self) -> list[Token]:
         if self._holds_words():
             self._tokens = [Token(word) for word in self._tokens]
-        elif isinstance(self._tokens, PendingPieces):
+        elif isinstance(self._tokens, PendingTokens):
             self._tokens = list(self._tokens)
         return self._tokens
 
@@ -51,7 +52,9 @@ class TextField(SequenceField[TextFieldTensors]):
 
     def rough_length(self) -> int:
         """For sorting, without tokenizing a text that will be tokenized with others later."""
-        return len(str(self._tokens.text)) // 4 if isinstance(self._tokens, PendingPieces) else len(self)
+        if isinstance(self._tokens, PendingTokens):
+            return len(str(self._tokens.text)) // _CHARACTERS_PER_TOKEN
+        return len(self)
 
     def _holds_words(self) -> bool:
         return len(self._tokens) > 0 and isinstance(self._tokens[0], str)
@@ -106,7 +109,7 @@ class TextField(SequenceField[TextFieldTensors]):
     @override
     def batch_tensors(self, tensor_list: list[TextFieldTensors]) -> TextFieldTensors:
         return {
-            name: {key: torch.stack([each[name][key] for each in tensor_list]) for key in tensors}
+            name: {key: torch.stack([text[name][key] for text in tensor_list]) for key in tensors}
             for name, tensors in tensor_list[0].items()
         }
 

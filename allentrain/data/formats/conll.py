@@ -3,15 +3,23 @@
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from typing import NamedTuple
 
 from allentrain.common.file_utils import numbered_lines
 
-Line = tuple[int, str]
 Row = tuple[int, list[str]]
 _SPACES = re.compile(r" +")
 _METADATA = re.compile(r"#\s+(new(doc|par)\b|[\w.:-]+\s*=(\s|$))")
 _MULTIWORD_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 _CONLLU_WIDTH = 10
+
+
+class _Shape(NamedTuple):
+    has_tabs: bool
+    width: int
+
+
+_WORD_AND_TAG = _Shape(has_tabs=False, width=2)
 
 
 def read_sentences(path: str, encoding: str) -> Iterator[list[Row]]:
@@ -24,8 +32,8 @@ def read_sentences(path: str, encoding: str) -> Iterator[list[Row]]:
         # A token may start with # too. A comment is known by not having the shape of the rows around it.
         shape = next((_shape(text) for _, text in lines if not text.startswith("#")), shape)
         rows = [(number, _cells(text)) for number, text in lines if not _is_comment(text, shape)]
-        if shape and shape[1] == _CONLLU_WIDTH:
-            rows = [row for row in rows if not _MULTIWORD_OR_EMPTY_NODE.fullmatch(row[1][0])]
+        if shape and shape.width == _CONLLU_WIDTH:
+            rows = [(number, cells) for number, cells in rows if not _MULTIWORD_OR_EMPTY_NODE.fullmatch(cells[0])]
         if rows:
             yield rows
 
@@ -36,14 +44,14 @@ def _cells(text: str) -> list[str]:
     return [cell.strip(" ") for cell in text.split("\t")] if "\t" in text else _SPACES.split(text.lstrip(" "))
 
 
-def _shape(text: str) -> tuple[bool, int]:
-    return "\t" in text.strip(), len(_cells(text))
+def _shape(text: str) -> _Shape:
+    return _Shape("\t" in text.strip(), len(_cells(text)))
 
 
-def _is_comment(text: str, shape: tuple[bool, int] | None) -> bool:
+def _is_comment(text: str, shape: _Shape | None) -> bool:
     if not text.startswith("#"):
         return False
     if _METADATA.match(text):
         return True
     looks_like_prose = text[1:2] in ("", " ", "\n", "#") and "\t" not in text.strip()
-    return looks_like_prose and _shape(text) != (shape or (False, 2))
+    return looks_like_prose and _shape(text) != (shape or _WORD_AND_TAG)

@@ -32,7 +32,8 @@ def parse_json_object(line: str) -> JsonDict:
 def text_value(values: JsonDict, keys: list[str]) -> str:
     """The string under the first of `keys` that is there."""
     key = next(filter(values.__contains__, keys), keys[0])
-    if not isinstance(text := json_value(values, key), str):
+    text = json_value(values, key)
+    if not isinstance(text, str):
         raise DataError(f"{key!r} must be a string, not {json.dumps(text)[:40]}.")
     return text
 

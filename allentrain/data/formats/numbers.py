@@ -16,7 +16,8 @@ def read_number(text: str) -> float:
     """With a decimal point or a decimal comma."""
     text = check_decoded(text).strip()
     if _THOUSANDS.fullmatch(text):
-        point, whole = text.replace(",", "."), text.replace(",", "")
+        point = text.replace(",", ".")
+        whole = text.replace(",", "")
         raise DataError(f"{text} could be {point} or {whole}. Write it as one of those.")
     try:
         number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)

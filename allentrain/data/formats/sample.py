@@ -10,7 +10,6 @@ from typing import Any, Literal
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import numbered_lines, suffixes_of
-from allentrain.data.formats.conll import Row, read_sentences
 from allentrain.data.formats.json_lines import parse_json_object
 from allentrain.data.formats.table import guess_header, read_columns
 
@@ -63,8 +62,10 @@ class FileSample:
         return dict(zip(names, zip(*table, strict=True), strict=False))
 
     @cached_property
-    def sentences(self) -> list[list[Row]]:
-        """Of CoNLL."""
+    def sentences(self) -> list[list[tuple[int, list[str]]]]:
+        """Of CoNLL: each token's line number and cells."""
+        from allentrain.data.formats.conll import read_sentences  # Every task loads this file, and few read CoNLL.
+
         return list(islice(read_sentences(self.path, self.encoding), SAMPLE_SIZE))
 
     @property

@@ -58,20 +58,30 @@ def table_rows(
     lines: Callable[[], Lines], delimiter: str, width: int, has_quotes: bool = True, *, keep_blank: bool = False
 ) -> Iterator[tuple[int, Row]]:
     """The rows of a table that should have `width` columns. With `keep_blank`, an empty one is a `BlankRecord`."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
-    rows = _quoted_rows(lines(), delimiter)
-    if not has_quotes:
-        rows = ((number, line.rstrip("\n").split(delimiter)) for number, line in lines())
-    elif width == 1:  # No delimiter parts anything, so a comma is part of the text.
-        rows = _quoted_rows(lines(), "\t") if _fits(_quoted_rows(lines(), "\t"), 1) else _plain_rows(lines())
-    elif delimiter == "\t" and (_fits(_plain_rows(lines()), width) or not _fits(_quoted_rows(lines(), "\t"), width)):
-        # Most TSV files do not quote. Read as CSV, a bare quotation mark would swallow the rows after it.
-        rows = _plain_rows(lines())
-    for line, row in rows:
+    _allow_long_cells()
+    for line, row in _split_rows(lines, delimiter, width, has_quotes):
         if isinstance(row, DataError) or any(map(str.strip, row)):
             yield line, row
         elif keep_blank:
             yield line, BlankRecord()
+
+
+def _allow_long_cells() -> None:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
+
+
+def _split_rows(lines: Callable[[], Lines], delimiter: str, width: int, has_quotes: bool) -> Iterator[tuple[int, Row]]:
+    """With or without CSV's quoting, whichever fits the whole file."""
+    if not has_quotes:
+        return ((number, line.rstrip("\n").split(delimiter)) for number, line in lines())
+    if width == 1:  # No delimiter parts anything, so a comma is part of the text.
+        is_quoted = _fits(_quoted_rows(lines(), "\t"), width)
+    elif delimiter == "\t":
+        # Most TSV files do not quote. Read as CSV, a bare quotation mark would swallow the rows after it.
+        is_quoted = not _fits(_plain_rows(lines()), width) and _fits(_quoted_rows(lines(), "\t"), width)
+    else:
+        return _quoted_rows(lines(), delimiter)
+    return _quoted_rows(lines(), "\t") if is_quoted else _plain_rows(lines())
 
 
 def _pick(row: list[str], positions: list[int], width: int) -> Row:
@@ -86,23 +96,32 @@ def fold(name: str) -> str:
 
 
 def guess_header(path: str, encoding: str) -> list[str]:
-    """The first line's names that has as many as most lines have, under the delimiter that most lines agree on."""
-    lines = [
-        each._replace(names=[name.strip() for name in each.names if name.strip()]) for each in _top(path, encoding)
-    ]
-    shapes = Counter((each.delimiter, len(each.names)) for each in lines if len(each.names) > 1)
-    usual = max(shapes, key=lambda shape: (shapes[shape], shape[1]), default=None)
-    wide_enough = (each for each in lines if usual and each.delimiter == usual[0] and len(each.names) >= usual[1])
-    return list(map(check_decoded, next(wide_enough, lines[0]).names))
+    """The names in the first line that is as wide as most are, under the delimiter that most lines agree on."""
+    candidates = [_without_empty_names(header) for header in _top(path, encoding)]
+    return list(map(check_decoded, _first_of_usual_width(candidates).names))
+
+
+def _without_empty_names(header: Header) -> Header:
+    return header._replace(names=[name.strip() for name in header.names if name.strip()])
+
+
+def _first_of_usual_width(candidates: list[Header]) -> Header:
+    shapes = Counter((header.delimiter, len(header.names)) for header in candidates if len(header.names) > 1)
+    if not shapes:
+        return candidates[0]
+    widest_first = sorted(shapes, key=lambda shape: -shape[1])
+    delimiter, width = max(widest_first, key=shapes.__getitem__)
+    return next(header for header in candidates if header.delimiter == delimiter and len(header.names) >= width)
 
 
 def _top(path: str, encoding: str) -> list[Header]:
     """Each line that may be the header, under each delimiter."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
+    _allow_long_cells()
     candidates = [
         Header(number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
         for number, line in islice(numbered_lines(path, encoding), LINES_ABOVE_HEADER)
-        for delimiter in DELIMITERS * bool(line.strip())
+        if line.strip()
+        for delimiter in DELIMITERS
     ]
     if not candidates:
         raise DataError("the file is empty.", path)
@@ -110,11 +129,12 @@ def _top(path: str, encoding: str) -> list[Header]:
 
 
 def _find_header(path: str, wanted: Sequence[str], likely: Sequence[str], encoding: str) -> Header:
-    candidates = [each._replace(names=list(map(fold, each.names))) for each in _top(path, encoding)]
+    candidates = [header._replace(names=list(map(fold, header.names))) for header in _top(path, encoding)]
 
     def quality(header: Header) -> tuple[int, int, int, int]:
-        found = [sum(fold(name) in header.names for name in names) for names in (wanted, likely)]
-        return found[0], found[1], -header.line, len(header.names)
+        num_wanted = sum(fold(name) in header.names for name in wanted)
+        num_likely = sum(fold(name) in header.names for name in likely)
+        return num_wanted, num_likely, -header.line, len(header.names)
 
     best = max(candidates, key=quality)
     for name in wanted:
@@ -125,7 +145,7 @@ def _find_header(path: str, wanted: Sequence[str], likely: Sequence[str], encodi
                 check_decoded("".join(best.names))
             except DataError as error:
                 raise error.at(path, best.line) from None
-            hint = suggest(name, [each[:40] for each in best.names], "columns")
+            hint = suggest(name, [column[:40] for column in best.names], "columns")
             raise DataError(f"the header has no column named {name!r}.\n{hint}", path, best.line)
     return best
 
@@ -148,8 +168,8 @@ def _unquote(cell: str) -> str:
 def _quoted_rows(lines: Lines, delimiter: str) -> Iterator[tuple[int, Row]]:
     """After a broken quotation, reading goes on from the next line, so that the rows it swallowed are not lost."""
     source = iter(lines)
-    again: deque[tuple[int, str]] = deque()
-    taken: list[tuple[int, str]] = []
+    again: deque[tuple[int, str]] = deque()  # Lines to read before any more of the source.
+    taken: list[tuple[int, str]] = []  # Those of the row that is being read.
 
     def next_line() -> str | None:
         if not again:

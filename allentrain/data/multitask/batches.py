@@ -27,7 +27,7 @@ def split_by_task(batch: TensorDict) -> list[tuple[list[int], TensorDict]]:
     rows: dict[str, list[int]] = {}
     for row, task in enumerate(batch[TASK_KEY]):
         rows.setdefault(task, []).append(row)
-    parts = batch.get(PARTS_KEY) or [_selected(batch, each) for each in rows.values()]
+    parts = batch.get(PARTS_KEY) or [_selected(batch, of_task) for of_task in rows.values()]
     return list(zip(rows.values(), parts, strict=True))
 
 

@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain, count, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,7 +24,8 @@ from allentrain.data.multitask.batches import joined
 from allentrain.data.multitask.readers import MultiTaskDatasetReader
 from allentrain.data.multitask.samplers import MultiTaskEpochSampler
 from allentrain.data.multitask.schedulers import MultiTaskScheduler, in_turn
-from allentrain.data.samplers import PlainBatchSampler, Rows
+from allentrain.data.ragged import Ints, Rows
+from allentrain.data.samplers import PlainBatchSampler
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 from allentrain.nn.randomness import seeded
 from allentrain.nn.util import int_to_device, move_to_device
@@ -35,13 +36,36 @@ PlannedBatch = list[tuple[str, int]]
 """The task and the row number of each instance."""
 
 
+class _ScoredBatch(NamedTuple):
+    dataset: Dataset
+    rows: Ints
+    positions: Ints
+    """The same rows, counted through all the tasks' data."""
+
+
 @DataLoader.register("multitask")
 class MultiTaskDataLoader(DataLoader):
-    """The `sampler` says how many instances of each task an epoch has, and the `scheduler` puts them in batches.
+    """Batches the data of several tasks, which a `multitask` reader reads.
 
-    With no sampler, an epoch has every instance once. With one, each task goes on from where the last epoch left it,
-    through pass after pass of its data. All data is held in memory and read in this process, so the keys for workers
-    and queues, which AllenNLP's configs have, change nothing.
+    Args:
+        scheduler: Puts an epoch's instances in batches, and decides how the tasks take turns.
+        sampler: Decides each task's share of an epoch. A task then goes on from where the last epoch left it, through
+            pass after pass of its data. With none, an epoch has every instance once.
+        instances_per_epoch: How many instances an epoch has, for the `sampler` to share out. By default, as many as all
+            the tasks have together.
+        num_workers: Does nothing, as all the data is read in this process and held in memory. It is accepted for
+            AllenNLP's configs.
+        max_instances_in_memory: Does nothing, as all the data is read in this process and held in memory. It is
+            accepted for AllenNLP's configs.
+        start_method: Does nothing, as all the data is read in this process and held in memory. It is accepted for
+            AllenNLP's configs.
+        instance_queue_size: Does nothing, as all the data is read in this process and held in memory. It is accepted
+            for AllenNLP's configs.
+        instance_chunk_size: Does nothing, as all the data is read in this process and held in memory. It is accepted
+            for AllenNLP's configs.
+        shuffle: Takes each task's instances in a new random order in each pass over them.
+        cuda_device: The GPU that batches are put on when Python code iterates over the loader. The trainer moves
+            batches itself.
     """
 
     def __init__(
@@ -102,10 +126,9 @@ class MultiTaskDataLoader(DataLoader):
             )
         total = self._instances_per_epoch or sum(sizes.values())
         exact = {task: total * shares[task] / sum(shares.values()) for task in sizes}
-        counts = {task: math.floor(each) for task, each in exact.items()}
-        for task in sorted(exact, key=lambda task: counts[task] - exact[task])[: total - sum(counts.values())]:
-            counts[task] += 1
-        if starved := [task for task in sizes if shares[task] and not counts[task]]:
+        counts = _rounded_to_total(exact, total)
+        starved = [task for task in sizes if shares[task] and not counts[task]]
+        if starved:
             raise ConfigurationError(f"An epoch would have no instance of {starved[0]}. Raise instances_per_epoch.")
         return counts
 
@@ -117,25 +140,27 @@ class MultiTaskDataLoader(DataLoader):
 
     def plan(self, seed: int, epoch: int, batches_per_step: int = 1) -> list[list[PlannedBatch]]:
         """An epoch's steps. Each has the instances of one batch `batches_per_step` times the size, cut into batches."""
-        rows = {task: self._endless_rows(task, seed, epoch * each) for task, each in self.counts.items()}
-        return [
-            list(lazy_groups_of([(task, next(rows[task])) for task in tasks], self.scheduler.size_for(tasks[0])))
-            for tasks in self.schedule(seed, epoch, batches_per_step)
-        ]
+        rows = {task: self._endless_rows(task, seed, epoch * size) for task, size in self.counts.items()}
+        steps = []
+        for tasks in self.schedule(seed, epoch, batches_per_step):
+            instances = [(task, next(rows[task])) for task in tasks]
+            steps.append(list(lazy_groups_of(instances, self.scheduler.size_for(tasks[0]))))
+        return steps
 
     def _endless_rows(self, task: str, seed: int, start: int) -> Iterator[int]:
         size = len(self.datasets[task])
         first_pass, skipped = divmod(start, size)
         for number in count(first_pass):
             generator = np.random.default_rng(derive_seed(seed, task, number))
-            yield from (generator.permutation(size) if self._shuffle else np.arange(size))[skipped:].tolist()
+            order = generator.permutation(size) if self._shuffle else np.arange(size)
+            yield from order[skipped:].tolist()
             skipped = 0
 
     def collate(self, planned: PlannedBatch) -> TensorDict:
         rows: dict[str, list[int]] = {}
         for task, row in planned:
             rows.setdefault(task, []).append(row)
-        return joined([self.datasets[task].gather(each) for task, each in rows.items()])
+        return joined([self.datasets[task].gather(of_task) for task, of_task in rows.items()])
 
     @override
     def batches(self, seed: int, epoch: int, start: int = 0, step: int = 1) -> Iterator[TensorDict]:
@@ -148,13 +173,15 @@ class MultiTaskDataLoader(DataLoader):
     @override
     def evaluation_batches(self, start: int = 0, step: int = 1) -> Iterator[tuple[Rows, TensorDict]]:
         """The tasks take turns, with one in each batch. Positions count through one task's data after another's."""
-        plans, offset = [], 0
+        plans = []
+        offset = 0
         for task, dataset in self.datasets.items():
             sampler = PlainBatchSampler(self.scheduler.size_for(task), shuffle=self._shuffle).for_evaluation()
             with seeded(0):
-                plans.append([(dataset, np.asarray(rows), offset) for rows in sampler.get_batch_indices(dataset)])
+                batches = [np.asarray(rows) for rows in sampler.get_batch_indices(dataset)]
+            plans.append([_ScoredBatch(dataset, rows, rows + offset) for rows in batches])
             offset += len(dataset)
-        return ((rows + offset, dataset.gather(rows)) for dataset, rows, offset in in_turn(plans)[start::step])
+        return ((batch.positions, batch.dataset.gather(batch.rows)) for batch in in_turn(plans)[start::step])
 
     @override
     def iter_instances(self) -> Iterator[Instance]:
@@ -193,6 +220,16 @@ class MultiTaskDataLoader(DataLoader):
 
     def __len__(self) -> int:
         return self.num_batches(self._own_seed, 0)
+
+
+def _rounded_to_total(exact: dict[str, float], total: int) -> dict[str, int]:
+    """Rounds down, and gives what is left to those that lost the most."""
+    counts = {task: math.floor(share) for task, share in exact.items()}
+    left = total - sum(counts.values())
+    by_loss = sorted(exact, key=lambda task: counts[task] - exact[task])
+    for task in by_loss[:left]:
+        counts[task] += 1
+    return counts
 
 
 def _unwrapped(reader: DatasetReader) -> MultiTaskDatasetReader:

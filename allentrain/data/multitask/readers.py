@@ -29,7 +29,12 @@ def task_of(instance: Instance) -> str | None:
 
 @DatasetReader.register("multitask_shim")
 class MultiTaskDatasetReaderShim(DatasetReader):
-    """Gives `inner`'s instances the field `task`, with the value `head`."""
+    """Marks another reader's instances as one task's, in the field `task`.
+
+    Args:
+        inner: The reader whose instances are marked.
+        head: The task's name, which tells the model which of its heads an instance is for.
+    """
 
     def __init__(self, inner: DatasetReader, head: str, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -43,8 +48,8 @@ class MultiTaskDatasetReaderShim(DatasetReader):
 
     @override
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
-        for each in self.inner.read_for_prediction(file_path):
-            yield each if isinstance(each, DataError) else self.marked(each)
+        for result in self.inner.read_for_prediction(file_path):
+            yield result if isinstance(result, DataError) else self.marked(result)
 
     def text_to_instance(self, *inputs: Any, **named_inputs: Any) -> Instance:
         return self.marked(self.inner.text_to_instance(*inputs, **named_inputs))
@@ -60,9 +65,10 @@ class MultiTaskDatasetReaderShim(DatasetReader):
 
 @DatasetReader.register("multitask")
 class MultiTaskDatasetReader(DatasetReader):
-    """Has a reader for each task, and reads an object of paths by task.
+    """Reads the data of several tasks. The data path is an object of paths by task.
 
-    A reader whose `label_namespace` is not set is given `TASK_labels`.
+    Args:
+        readers: A reader for each task, by name. One whose `label_namespace` is not set is given `TASK_labels`.
     """
 
     def __init__(self, readers: Mapping[str, Annotated[Lazy[DatasetReader], Supplies()] | DatasetReader]) -> None:
@@ -70,12 +76,10 @@ class MultiTaskDatasetReader(DatasetReader):
         if not readers:
             raise ConfigurationError("readers must name at least one task.")
         is_own = defaults.current()["label_namespace_for_each_task"]
-        self.readers = {
-            task: MultiTaskDatasetReaderShim(
-                built(reader, label_namespace=own_namespace(task) if is_own else "labels"), task
-            )
-            for task, reader in readers.items()
-        }
+        self.readers: dict[str, MultiTaskDatasetReaderShim] = {}
+        for task, reader in readers.items():
+            namespace = own_namespace(task) if is_own else "labels"
+            self.readers[task] = MultiTaskDatasetReaderShim(built(reader, label_namespace=namespace), task)
 
     @override
     def read(self, file_path: Any, *, force_task: str | None = None) -> Iterator[Instance]:
@@ -107,7 +111,8 @@ class MultiTaskDatasetReader(DatasetReader):
 
     @override
     def apply_token_indexers(self, instance: Instance) -> None:
-        if (task := task_of(instance)) is not None:
+        task = task_of(instance)
+        if task is not None:
             self.readers[task].apply_token_indexers(instance)
 
     @override

@@ -9,6 +9,8 @@ from allentrain.common.checks import ConfigurationError, check_positive
 
 
 class MultiTaskEpochSampler(Registrable):
+    """Decides how much of an epoch each task gets."""
+
     def get_task_proportions(self, data_loaders: Mapping[str, Sized]) -> Mapping[str, float]:
         """Each task's share of an epoch's instances, which need not add up to 1. `len` gives a task's size."""
         raise NotImplementedError
@@ -34,7 +36,11 @@ class ProportionalSampler(MultiTaskEpochSampler):
 
 @MultiTaskEpochSampler.register("temperature")
 class TemperatureSampler(MultiTaskEpochSampler):
-    """Shares in proportion to size ** (1 / temperature): 1 is proportional, and a high one is nearly uniform."""
+    """Shares in proportion to size ** (1 / temperature), which gives small tasks more than their size would.
+
+    Args:
+        temperature: With 1, the shares follow the tasks' sizes. The higher it is, the more alike they are.
+    """
 
     def __init__(self, temperature: float) -> None:
         check_positive(temperature=temperature)
@@ -48,7 +54,11 @@ class TemperatureSampler(MultiTaskEpochSampler):
 
 @MultiTaskEpochSampler.register("weighted")
 class WeightedSampler(MultiTaskEpochSampler):
-    """Shares in proportion to `weights`, whatever the tasks' sizes."""
+    """Shares that are given, whatever the tasks' sizes.
+
+    Args:
+        weights: A number for each task, to which its share is in proportion. A task with 0 is not trained on.
+    """
 
     def __init__(self, weights: Mapping[str, float]) -> None:
         if any(weight < 0 for weight in weights.values()) or not any(weights.values()):

@@ -15,7 +15,12 @@ T = TypeVar("T")
 
 
 class MultiTaskScheduler(Registrable):
-    """Cuts an epoch into batches. It sees no data, and its loader seeds the global random generators."""
+    """Cuts an epoch into batches. It sees no data, and its loader seeds the global random generators.
+
+    Args:
+        batch_size: How many instances a batch has: one number, or one for each task.
+        drop_last: Leaves out of a training epoch the batches that are not full.
+    """
 
     default_implementation = "homogeneous_roundrobin"
 
@@ -23,7 +28,8 @@ class MultiTaskScheduler(Registrable):
     """Whether each batch has only one task."""
 
     def __init__(self, batch_size: int | Mapping[str, int], drop_last: bool = False) -> None:
-        for size in batch_size.values() if isinstance(batch_size, Mapping) else [batch_size]:
+        sizes = batch_size.values() if isinstance(batch_size, Mapping) else [batch_size]
+        for size in sizes:
             check_positive(batch_size=size)
         self.batch_size = batch_size
         self.drop_last = drop_last
@@ -47,7 +53,11 @@ class MultiTaskScheduler(Registrable):
 
 @MultiTaskScheduler.register("roundrobin")
 class RoundRobinScheduler(MultiTaskScheduler):
-    """Takes an instance of each task in turn, so that batches mix the tasks that have not run out."""
+    """Takes an instance of each task in turn, so that batches mix the tasks that have not run out.
+
+    Args:
+        batch_size: How many instances a batch has, of all the tasks together.
+    """
 
     def __init__(self, batch_size: int, drop_last: bool = False) -> None:
         super().__init__(batch_size, drop_last)

@@ -9,6 +9,7 @@ from typing_extensions import override
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.config import defaults
+from allentrain.data.piece_column import PieceColumn
 from allentrain.data.ragged import Ints, Ragged
 from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer
 from allentrain.data.token_indexers.word_table import WordTable
@@ -19,7 +20,15 @@ from allentrain.nn import cached_transformers
 
 
 class _ModelIndexer(TokenIndexer):
-    """The ids are the model's own, so nothing goes into `namespace`. The embedder's `max_length` makes the windows."""
+    """The ids are the model's own, so they need no vocabulary.
+
+    Args:
+        model_name: The model's name on Hugging Face, or its folder. It must be the embedder's model.
+        namespace: Does nothing, as the ids are the model's own. It is accepted for AllenNLP's configs.
+        max_length: Does nothing: it is the embedder's `max_length` that cuts a long text into windows. It is accepted
+            for AllenNLP's configs.
+        tokenizer_kwargs: Passed on to transformers' `AutoTokenizer.from_pretrained`, such as `{do_lower_case: false}`.
+    """
 
     def __init__(
         self,
@@ -42,7 +51,11 @@ class _ModelIndexer(TokenIndexer):
 
 @TokenIndexer.register("pretrained_transformer")
 class PretrainedTransformerIndexer(_ModelIndexer):
-    """For the tokens of the `pretrained_transformer` tokenizer."""
+    """Gives a pretrained model's ids for the tokens of the `pretrained_transformer` tokenizer."""
+
+    @property
+    def column_for_pending_tokens(self) -> type[PieceColumn] | None:
+        return PieceColumn if type(self) is PretrainedTransformerIndexer else None
 
     @override
     def tokens_to_indices(self, tokens: list[Token], vocabulary: Vocabulary) -> IndexedTokenList:
@@ -87,8 +100,9 @@ class PretrainedTransformerMismatchedIndexer(_ModelIndexer):
         # Byte-level models have seen a word after a space, and mark that in its first piece.
         wants_space = type(backend.pre_tokenizer).__name__ == "ByteLevel" and not backend.pre_tokenizer.add_prefix_space
         space = " " if self._adds_space and wants_space else ""
-        encodings = backend.encode_batch_fast([space + each.ensure_text() for each in tokens], add_special_tokens=False)
-        pieces = [each.ids or self._empty_word for each in encodings]
+        words = [space + token.ensure_text() for token in tokens]
+        encodings = backend.encode_batch_fast(words, add_special_tokens=False)
+        pieces = [encoding.ids or self._empty_word for encoding in encodings]
         return PieceTable(pieces, Template.of(self._tokenizer, 1), max(1, self._token_min_padding_length))
 
     @override
@@ -104,7 +118,8 @@ class PretrainedTransformerMismatchedIndexer(_ModelIndexer):
     def as_padded_tensor_dict(
         self, tokens: IndexedTokenList, padding_lengths: dict[str, int]
     ) -> dict[str, torch.Tensor]:
-        offsets = [*tokens["offsets"], *[[0, 0]] * (padding_lengths["offsets"] - len(tokens["offsets"]))]
+        num_missing = padding_lengths["offsets"] - len(tokens["offsets"])
+        offsets = tokens["offsets"] + [[0, 0]] * num_missing
         others = {name: values for name, values in tokens.items() if name != "offsets"}
         return super().as_padded_tensor_dict(others, padding_lengths) | {"offsets": torch.tensor(offsets)}
 
@@ -113,27 +128,30 @@ class PieceTable(WordTable):
     """Each distinct word's pieces."""
 
     def __init__(self, pieces: list[list[int]], template: Template, min_length: int) -> None:
-        self.entries = Ragged.from_rows([*pieces, []])
-        self._before, self._after = (np.array([token.text_id for token in each], int) for each in template.specials)
+        super().__init__(Ragged.from_rows([*pieces, []]), len(pieces), min_length)
+        before, after = template.specials
+        self._before = np.array([token.text_id for token in before], int)
+        self._after = np.array([token.text_id for token in after], int)
         self._type_id = template.type_ids[0]
-        self._padding, self._min_length = len(pieces), min_length
 
     @override
     def tensors(self, words: Ints) -> dict[str, torch.Tensor]:
         sizes = self.entries.offsets[words + 1] - self.entries.offsets[words]
-        ends, is_word = len(self._before) + sizes.cumsum(1), words != self._padding
-        last = len(self._before) + sizes.sum(1, keepdims=True)
-        places = np.arange(max(1, last.max() + len(self._after)))
+        is_word = words != self._padding
+        # Each row is the special tokens before the text, its words' pieces up to `text_end`, those after, and padding.
+        ends = len(self._before) + sizes.cumsum(1)
+        text_end = len(self._before) + sizes.sum(1, keepdims=True)
+        places = np.arange(max(1, text_end.max() + len(self._after)))
         ids = np.zeros((len(words), len(places)), np.int64)
         ids[:, : len(self._before)] = self._before
-        ids[(places >= len(self._before)) & (places < last)] = self.entries.joined(words.ravel())
-        np.put_along_axis(ids, last + np.arange(len(self._after)), self._after, 1)
-        is_piece = places < last + len(self._after)
+        ids[(places >= len(self._before)) & (places < text_end)] = self.entries.joined(words.ravel())
+        np.put_along_axis(ids, text_end + np.arange(len(self._after)), self._after, 1)
+        is_piece = places < text_end + len(self._after)
         arrays = {
             "token_ids": ids,
             "mask": is_word,
-            "type_ids": is_piece * self._type_id,
+            "type_ids": np.where(is_piece, self._type_id, 0),
             "wordpiece_mask": is_piece,
-            "offsets": np.stack([ends - sizes, ends - 1], 2) * is_word[..., None],
+            "offsets": np.where(is_word[..., None], np.stack([ends - sizes, ends - 1], 2), 0),
         }
         return {name: torch.from_numpy(array) for name, array in arrays.items()}

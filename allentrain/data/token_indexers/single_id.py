@@ -10,7 +10,17 @@ from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 @TokenIndexer.register("single_id")
 class SingleIdTokenIndexer(TokenIndexer):
-    """Looks up a token's text, or its attribute `feature_name`. With no `namespace`, that attribute is the id."""
+    """Gives each token one id, by looking it up in the vocabulary.
+
+    Args:
+        namespace: The part of the vocabulary that holds the tokens. With null, nothing is looked up, and the attribute
+            `feature_name` is itself the id.
+        lowercase_tokens: Lowercases each token before it is counted or looked up.
+        start_tokens: Tokens to put before each text. They are not added to the vocabulary.
+        end_tokens: Tokens to put after each text. They are not added to the vocabulary.
+        feature_name: The attribute of a token to look up, such as `tag_` for the part of speech that spaCy gave it.
+        default_value: Stands in where a token lacks that attribute, which is otherwise an error.
+    """
 
     def __init__(
         self,

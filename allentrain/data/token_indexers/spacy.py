@@ -14,7 +14,11 @@ from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 @TokenIndexer.register("spacy")
 class SpacyTokenIndexer(TokenIndexer):
-    """For the `pass_through` embedder."""
+    """Gives spaCy's vector of each token, for the `pass_through` embedder. The tokenizer needs `keep_spacy_tokens`.
+
+    Args:
+        hidden_dim: The size of those vectors, which depends on spaCy's pipeline.
+    """
 
     def __init__(self, hidden_dim: int = 96, token_min_padding_length: int = 0) -> None:
         super().__init__(token_min_padding_length)

@@ -1,11 +1,12 @@
 """The base class of token indexers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from allentrain.common import Registrable
-from allentrain.data.token_indexers.word_table import WordTable
+from allentrain.data.token_indexers.word_table import IdTable, WordTable
 from allentrain.data.tokenizers import Token
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
@@ -13,7 +14,12 @@ IndexedTokenList = dict[str, list[Any]]
 
 
 class TokenIndexer(Registrable):
-    """Says which strings of a token go into the vocabulary, and turns tokens into named lists of ids."""
+    """Says which strings of a token go into the vocabulary, and turns tokens into named lists of ids.
+
+    Args:
+        token_min_padding_length: Pads each batch to at least this many tokens, as a convolution with a wide filter
+            needs.
+    """
 
     default_implementation = "single_id"
 
@@ -38,9 +44,15 @@ class TokenIndexer(Registrable):
         return False
 
     def word_table(self, tokens: list[Token], vocabulary: Vocabulary) -> WordTable:
-        """For an indexer that works word by word, and these distinct words."""
-        [(key, entries)] = self.tokens_to_indices(tokens, vocabulary).items()
-        return WordTable(key, entries, *self.get_padding_lengths(self.get_empty_token_list()).values())
+        """For an indexer that works word by word, and these distinct words. This default is for one id a word."""
+        [(key, ids)] = self.tokens_to_indices(tokens, vocabulary).items()
+        min_lengths = self.get_padding_lengths(self.get_empty_token_list())
+        return IdTable(key, ids, min_lengths[key])
+
+    @property
+    def column_for_pending_tokens(self) -> Callable[[Any], Any] | None:
+        """The class of column, if it has one, in which a dataset tokenizes many pending texts at once."""
+        return None
 
     def get_padding_lengths(self, indexed_tokens: IndexedTokenList) -> dict[str, int]:
         # Never 0, which no encoder accepts.

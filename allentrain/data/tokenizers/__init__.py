@@ -8,13 +8,8 @@ if TYPE_CHECKING:
     from allentrain.data.tokenizers.character import CharacterTokenizer
     from allentrain.data.tokenizers.pattern import LettersDigitsTokenizer, WhitespaceTokenizer, WordTokenizer
     from allentrain.data.tokenizers.pretrained import PretrainedTransformerTokenizer
-    from allentrain.data.tokenizers.spacy import (
-        SentenceSplitter,
-        SpacySentenceSplitter,
-        SpacyTokenizer,
-        get_spacy_model,
-    )
-    from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
+    from allentrain.data.tokenizers.spacy import SpacySentenceSplitter, SpacyTokenizer, get_spacy_model
+    from allentrain.data.tokenizers.tokenizer import SentenceSplitter, Token, Tokenizer
 else:
     __getattr__ = imported_on_demand(__name__)
 

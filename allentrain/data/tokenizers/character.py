@@ -9,9 +9,14 @@ from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
 
 @Tokenizer.register("character")
 class CharacterTokenizer(Tokenizer):
-    """With `byte_encoding`, the tokens are bytes, whose ids are their values plus one: 0 is padding.
+    """A token for each character or byte, white space too.
 
-    `start_tokens` and `end_tokens` are added around the text; a number among them is an id.
+    Args:
+        byte_encoding: Splits into the bytes of this encoding, such as `utf-8`. A byte needs no vocabulary, as its id is
+            its value plus one.
+        lowercase_characters: Lowercases the text first.
+        start_tokens: Tokens to put before each text. A number among them is an id.
+        end_tokens: Tokens to put after each text. A number among them is an id.
     """
 
     def __init__(

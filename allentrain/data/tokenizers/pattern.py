@@ -12,6 +12,8 @@ from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
 
 
 class PatternTokenizer(Tokenizer):
+    """Its tokens are the matches of `pattern`."""
+
     pattern: ClassVar[Any]
 
     def _split(self, text: str) -> list[str]:

@@ -10,7 +10,7 @@ from typing_extensions import override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError
-from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
+from allentrain.data.tokenizers.tokenizer import PendingTokens, Token, Tokenizer
 from allentrain.nn import cached_transformers
 
 Text = str | tuple[str, str]
@@ -30,7 +30,8 @@ class Template(NamedTuple):
     def of(cls, tokenizer: Any, sequences: int) -> "Template":
         with _BACKEND_LOCK:
             encoding = tokenizer.backend_tokenizer.encode(*["a"] * sequences)
-        template, previous = cls([[]], []), None
+        template = cls(specials=[[]], type_ids=[])
+        previous = None
         for token, sequence in zip(_tokens(encoding), encoding.sequence_ids, strict=True):
             if sequence is None:
                 template.specials[-1].append(token)
@@ -41,9 +42,11 @@ class Template(NamedTuple):
         return template
 
     def around(self, *sequences: Sequence[Token]) -> list[Token]:
+        """The sequences among the special tokens. Every token is a copy."""
         tokens = list(map(replace, self.specials[0]))
         for sequence, type_id, after in zip(sequences, self.type_ids, self.specials[1:], strict=True):
-            tokens += [*(replace(token, type_id=type_id) for token in sequence), *map(replace, after)]
+            tokens += [replace(token, type_id=type_id) for token in sequence]
+            tokens += map(replace, after)
         return tokens
 
     @property
@@ -53,9 +56,17 @@ class Template(NamedTuple):
 
 @Tokenizer.register("pretrained_transformer")
 class PretrainedTransformerTokenizer(Tokenizer):
-    """`max_length` cuts the text, or the longer of a pair, and counts the special tokens.
+    """Splits text into a pretrained model's own word pieces.
 
-    The tokenizer itself says where those go, so `verification_tokens` are not needed.
+    Args:
+        model_name: The model's name on Hugging Face, or its folder.
+        add_special_tokens: Puts the model's markers, such as `[CLS]` and `[SEP]`, around a text. A pair of texts always
+            has them.
+        max_length: Cuts a text, or the longer of a pair, so that there are at most this many pieces, the special tokens
+            included.
+        tokenizer_kwargs: Passed on to transformers' `AutoTokenizer.from_pretrained`, such as `{do_lower_case: false}`.
+        verification_tokens: Does nothing, as the tokenizer itself says where its special tokens go. It is accepted for
+            AllenNLP's configs.
     """
 
     def __init__(
@@ -69,7 +80,8 @@ class PretrainedTransformerTokenizer(Tokenizer):
         self.tokenizer = cached_transformers.get_tokenizer(model_name, **tokenizer_kwargs or {})
         self._add_special_tokens = add_special_tokens
         self._max_length = max_length
-        self.single, self.pair = Template.of(self.tokenizer, 1), Template.of(self.tokenizer, 2)
+        self.single = Template.of(self.tokenizer, sequences=1)
+        self.pair = Template.of(self.tokenizer, sequences=2)
         self.single_sequence_start_tokens, self.single_sequence_end_tokens = self.single.specials
         self.sequence_pair_start_tokens, self.sequence_pair_mid_tokens, self.sequence_pair_end_tokens = (
             self.pair.specials
@@ -130,7 +142,8 @@ class PretrainedTransformerTokenizer(Tokenizer):
             encodings = self.tokenizer.backend_tokenizer.encode_batch(list(words), add_special_tokens=False)
         for encoding in encodings:
             first = start + len(pieces)
-            pieces += [Token(text, text_id=each) for text, each in zip(encoding.tokens, encoding.ids, strict=True)]
+            for text, text_id in zip(encoding.tokens, encoding.ids, strict=True):
+                pieces.append(Token(text, text_id=text_id))
             offsets.append((first, start + len(pieces) - 1) if encoding.ids else None)
         return pieces, offsets
 
@@ -148,8 +161,8 @@ class PretrainedTransformerTokenizer(Tokenizer):
 
 
 @dataclass
-class PendingPieces(Sequence[Token]):
-    """A text that is tokenized when someone looks at it. A dataset does not, and tokenizes many in one call."""
+class PendingPieces(PendingTokens):
+    """A text whose word pieces have not been asked for yet."""
 
     tokenizer: PretrainedTransformerTokenizer
     text: Text

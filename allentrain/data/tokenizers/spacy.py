@@ -1,17 +1,15 @@
 """spaCy's tokens and sentences."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from typing_extensions import override
 
-from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.config.registrable import may_import
 from allentrain.common.runtime.extras import import_extra
-from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
+from allentrain.data.tokenizers.tokenizer import SentenceSplitter, Token, Tokenizer
 
 # The languages whose models are tokenized by spaCy's own rules.
 _BY_RULES = frozenset("ca da de el en es fi fr hr it lt mk nb nl pl pt ro ru sl sv uk".split())  # noqa: SIM905
@@ -38,7 +36,20 @@ def get_spacy_model(spacy_model_name: str, pos_tags: bool = True, parse: bool = 
 
 @Tokenizer.register("spacy")
 class SpacyTokenizer(Tokenizer):
-    """Tokens have the annotations that are asked for. `keep_spacy_tokens` gives spaCy's own, which have vectors."""
+    """spaCy's tokens, with the annotations that are asked for. It needs the `spacy` extra.
+
+    Args:
+        language: The name or the folder of a spaCy pipeline, such as `de_core_news_sm`. With no annotations asked for,
+            those of most European languages need not be installed.
+        pos_tags: Runs the tagger, which gives each token its part of speech in `tag_`.
+        parse: Runs the dependency parser, which gives each token its `dep_`.
+        ner: Runs the entity recognizer, which gives each token its `ent_type_`.
+        keep_spacy_tokens: Gives spaCy's own token objects, whose vectors the `spacy` indexer needs.
+        split_on_spaces: Splits only at white space, for text that is already tokenized. spaCy still annotates the
+            tokens.
+        start_tokens: Tokens to put before each text.
+        end_tokens: Tokens to put after each text.
+    """
 
     def __init__(
         self,
@@ -71,7 +82,9 @@ class SpacyTokenizer(Tokenizer):
         return text
 
     def _tokens(self, document: Any) -> list[Token]:
-        tokens = [each if self._keep_spacy_tokens else _plain(each) for each in document if not each.is_space]
+        tokens = [token for token in document if not token.is_space]
+        if not self._keep_spacy_tokens:
+            tokens = list(map(_plain, tokens))
         return [*map(Token, self._start_tokens), *tokens, *map(Token, self._end_tokens)]
 
 
@@ -80,19 +93,14 @@ def _plain(token: Any) -> Token:
     return Token(token.text, token.idx, token.idx + len(token), *annotations)
 
 
-class SentenceSplitter(Registrable):
-    default_implementation = "spacy"
-
-    def split_sentences(self, text: str) -> list[str]:
-        raise NotImplementedError
-
-    def batch_split_sentences(self, texts: Sequence[str]) -> list[list[str]]:
-        return list(map(self.split_sentences, texts))
-
-
 @SentenceSplitter.register("spacy")
 class SpacySentenceSplitter(SentenceSplitter):
-    """By the parser or, if `rule_based`, by punctuation."""
+    """spaCy's sentences. It needs the `spacy` extra.
+
+    Args:
+        language: The name or the folder of a spaCy pipeline, such as `de_core_news_sm`.
+        rule_based: Splits by punctuation, which is quicker than running the dependency parser.
+    """
 
     def __init__(self, language: str = "en_core_web_sm", rule_based: bool = False) -> None:
         self.spacy = get_spacy_model(language, pos_tags=False, parse=not rule_based)

@@ -1,4 +1,4 @@
-"""Tokens, and the base class of tokenizers."""
+"""Tokens, and the base classes of what splits text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,7 +36,15 @@ class Token:
         return str(self.text)
 
 
+class PendingTokens(Sequence[Token]):
+    """A text, or a pair, that is tokenized when someone looks at it. A dataset does not, and tokenizes many at once."""
+
+    text: str | tuple[str, str]
+
+
 class Tokenizer(Registrable):
+    """Splits a text into tokens."""
+
     default_implementation = "words"
 
     @staticmethod
@@ -66,3 +74,15 @@ class Tokenizer(Registrable):
 
     def num_special_tokens_for_pair(self) -> int:
         return 0
+
+
+class SentenceSplitter(Registrable):
+    """Splits a text into sentences."""
+
+    default_implementation = "spacy"
+
+    def split_sentences(self, text: str) -> list[str]:
+        raise NotImplementedError
+
+    def batch_split_sentences(self, texts: Sequence[str]) -> list[list[str]]:
+        return list(map(self.split_sentences, texts))

@@ -2,7 +2,8 @@
 
 import io
 import pickle
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from allentrain.data.token_indexers import TokenIndexer
@@ -18,28 +19,37 @@ def parts_of(value: Any, seen: set[int] | None = None) -> Iterator[Any]:
     """
     seen = set() if seen is None else seen
     yield value
+    for member in _members(value, seen):
+        yield from parts_of(member, seen)
+
+
+def _members(value: Any, seen: set[int]) -> Iterable[Any]:
+    """What it holds directly, keys and attribute names too. A component is opened only the first time."""
     if isinstance(value, Mapping):
-        inner: Any = [each for item in value.items() for each in item]
-    elif isinstance(value, list | tuple | set | frozenset):
-        inner = value if isinstance(value, list | tuple) else sorted(value, key=repr)
-    elif is_opened(value) and id(value) not in seen:
-        seen.add(id(value))
-        inner = [each for item in vars(value).items() if item[0] not in _STATE_OF_READING for each in item]
-    else:
-        inner = ()
-    for each in inner:
-        yield from parts_of(each, seen)
+        return chain.from_iterable(value.items())
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=repr)
+    if not is_opened(value) or id(value) in seen:
+        return ()
+    seen.add(id(value))
+    settings = {name: held for name, held in vars(value).items() if name not in _STATE_OF_READING}
+    return chain.from_iterable(settings.items())
 
 
 def is_opened(value: Any) -> bool:
-    is_ours = any(each.__module__.startswith("allentrain.") for each in type(value).__mro__)
+    """Whether it is a component, whose attributes are looked into."""
+    is_ours = any(base.__module__.startswith("allentrain.") for base in type(value).__mro__)
     return is_ours and hasattr(value, "__dict__")
 
 
 class SharedParts:
+    """Pickles a reader's tokenizers and indexers as their numbers, and puts its own in their place when it loads."""
+
     def __init__(self, reader: Any) -> None:
-        self._parts = [each for each in parts_of(reader) if isinstance(each, Tokenizer | TokenIndexer)]
-        self._numbers = {id(each): number for number, each in enumerate(self._parts)}
+        self._parts = [part for part in parts_of(reader) if isinstance(part, Tokenizer | TokenIndexer)]
+        self._numbers = {id(part): number for number, part in enumerate(self._parts)}
 
     def dumps(self, value: Any, **options: Any) -> bytes:
         numbers = self._numbers
@@ -48,7 +58,8 @@ class SharedParts:
             def persistent_id(self, obj: Any) -> int | None:
                 return numbers.get(id(obj))
 
-        Pickler(file := io.BytesIO(), protocol=5, **options).dump(value)
+        file = io.BytesIO()
+        Pickler(file, protocol=5, **options).dump(value)
         return file.getvalue()
 
     def loads(self, data: bytes, **options: Any) -> Any:
