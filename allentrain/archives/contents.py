@@ -117,7 +117,7 @@ def data_of_run(folder: Path) -> JsonDict | None:
         record = read_json_object(folder / RECORD_NAME)
     except DataError:
         return None
-    return {key: record[key] for key in ("format_version", "data_sha256", "validation_split_by") if key in record}
+    return {key: value for key, value in record.items() if key != "starts"}
 
 
 def read_part(path: Path, archive_file: PathOrUrl) -> JsonDict:

@@ -121,7 +121,7 @@ class Diff(Subcommand):
 
     @override
     def run(self, args: argparse.Namespace) -> None:
-        from allentrain.experiments.comparison import diff_weights
+        from allentrain.experiments.weight_differences import diff_weights
 
         guard_files([args.checkpoint1, args.checkpoint2])
         prefixes = args.strip_prefix_1, args.strip_prefix_2

@@ -80,7 +80,7 @@ class FineTune(Train):
 
     @override
     def _train(self, args: argparse.Namespace, **options: Any) -> None:
-        from allentrain.experiments.fine_tuning.continuation import fine_tune
+        from allentrain.experiments.fine_tuning import fine_tune
 
         inputs = [args.archive_file, args.train_data_path, args.validation_data_path]
         guard_files([*inputs, *files_of(parse_overrides(args.overrides))])

@@ -13,10 +13,8 @@ from allentrain.data.fields import (
     MultiLabelField,
     SequenceLabelField,
     TextField,
-    TransformerTextField,
 )
 from allentrain.data.instance import Instance
-from allentrain.data.tokenizers.pretrained import PendingPieces
 
 _GOLD_KINDS = (LabelField, MultiLabelField, SequenceLabelField)
 
@@ -48,7 +46,7 @@ def _whole_input(instance: Instance, gold_fields: Collection[str]) -> tuple[Any,
 def _is_text(field: Field[Any]) -> bool:
     if isinstance(field, ListField):
         return _is_text(field[0])
-    return isinstance(field, TextField | TransformerTextField)
+    return isinstance(field, TextField) or hasattr(field, "input_ids")
 
 
 def gold_of(instance: Instance, gold_fields: Collection[str]) -> Any:
@@ -68,7 +66,8 @@ def metadata_of(instance: Instance) -> JsonDict:
 
 def _readable(field: Field[Any]) -> Any:
     if isinstance(field, TextField):
-        return field._tokens.text if isinstance(field._tokens, PendingPieces) else " ".join(field.human_readable_repr())
+        untokenized = getattr(field._tokens, "text", None)
+        return " ".join(field.human_readable_repr()) if untokenized is None else untokenized
     try:
         return field.human_readable_repr()
     except NotImplementedError:

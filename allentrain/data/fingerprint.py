@@ -22,11 +22,14 @@ class Fingerprint(NamedTuple):
 
     @classmethod
     def of(cls, datasets: Iterable[Dataset], extent: str = "all") -> "Fingerprint":
-        digest = hashlib.sha256()
-        for dataset in datasets:
-            for block in _blocks(dataset.model_inputs()):
-                digest.update(block)
-        return cls(f"{extent}, version {VERSION}", digest.hexdigest())
+        return cls(f"{extent}, version {VERSION}", " ".join(map(_checksum, datasets)))
+
+
+def _checksum(dataset: Dataset) -> str:
+    digest = hashlib.sha256()
+    for block in _blocks(dataset.model_inputs()):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def _blocks(value: Any) -> Iterator[Any]:

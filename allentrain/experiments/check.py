@@ -13,7 +13,7 @@ from allentrain.data import DataLoader, Vocabulary
 from allentrain.data.vocabulary import count_vocab_items
 from allentrain.experiments.experiment import Experiment
 from allentrain.experiments.rehearsal import SeenEnough, rehearsal, train_watched
-from allentrain.experiments.splits.splits import UNLABELLED
+from allentrain.experiments.split_names import UNLABELLED
 from allentrain.training import BatchGroup, GradientDescentTrainer, TrainerCallback, Update
 from allentrain.training.callbacks.callback import Trainer
 
@@ -26,8 +26,10 @@ def check_config(params: Params) -> JsonDict:
     with rehearsal(params) as (experiment, trainer):
         model = trainer.model
         splits = {name: _describe_split(loader, model.vocab) for name, loader in experiment.loaders.items()}
-        sizes = [(each.numel(), each.requires_grad) for each in model.parameters()]
-        parameters = {"all": sum(size for size, _ in sizes), "trainable": sum(size for size, trains in sizes if trains)}
+        parameters = {
+            "all": sum(parameter.numel() for parameter in model.parameters()),
+            "trainable": sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad),
+        }
         watcher = _GradientWatcher()
         if isinstance(trainer, GradientDescentTrainer):
             train_watched(trainer, watcher)
@@ -65,12 +67,12 @@ class _GradientWatcher(TrainerCallback):
 
     @override
     def on_start(self, trainer: Trainer, is_primary: bool = True, **kwargs: Any) -> None:
-        self._idle = {name: each for name, each in trainer.model.named_parameters() if each.requires_grad}
+        self._idle = {name: weight for name, weight in trainer.model.named_parameters() if weight.requires_grad}
 
     @override
     def on_backward_end(self, trainer: Trainer, update: Update) -> None:
         self.first_loss = update.loss if self.first_loss is None else self.first_loss
-        self._idle = {name: each for name, each in self._idle.items() if each.grad is None}
+        self._idle = {name: weight for name, weight in self._idle.items() if weight.grad is None}
 
     @override
     def on_batch_end(self, trainer: Trainer, group: BatchGroup, updates: list[Update]) -> None:

@@ -12,14 +12,13 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from allentrain.archives.loading import read_archived_weights
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.config.credentials import without_credentials
 from allentrain.common.config.dotted_keys import flatten
 from allentrain.common.file_utils import PathOrUrl, cached_path, read_json_object
 from allentrain.experiments.runs.reading import SEED_KEYS, Run, find_runs, score_of, signed_metrics
-from allentrain.experiments.splits.splits import TEST, TRAIN, VALIDATION
+from allentrain.experiments.split_names import TEST, TRAIN, VALIDATION
 
 logger = logging.getLogger(__name__)
 
@@ -35,12 +34,13 @@ def compare_runs(folders: Iterable[PathOrUrl], metrics: Sequence[str] = ()) -> l
     against those that were `scored_on` the same data.
     """
     runs = find_runs(folders)
-    ranking = [name for name in metrics if name[0] in "+-"] or [
-        f"{each[0]}{BEST}{each[1:]}" for each in signed_metrics(runs[0].config)
-    ]
+    validated_by = [f"{name[0]}{BEST}{name[1:]}" for name in signed_metrics(runs[0].config)]
+    ranking = [name for name in metrics if name.startswith(("+", "-"))] or validated_by
     known = {name for run in runs for name in run.metrics}
-    for name in {each.lstrip("+-") for each in metrics} - known:
-        raise ConfigurationError(f"No run has the metric {name}.\n{suggest(name, known, 'metrics')}")
+    for signed in metrics:
+        name = signed.lstrip("+-")
+        if name not in known:
+            raise ConfigurationError(f"No run has the metric {name}.\n{suggest(name, known, 'metrics')}")
     names = list(dict.fromkeys(name.lstrip("+-") for name in (*ranking, *metrics)))
     groups: dict[str, list[Run]] = defaultdict(list)
     for run, own in zip(runs, differing_keys(runs), strict=True):
@@ -67,8 +67,9 @@ def _scored_on(run: Run, metric_names: list[str]) -> str:
 def differing_keys(runs: list[Run]) -> list[JsonDict]:
     """Each run's values of the dotted keys, but for the seeds, in which any two differ, and of `training_data`."""
     settings = list(map(_settings, runs))
-    keys = sorted({key for each in settings for key in each | settings[0] if each.get(key) != settings[0].get(key)})
-    return [{key: each.get(key) for key in keys} for each in settings]
+    first = settings[0]
+    keys = sorted({key for own in settings for key in own | first if own.get(key) != first.get(key)})
+    return [{key: own.get(key) for key in keys} for own in settings]
 
 
 def _settings(run: Run) -> JsonDict:
@@ -133,10 +134,9 @@ def as_csv(rows: list[JsonDict]) -> str:
 def results_table(folder: PathOrUrl, keys: Sequence[str] | None = None, file_name: str = "metrics.json") -> str:
     """A line for each file of that name under the folder, with commas between its `keys`; by default, all of them."""
     files = {str(path): read_json_object(path) for path in sorted(Path(cached_path(folder)).rglob(file_name))}
-    keys = keys or list(dict.fromkeys(key for each in files.values() for key in each))
-    return _csv(
-        [["model_run", *keys], *([name, *(each.get(key, "N/A") for key in keys)] for name, each in files.items())]
-    )
+    keys = keys or list(dict.fromkeys(key for metrics in files.values() for key in metrics))
+    rows = [[name, *(metrics.get(key, "N/A") for key in keys)] for name, metrics in files.items()]
+    return _csv([["model_run", *keys], *rows])
 
 
 def _name(row: JsonDict) -> str:
@@ -150,7 +150,9 @@ def _name(row: JsonDict) -> str:
 def _shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.4g}"
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _csv(lines: Iterable[Iterable[Any]]) -> str:
@@ -159,33 +161,6 @@ def _csv(lines: Iterable[Iterable[Any]]) -> str:
         # A spreadsheet would run such a text as a formula.
         return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
 
-    csv.writer(file := io.StringIO()).writerows(map(cell, line) for line in lines)
+    file = io.StringIO()
+    csv.writer(file).writerows(map(cell, line) for line in lines)
     return file.getvalue()
-
-
-def diff_weights(
-    first: PathOrUrl,
-    second: PathOrUrl,
-    strip_prefix_1: str = "",
-    strip_prefix_2: str = "",
-    scale: float = 1.0,
-    threshold: float = 1e-5,
-) -> list[str]:
-    """A line for each tensor: - is only in the first, + only in the second, and ! differs by more than `threshold`.
-
-    The distance is `scale` times the root of the mean squared difference.
-    """
-    old, new = (
-        {name.removeprefix(prefix): each for name, each in read_archived_weights(path).items()}
-        for path, prefix in ((first, strip_prefix_1), (second, strip_prefix_2))
-    )
-    lines = []
-    for name in old | new:
-        if name in old and name in new and old[name].shape == new[name].shape:
-            distance = scale * float((old[name].double() - new[name].double()).square().mean().sqrt())
-            change = f", distance = {distance:.4g}" * (old[name].numel() > 0 and not distance <= threshold)
-            lines.append(f"{'!' if change else ' '}{name}, shape = {tuple(old[name].shape)}{change}")
-        else:
-            sides = (("-", old), ("+", new))
-            lines += [f"{sign}{name}, shape = {tuple(side[name].shape)}" for sign, side in sides if name in side]
-    return lines

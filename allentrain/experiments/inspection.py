@@ -12,7 +12,8 @@ from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.data import Vocabulary
 from allentrain.experiments.experiment import Experiment
 from allentrain.experiments.runs.output_guard import check_outputs, files_named_in
-from allentrain.experiments.splits.splits import TRAIN, Splits
+from allentrain.experiments.split_names import TRAIN
+from allentrain.experiments.splits.splits import Splits
 
 
 def _splits(params: Params, scratch: str) -> Splits:

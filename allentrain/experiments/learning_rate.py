@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from typing_extensions import override
@@ -42,32 +43,42 @@ def find_learning_rate(
     check_positive(start_lr=start_lr, stopping_factor=stopping_factor)
     if not (start_lr < end_lr and num_batches > 1):
         raise ConfigurationError("--end-lr must be above --start-lr, and --num-batches above 1.")
-    folder, figure = Path(serialization_dir), import_extra("matplotlib.figure", "plots").Figure(layout="constrained")
-    check_outputs(
-        outputs := [folder / PLOT_NAME, folder / RESULT_NAME], files_named_in(params.params), makes_folders=True
-    )
+    figure = import_extra("matplotlib.figure", "plots").Figure(layout="constrained")
+    folder = Path(serialization_dir)
+    outputs = [folder / PLOT_NAME, folder / RESULT_NAME]
+    check_outputs(outputs, files_named_in(params.params), makes_folders=True)
     for output in outputs:
         if output.exists() and not force:
             raise ConfigurationError(f"{output} already exists. Replace it with --force.")
-    rates = (np.linspace if linear_steps else np.geomspace)(start_lr, end_lr, num_batches).tolist()
+    spread = np.linspace if linear_steps else np.geomspace
+    rates = spread(start_lr, end_lr, num_batches).tolist()
     losses = _losses(params, rates, stopping_factor or math.inf)
-    rates, decay = rates[: len(losses)], SMOOTHING ** np.arange(len(losses))
-    smoothed = np.convolve(losses, decay)[: len(losses)] / decay.cumsum()
+    rates = rates[: len(losses)]
     # The first few are means of too few batches to count.
     skipped = len(losses) // 10
-    suggested = rates[skipped + int(smoothed[skipped:].argmin())] / 10
+    suggested = rates[skipped + int(_smoothed(losses)[skipped:].argmin())] / 10
 
-    axes = figure.subplots()
-    axes.plot(rates, losses, color="0.8", label="each batch")
-    axes.plot(rates, smoothed, label="smoothed")
-    axes.axvline(suggested, color="C1", linestyle="--", label=f"suggested: {suggested:.2g}")
-    axes.set(xscale="linear" if linear_steps else "log", xlabel="learning rate", ylabel="loss")
-    axes.set_ylim(top=min(axes.get_ylim()[1], losses[0] + abs(losses[0]) + 1e-9), bottom=min(0, min(losses)))
-    axes.legend()
+    _draw(figure.subplots(), rates, losses, suggested, linear_steps)
     folder.mkdir(parents=True, exist_ok=True)
     figure.savefig(folder / PLOT_NAME)
-    dump_metrics(folder / RESULT_NAME, result := {"suggested_lr": suggested, "learning_rates": rates, "losses": losses})
+    result = {"suggested_lr": suggested, "learning_rates": rates, "losses": losses}
+    dump_metrics(folder / RESULT_NAME, result)
     return result
+
+
+def _smoothed(losses: list[float]) -> np.ndarray:
+    decay = SMOOTHING ** np.arange(len(losses))
+    return np.convolve(losses, decay)[: len(losses)] / decay.cumsum()
+
+
+def _draw(axes: Any, rates: list[float], losses: list[float], suggested: float, is_linear: bool) -> None:
+    axes.plot(rates, losses, color="0.8", label="each batch")
+    axes.plot(rates, _smoothed(losses), label="smoothed")
+    axes.axvline(suggested, color="C1", linestyle="--", label=f"suggested: {suggested:.2g}")
+    axes.set(xscale="linear" if is_linear else "log", xlabel="learning rate", ylabel="loss")
+    twice_the_first = losses[0] + abs(losses[0]) + 1e-9
+    axes.set_ylim(top=min(axes.get_ylim()[1], twice_the_first), bottom=min(0, *losses))
+    axes.legend()
 
 
 def _losses(params: Params, rates: list[float], stopping_factor: float) -> list[float]:
@@ -76,9 +87,10 @@ def _losses(params: Params, rates: list[float], stopping_factor: float) -> list[
             raise ConfigurationError("find-lr needs a trainer that has an optimizer.")
         trainer.validator.loaders = {}
         vars(trainer.limits).update(vars(Limits(max_steps=len(rates) + 1)))
-        for each in trainer.optimizations.values():
-            each.schedules = Schedules(each.optimizer, each.parameters, {}, Lengths())
-        train_watched(trainer, ramp := _Ramp(rates, stopping_factor))
+        for optimization in trainer.optimizations.values():
+            optimization.schedules = Schedules(optimization.optimizer, optimization.parameters, {}, Lengths())
+        ramp = _Ramp(rates, stopping_factor)
+        train_watched(trainer, ramp)
     if len(ramp.losses) < 2:
         raise ConfigurationError("The loss was not finite from the start. Try a lower --start-lr.")
     return ramp.losses

@@ -34,7 +34,7 @@ from allentrain.experiments.runs.file_names import METRICS_NAME
 from allentrain.experiments.runs.provenance import provenance
 from allentrain.experiments.runs.record import RunRecord
 from allentrain.experiments.runs.recovery import check_data_continues, check_instances_continue, check_run_continues
-from allentrain.experiments.splits.splits import TEST, TRAIN
+from allentrain.experiments.split_names import TEST, TRAIN
 from allentrain.models import Model, archive_model, load_archive
 from allentrain.nn import cached_transformers
 from allentrain.nn.util import get_batch_size
@@ -113,7 +113,8 @@ def _run(
     reset: Collection[Resettable],
     dry_run: bool,
 ) -> Model:
-    run, inputs = RunDirectory(Path(serialization_dir)), list(_local_paths(params.params))
+    run = RunDirectory(Path(serialization_dir))
+    inputs = list(_local_paths(params.params))
     if dry_run:
         run.check_usable(recover, force, inputs)
         return _try_out(params, run.saved() if recover else None, reset)
@@ -158,10 +159,10 @@ def _set_up(
 ) -> tuple[Trainer, RunRecord]:
     if saved is not None:
         check_run_continues(saved, params, reset)
-        experiment.split_by(saved.record.validation_split_by)
+        experiment.validation_split_by = saved.record.validation_split_by
     experiment.seed_generators()
-    scored = [name for name in experiment.loaders if experiment.evaluate_on_test or not name.startswith(TEST)]
-    digests = distributed.on_primary(lambda: {name: data_digest(experiment.paths[name]) for name in scored})
+    used = experiment.used_loaders()
+    digests = distributed.on_primary(lambda: {name: data_digest(experiment.paths[name]) for name in used})
     if saved is None:
         vocab = experiment.build_vocabulary()
         distributed.on_primary(lambda: vocab.save_to_files(vocabulary_folder))
@@ -176,7 +177,8 @@ def _set_up(
     trainer = experiment.build_trainer(experiment.build_model(vocab))
     logger.info("The model has %s", summarize_parameters(trainer.model).splitlines()[-1])
     starts = [] if saved is None else saved.record.starts
-    if (start := provenance(experiment.seeds)) not in starts[-1:]:
+    start = provenance(list(experiment.seeds))
+    if start not in starts[-1:]:
         starts = [*starts, start]
     return trainer, RunRecord(digests, fingerprints, experiment.validation_split_by, starts)
 
@@ -201,8 +203,10 @@ def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer, params: 
 
 
 def _test(experiment: Experiment, run: RunDirectory, model: Model) -> Metrics:
+    if not experiment.evaluate_on_test:
+        return {}
     metrics: Metrics = {}
-    for name, loader in experiment.scored_sets(TEST).items() if experiment.evaluate_on_test else ():
+    for name, loader in experiment.scored_sets(TEST).items():
         prefix = f"{TEST}_{name}" if name else TEST
         predictions = run.path / "predictions" / f"{prefix}.jsonl" if experiment.write_predictions else None
         scores = evaluate(
@@ -213,18 +217,15 @@ def _test(experiment: Experiment, run: RunDirectory, model: Model) -> Metrics:
 
 
 def _time_batches(experiment: Experiment) -> Metrics:
-    passes = {TRAIN: experiment.loaders[TRAIN].batches(experiment.seeds[0], 0)} | {
-        name: (batch for _, batch in loader.evaluation_batches())
-        for name, loader in experiment.loaders.items()
-        if name != TRAIN and (experiment.evaluate_on_test or not name.startswith(TEST))
-    }
     metrics: Metrics = {}
-    for name, batches in passes.items():
+    for name, loader in experiment.used_loaders().items():
         start = time.perf_counter()
-        sizes = list(map(get_batch_size, batches))
-        metrics |= with_prefix(
-            name, {"batches": len(sizes), "instances": sum(sizes), "seconds": time.perf_counter() - start}
-        )
+        if name == TRAIN:
+            sizes = [get_batch_size(batch) for batch in loader.batches(experiment.seeds.python, 0)]
+        else:
+            sizes = [get_batch_size(batch) for _, batch in loader.evaluation_batches()]
+        seconds = time.perf_counter() - start
+        metrics |= with_prefix(name, {"batches": len(sizes), "instances": sum(sizes), "seconds": seconds})
     return metrics
 
 
@@ -234,12 +235,14 @@ def _finish(run: RunDirectory, metrics: Metrics) -> None:
 
 def _local_paths(value: Any) -> Iterator[Path]:
     """Every string of a config that is the path of something that exists."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        yield from _local_paths(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
             yield from _local_paths(item)
     elif isinstance(value, str | os.PathLike):
         path = os.path.expanduser(split_zip_member(value)[0])
-        # For a glob, the folder that it searches.
-        path = os.path.dirname(path.partition("*")[0]) if "*" in path else path
+        if "*" in path:  # For a glob, the folder that it searches.
+            path = os.path.dirname(path.partition("*")[0])
         if path not in ("", ".") and os.path.exists(path):
             yield Path(path)

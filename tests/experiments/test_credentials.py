@@ -18,7 +18,7 @@ from allentrain.common.runtime.logging import log_to_file
 from allentrain.data import Tokenizer
 from allentrain.data.tokenizers import WhitespaceTokenizer
 from allentrain.experiments import train_model
-from allentrain.experiments.fine_tuning.continuation import fine_tune
+from allentrain.experiments.fine_tuning import fine_tune
 from allentrain.experiments.report import write_report
 from allentrain.experiments.starter import write_starter_config
 from allentrain.experiments.sweep.search import sweep

@@ -40,7 +40,14 @@ def test_only_scores_of_the_same_data_are_averaged_or_ranked(data, tmp_path):
     assert "scored on different data" in write_report([tmp_path / "all"]).read_text()
 
 
-@pytest.mark.parametrize("space", [{"validation_split_seed": [1, 2]}, {"validation_split": {"low": 0.1, "high": 0.4}}])
+@pytest.mark.parametrize(
+    "space",
+    [
+        {"trainer.validation_metric": ["+accuracy", "-loss"]},
+        {"validation_split_seed": [1, 2]},
+        {"validation_split": {"low": 0.1, "high": 0.4}},
+    ],
+)
 def test_a_sweep_cannot_vary_its_validation_data(data, tmp_path, space):
     params = samples.config(data, overrides={"validation_data_path": None, "validation_split": 0.2})
     with pytest.raises(ConfigurationError, match="changes the validation data"):

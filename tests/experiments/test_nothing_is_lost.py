@@ -66,7 +66,14 @@ def test_force_removes_all_that_the_run_wrote_and_nothing_else(config):
     train_model(config.with_overrides(everything), "run", force=True)
     train_model(config, "run/nested")
     shutil.copy("train.jsonl", "run/train.jsonl")
-    for name in ("notes.md", "checkpoints/notes.md", "log/mine.log", "predictions/test_mine.jsonl", "metrics_old.json"):
+    for name in (
+        "notes.md",
+        "checkpoints/notes.md",
+        "log/mine.log",
+        "vocabulary/mine.txt",
+        "predictions/test_mine.jsonl",
+        "metrics_old.json",
+    ):
         Path("run", name).write_text("mine")
     shutil.copytree("run/checkpoints/step_24", "run/checkpoints/step_24_kept")
     mine = {path: text for path, text in contents("run").items() if text == b"mine" or "kept" in str(path)}
@@ -105,6 +112,7 @@ def test_a_forced_run_that_cannot_start_leaves_every_file(config):
         "report run --data test.jsonl --output-file test.jsonl",
         "report run --output-file dev.jsonl",
         "report run --output-file run/checkpoints/step_8/manifest.json",
+        "predict run dev.jsonl --output-file plugin.py",
         "build-vocab config.json run/model.tar.gz --force",
         "init train.jsonl --output-file run/config.json --force",
     ],
@@ -112,6 +120,7 @@ def test_a_forced_run_that_cannot_start_leaves_every_file(config):
 def test_no_output_replaces_an_input_another_output_or_a_model(config, command, capsys):
     shutil.copy("run/model.tar.gz", "other.tar.gz")
     shutil.copy("run/checkpoints/step_8/weights.safetensors", "w.safetensors")
+    Path("plugin.py").touch()
     Path("link.jsonl").hardlink_to("dev.jsonl")
     before = contents(".")
     with pytest.raises(SystemExit, match="2"):
@@ -130,6 +139,14 @@ def test_redirected_streams_count_as_files(config, monkeypatch, stream, mode, co
         patch.setattr(sys, stream, file)
         main(argv=command.split())
     assert contents(".") == before
+
+
+def test_a_folder_that_holds_only_the_commands_own_log_counts_as_empty(config, monkeypatch):
+    Path("new").mkdir()
+    with open("new/train.log", "w") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", file)
+        train_model(config, "new")
+    assert Path("new/model.tar.gz").exists()
 
 
 def test_an_earlier_output_in_the_run_directory_can_be_written_again(config):

@@ -120,8 +120,48 @@ def test_readers_that_cut_texts_differently_agree_by_position_or_are_refused():
         sides(ListReader(words=1), texts, validation_dataset_reader=ListReader(step=2))
 
 
-def test_too_few_different_inputs_give_no_validation_score():
-    assert list(map(len, sides(ListReader(), ["yes", "no"] * 20))) == [40]
+@pytest.mark.parametrize("texts", [["yes", "no"] * 20, ["yes", "no", "maybe"], ["yes"]])
+def test_too_few_different_inputs_give_no_validation_score(texts):
+    assert list(map(len, sides(ListReader(), texts))) == [len(texts)]
+
+
+class ShufflingReader(ListReader):
+    def _read(self, file_path):
+        instances = list(super()._read(file_path))
+        return Random().sample(instances, len(instances))
+
+
+@pytest.mark.parametrize("loader", [{}, {"max_instances_in_memory": 6}])
+def test_the_sides_stay_apart_though_a_reader_shuffles_anew_each_time(loader):
+    config = {"train_data_path": [f"w{number}" for number in range(40)], "validation_split": 0.25}
+    splits = Splits.from_params(
+        config | {"dataset_reader": ShufflingReader(), "data_loader": {"batch_size": 2} | loader}
+    )
+    vocab = splits.build_vocabulary()
+    seen = []
+    for side in splits.loaders.values():
+        side.index_with(vocab)
+        seen.append({row for epoch in range(3) for batch in side.batches(0, epoch) for row in batch["row"]})
+    assert (len(seen[0]), len(seen[1]), seen[0] & seen[1]) == (30, 10, set())
+
+
+def write_texts(path, numbers):
+    path.write_text("text,label\n" + "".join(f"w{number},c\n" for number in numbers))
+    return str(path)
+
+
+def test_a_held_out_text_is_trained_on_by_no_other_task(tmp_path):
+    paths = {"a": write_texts(tmp_path / "a.csv", range(40)), "b": write_texts(tmp_path / "b.csv", range(1, 50))}
+    loader = {"type": "multitask", "scheduler": {"batch_size": 2}}
+    train, held = sides({"type": "multitask", "readers": {"a": "csv", "b": "csv"}}, paths, data_loader=loader)
+    assert len(words(train) | words(held)) == 50
+    assert not words(train) & words(held)
+
+
+def test_a_held_out_text_is_left_out_of_the_unlabelled_data(tmp_path):
+    everything = write_texts(tmp_path / "all.csv", reversed(range(100)))
+    _, held, unlabelled = sides("csv", write_texts(tmp_path / "some.csv", range(40)), unlabelled_data_path=everything)
+    assert (len(held), len(unlabelled), words(held) & words(unlabelled)) == (10, 90, set())
 
 
 def test_the_held_out_share_is_found_again_only_in_the_very_file(data, tmp_path):
@@ -133,6 +173,10 @@ def test_the_held_out_share_is_found_again_only_in_the_very_file(data, tmp_path)
     assert evaluate_archive(archive, path, held_out=True)["loss"] == pytest.approx(metrics["best_validation_loss"])
     reader = reader_for(archive, held_out=True)
     assert [item.line for item in reader.read_for_prediction(path)] == [item.line for item in reader.read(path)]
+
+    for override in ({"validation_split_seed": 7}, {"validation_split": 0.5}):
+        with pytest.raises(DataError, match="not the one that the run was validated on"):
+            evaluate_archive(load_archive(tmp_path / "alone.tar.gz", overrides=override), path, held_out=True)
 
     path.write_text("".join(lines[1:]))
     with pytest.raises(DataError, match="has changed"):

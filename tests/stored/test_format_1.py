@@ -13,7 +13,7 @@ from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data import Vocabulary
 from allentrain.experiments import evaluate_archive, train_model_from_file
 from allentrain.experiments.comparison import compare_runs
-from allentrain.experiments.fine_tuning.continuation import fine_tune
+from allentrain.experiments.fine_tuning import fine_tune
 from allentrain.experiments.report import write_report
 from allentrain.experiments.sweep.search import sweep
 from allentrain.models import load_archive

@@ -14,7 +14,7 @@ import torch
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.experiments import evaluate_archive
-from allentrain.experiments.fine_tuning.continuation import fine_tune
+from allentrain.experiments.fine_tuning import fine_tune
 from allentrain.experiments.sweep.search import sweep
 from allentrain.models import load_archive
 from allentrain.nn.weights import save_weights

@@ -15,7 +15,7 @@ from allentrain.data import DataLoader
 from allentrain.data.samplers import BatchSampler, BucketBatchSampler
 from allentrain.experiments import evaluate_archive, train_model
 from allentrain.experiments.catalogue.entries import Catalogue
-from allentrain.experiments.fine_tuning.continuation import fine_tune
+from allentrain.experiments.fine_tuning import fine_tune
 from allentrain.models import load_archive
 from allentrain.training import Trainer, TrainerCallback
 from tests import samples
@@ -146,7 +146,7 @@ def shapes_in(shape):
 
 def test_every_text_setting_of_ours_has_been_judged():
     """A new one would otherwise be left out, however harmless."""
-    from allentrain.experiments.fine_tuning import inheritance
+    from allentrain.experiments import inheritance
 
     bases, waiting, texts = Catalogue().bases, [Trainer, DataLoader], set()
     for base in waiting:

@@ -3,8 +3,9 @@
 import hashlib
 import math
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import count, islice
 from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from allentrain.data.instance import Instance
 from allentrain.data.task import Task
 
 REMEMBERED_INPUTS = 200_000
+
+Dealt = Iterator[tuple[Instance, bool]]
+"""Each instance, and whether it is drawn."""
 
 
 def draws(share: float, seed: int) -> Iterator[bool]:
@@ -28,67 +32,94 @@ def draws(share: float, seed: int) -> Iterator[bool]:
         yield from (position == drawn for position in range(length))
 
 
-def keyed(instances: Iterable[Instance], seed: int, task: Task) -> Iterator[tuple[Instance, int]]:
-    """Each with a checksum of its origin. Those that follow one another from one line share the first's."""
-    last_place, key = None, 0
-    for instance in instances:
-        place = (instance.file, instance.line)
-        if instance.origin is not None or not instance.line or place != last_place:
-            text = f"{seed} {task.origin_of(instance)}".encode(errors="surrogatepass")
-            last_place, key = place, int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
-        yield instance, key
-
-
-def is_too_repetitive(instances: Iterable[Instance], share: float, task: Task) -> bool:
-    """Whether there are instances enough to draw from, but too few inputs among them."""
-    needed, seen, keys = max(2, math.floor(1 / share)), 0, set()
-    for _, key in keyed(instances, 0, task):
-        seen += 1
-        keys.add(key)
-        if len(keys) == needed:
-            return False
-    return seen >= needed
-
-
 class Dealer:
-    """Gives each new input the next draw. Past a limit, its checksum decides instead, so that memory stays flat."""
+    """Gives each new input the next draw of its file, and remembers that for every later reading.
+
+    So the sides stay apart even if a reader shuffles, or two tasks share a text. Past a limit, an input's checksum
+    decides instead, so that memory stays flat.
+    """
+
+    __slots__ = ("_draws", "_sides", "_task", "seed", "share")
 
     def __init__(self, share: float, seed: int, task: Task) -> None:
+        self.share = share
+        self.seed = seed
         self._task = task
-        self._share = share
-        self._seed = seed
-        self._draws = draws(share, seed)
+        self._draws: dict[str, Iterator[bool]] = {}
         self._sides: dict[int, bool] = {}
 
-    def deal(self, instances: Iterable[Instance]) -> Iterator[tuple[Instance, bool]]:
-        """Each instance, and whether it is drawn."""
-        return ((instance, self._is_drawn(key)) for instance, key in keyed(instances, self._seed, self._task))
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The data cache tells readers apart by their pickles, which must not depend on what has been read.
+        return Dealer, (self.share, self.seed, self._task)
 
-    def follow(self, dealt: Iterable[Instance], instances: Iterable[Instance]) -> Iterator[tuple[Instance, bool]]:
-        """Puts one reader's `instances` on the sides that another's get, from the same file."""
-        keys = np.fromiter((key for _, key in keyed(dealt, self._seed, self._task)), np.uint64)
+    def can_split(self, instances: Iterable[Instance]) -> bool:
+        """Whether there are enough different inputs. A few that are repeated would each be a large part of the file."""
+        needed = max(2, math.floor(1 / self.share))
+        keys: set[int] = set()
+        seen = 0
+        for _, key in self._keyed(instances):
+            seen += 1
+            keys.add(key)
+            if len(keys) == needed:
+                return True
+        is_one_drawn = any(islice(draws(self.share, self.seed), len(keys)))
+        return seen < needed and len(keys) > 1 and is_one_drawn
+
+    def deal(self, instances: Iterable[Instance], file: Any) -> Dealt:
+        own_draws = self._draws_of(file)
+        return ((instance, self._is_drawn(key, own_draws)) for instance, key in self._keyed(instances))
+
+    def look_up(self, instances: Iterable[Instance]) -> Dealt:
+        """Of another file. An input that has not been dealt is not drawn."""
+        is_full = len(self._sides) >= REMEMBERED_INPUTS
+        for instance, key in self._keyed(instances):
+            yield instance, self._sides.get(key, is_full and self._by_checksum(key))
+
+    def follow(self, leading: Iterable[Instance], instances: Iterable[Instance], file: Any) -> Dealt:
+        """Puts one reader's `instances` on the sides that another's, the `leading` ones, get."""
+        own_draws = self._draws_of(file)
+        keys = np.fromiter((key for _, key in self._keyed(leading)), np.uint64)
         for key in map(int, keys):
-            self._is_drawn(key)
-        known, counterparts = np.sort(keys), map(int, keys)
-        is_in_step, has_gone_by_place = True, False
-        for instance, key in keyed(instances, self._seed, self._task):
+            self._is_drawn(key, own_draws)
+        known = np.sort(keys)
+        counterparts = map(int, keys)
+        is_in_step = True
+        has_gone_by_place = False
+        for instance, key in self._keyed(instances):
             counterpart = next(counterparts, None)
             if instance.origin is not None or _holds(known, key):
                 is_in_step = is_in_step and key == counterpart
-                yield instance, self._is_drawn(key)
+                yield instance, self._is_drawn(key, own_draws)
             elif is_in_step and counterpart is not None:
                 # The readers cut this input into other tokens, so only its place can tell which it is.
                 has_gone_by_place = True
-                yield instance, self._is_drawn(counterpart)
+                yield instance, self._is_drawn(counterpart, own_draws)
             else:
                 raise _readers_disagree()
         if has_gone_by_place and next(counterparts, None) is not None:
             raise _readers_disagree()
 
-    def _is_drawn(self, key: int) -> bool:
+    def _keyed(self, instances: Iterable[Instance]) -> Iterator[tuple[Instance, int]]:
+        """Each with a checksum of its origin. Those that follow one another from one line share the first's."""
+        last_place, key = None, 0
+        for instance in instances:
+            place = (instance.file, instance.line)
+            if instance.origin is not None or not instance.line or place != last_place:
+                text = f"{self.seed} {self._task.origin_of(instance)}".encode(errors="surrogatepass")
+                key = int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+                last_place = place
+            yield instance, key
+
+    def _draws_of(self, file: Any) -> Iterator[bool]:
+        return self._draws.setdefault(repr(file), draws(self.share, self.seed))
+
+    def _is_drawn(self, key: int, own_draws: Iterator[bool]) -> bool:
         if key not in self._sides and len(self._sides) < REMEMBERED_INPUTS:
-            self._sides[key] = next(self._draws)
-        return self._sides.get(key, key < self._share * 2**64)
+            self._sides[key] = next(own_draws)
+        return self._sides.get(key, self._by_checksum(key))
+
+    def _by_checksum(self, key: int) -> bool:
+        return key < self.share * 2**64
 
 
 def _holds(sorted_keys: np.ndarray, key: int) -> bool:

@@ -1,5 +1,6 @@
 """A seeded share of another reader's instances."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, compress
 from typing import Any, Literal
@@ -9,9 +10,9 @@ from typing_extensions import override
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
 from allentrain.data.dataset_readers.records import without_blanks
-from allentrain.data.dataset_readers.sides import Dealer, draws
+from allentrain.data.dataset_readers.sides import Dealer, Dealt, draws
 from allentrain.data.instance import Instance
-from allentrain.data.task import Task
+from allentrain.data.reader_pickling import parts_of
 
 SplitBy = Literal["input", "position"]
 
@@ -70,40 +71,71 @@ class ShareReader(DatasetReader):
 class InputShareReader(ShareReader):
     """Draws inputs, not instances: all that have one origin fall on the side of the first.
 
-    `decider` is the reader whose instances are drawn from, if that is not `reader`. Two readers that differ, as by
+    `leader` is the reader whose instances are drawn from, if that is not `reader`. Two readers that differ, as by
     a cap or in reading subtrees, then still agree on the sides.
     """
 
-    def __init__(self, *args: Any, decider: DatasetReader | None = None, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._decider = decider
+    def __init__(self, reader: DatasetReader, dealer: Dealer, leader: DatasetReader | None, **kwargs: Any) -> None:
+        super().__init__(reader, dealer.share, dealer.seed, **kwargs)
+        self._dealer = dealer
+        self._leader = leader
         self._choices: dict[str, bytes] = {}
 
     @override
+    def deferred(self, file_path: Any) -> Iterator[Deferred]:
+        # A user's reader may give its records in another order each time, so their places tell nothing.
+        if any(_is_users_reader(part) for part in parts_of(self.reader)):
+            return DatasetReader.deferred(self, file_path)
+        return super().deferred(file_path)
+
+    @override
     def select(self, instances: Iterable[Instance], file_path: Any) -> Iterator[Instance]:
-        return (instance for instance, is_ours in self._judged(instances, self._decider, file_path) if is_ours)
+        return self._ours(self._dealt(instances, self._leader, file_path))
 
     @override
     def _select_unlabelled(self, file_path: Any) -> Iterator[Instance | DataError]:
-        # Without labels, a reader may give records that it otherwise leaves out, so the labelled reading decides.
+        # Without labels, a reader may give records that it otherwise leaves out, so the labelled reading leads.
         instances = map(_unless_bad, without_blanks(self.reader.read_for_prediction(file_path)))
-        judged = self._judged(instances, self._decider or self.reader, file_path)
-        return (instance for instance, is_ours in judged if is_ours)
+        return self._ours(self._dealt(instances, self._leader or self.reader, file_path))
 
     @override
     def _wanted(self, file_path: Any) -> Iterable[int]:
         """Found in one pass, so that no later pass over a stream need parse the other side's records."""
-        if (name := repr(file_path)) not in self._choices:
-            judged = self._judged(self.reader.read(file_path), self._decider, file_path)
-            self._choices[name] = bytes(is_ours for _, is_ours in judged)
+        name = repr(file_path)
+        if name not in self._choices:
+            dealt = self._dealt(self.reader.read(file_path), self._leader, file_path)
+            self._choices[name] = bytes(is_drawn != self._rest for _, is_drawn in dealt)
         return self._choices[name]
 
-    def _judged(
-        self, instances: Iterable[Instance], decider: DatasetReader | None, file_path: Any
-    ) -> Iterator[tuple[Instance, bool]]:
-        dealer = Dealer(self._share, self._seed, Task.of(self.reader))
-        dealt = dealer.deal(instances) if decider is None else dealer.follow(decider.read(file_path), instances)
-        return ((instance, drawn != self._rest) for instance, drawn in dealt)
+    def _dealt(self, instances: Iterable[Instance], leader: DatasetReader | None, file_path: Any) -> Dealt:
+        if leader is None:
+            return self._dealer.deal(instances, file_path)
+        return self._dealer.follow(leader.read(file_path), instances, file_path)
+
+    def _ours(self, dealt: Dealt) -> Iterator[Instance]:
+        return (instance for instance, is_drawn in dealt if is_drawn != self._rest)
+
+
+class WithoutHeldOut(DatasetReader):
+    """Leaves out of another file the inputs that `dealer` draws from the training file."""
+
+    def __init__(self, reader: DatasetReader, dealer: Dealer, training_reader: DatasetReader, path: Any) -> None:
+        super().__init__()
+        self.reader = reader
+        self.for_task = reader.for_task
+        self._dealer = dealer
+        self._training_reader = training_reader
+        self._training_path = path
+
+    @override
+    def _read(self, file_path: Any) -> Iterable[Instance]:
+        for part in self._training_reader.separate_parts(self._training_path):
+            deque(self._dealer.deal(self._training_reader.read(part), part), maxlen=0)
+        return (instance for instance, is_drawn in self._dealer.look_up(self.reader.read(file_path)) if not is_drawn)
+
+
+def _is_users_reader(part: object) -> bool:
+    return isinstance(part, DatasetReader) and not type(part).__module__.startswith("allentrain.")
 
 
 def _unless_bad(item: Instance | DataError) -> Instance:

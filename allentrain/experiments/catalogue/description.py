@@ -13,13 +13,14 @@ def describe(base: str | None = None, name: str | None = None) -> str:
     """The base classes, the names of one of them, or the keys of one name."""
     bases = {base_name(cls): entries for cls, entries in Catalogue().bases.items()}
     if base is None:
-        return _table({each: ", ".join(entry.name or "(its keys)" for entry in bases[each]) for each in bases})
-    spellings = {each.replace("_", ""): each for each in bases}
-    if (found := spellings.get(base.replace("_", "").lower())) is None:
+        return _table({kind: ", ".join(entry.name or "(its keys)" for entry in bases[kind]) for kind in bases})
+    spellings = {kind.replace("_", ""): kind for kind in bases}
+    found = spellings.get(base.replace("_", "").lower())
+    if found is None:
         raise ConfigurationError(f"There is no kind of component called {base!r}.\n{suggest(base, bases, 'kinds', 60)}")
     entries = {entry.name: entry for entry in bases[found]}
     if name is None and None not in entries:
-        return _table({str(each.name): _summary(each) for each in entries.values()})
+        return _table({str(entry.name): _summary(entry) for entry in entries.values()})
     if name not in entries:
         raise ConfigurationError(
             f"There is no {found} called {name!r}.\n{suggest(str(name), filter(None, entries), 'names')}"
@@ -64,7 +65,7 @@ def _summary(entry: Entry) -> str:
 
 def _setting(setting: Setting) -> str:
     if setting.default is inspect.Parameter.empty:
-        return _in_words(setting.shape) + ", required" * setting.is_required
+        return _in_words(setting.shape) + (", required" if setting.is_required else "")
     try:
         return f"{_in_words(setting.shape)} = {json.dumps(setting.default)}"
     except TypeError:  # A component, which is built with its own defaults.

@@ -43,6 +43,10 @@ class Entry(NamedTuple):
     settings: dict[str, Setting]
 
 
+def _alternatives(shape: Shape) -> tuple[Shape, ...]:
+    return shape.parts if shape.kind == "union" else (shape,)
+
+
 def base_name(cls: type) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
     return "config" if cls is Experiment else words.replace("multi_task", "multitask")
@@ -54,7 +58,7 @@ class Catalogue:
     def __init__(self) -> None:
         # For each class, what each of its owners supplies.
         self._supplied: dict[type, set[frozenset[str]]] = {
-            each: set() for each in (Experiment, *bases_with_components())
+            base: set() for base in (Experiment, *bases_with_components())
         }
         known = 0
         while known < len(self._supplied):  # Reading one class's keys finds others, and what they are supplied with.
@@ -64,21 +68,32 @@ class Catalogue:
         self.bases = {base: list(self._entries(base)) for base in sorted(self._supplied, key=base_name)}
 
     def _entries(self, base: Any) -> Iterator[Entry]:
-        for name in (base.list_available() if hasattr(base, "list_available") else None) or [None]:
-            cls, constructor = (base, None) if name is None else base.resolve_class_name(name)
-            usual = {"serialization_dir"} if base is Experiment else _ALWAYS_SUPPLIED
-            by_owner = [usual | each for each in self._supplied[base] or [frozenset()]]
-            settings = {}
-            for key_name, key in constructor_keys(cls, constructor or "__init__").items():
-                if key_name in getattr(cls, "refused_keys", ()):
-                    continue
-                shape, is_supplied = self._shape_of_key(key), [key_name in each for each in by_owner]
-                # A size or a length that is supplied may still be stated.
-                if shape and (not all(is_supplied) or Shape("integer") in (shape, *shape.parts)):
-                    is_required = key.required and not all(is_supplied)
-                    meaning = meaning_of(key, cls)
-                    settings[key_name] = Setting(shape, key.parameter.default, is_required, any(is_supplied), meaning)
-            yield Entry(name, description_of(cls, constructor), settings)
+        names = base.list_available() if hasattr(base, "list_available") else []
+        if not names:
+            yield self._entry(base, None, base, None)
+        for name in names:
+            yield self._entry(base, name, *base.resolve_class_name(name))
+
+    def _entry(self, base: type, name: str | None, cls: type, constructor: str | None) -> Entry:
+        always = {"serialization_dir"} if base is Experiment else _ALWAYS_SUPPLIED
+        supplied_by_owner = [always | supplied for supplied in self._supplied[base] or [frozenset()]]
+        settings = {}
+        for key_name, key in constructor_keys(cls, constructor or "__init__").items():
+            shape = self._shape_of_key(key)
+            if shape is None or key_name in getattr(cls, "refused_keys", ()):
+                continue
+            is_supplied = [key_name in supplied for supplied in supplied_by_owner]
+            # A size or a length that is supplied may still be stated.
+            if all(is_supplied) and Shape("integer") not in (shape, *shape.parts):
+                continue
+            settings[key_name] = Setting(
+                shape,
+                default=key.parameter.default,
+                is_required=key.required and not all(is_supplied),
+                may_be_supplied=any(is_supplied),
+                meaning=meaning_of(key, cls),
+            )
+        return Entry(name, description_of(cls, constructor), settings)
 
     def _shape_of_key(self, key: Key) -> Shape | None:
         try:
@@ -86,7 +101,7 @@ class Catalogue:
         except NameError:
             return None
         if shape and key.parameter.default is None and Shape("null") not in shape.parts and shape.kind != "any":
-            return Shape("union", (*(shape.parts if shape.kind == "union" else [shape]), Shape("null")))
+            return Shape("union", (*_alternatives(shape), Shape("null")))
         return None if shape == Shape("null") else shape
 
     def _shape(self, annotation: Any) -> Shape | None:
@@ -99,10 +114,8 @@ class Catalogue:
                     self._supplied[shape.parts[0]].add(note.names)
             return shape
         if origin in (Union, UnionType):
-            members = (
-                each.parts if each.kind == "union" else [each] for each in filter(None, map(self._shape, arguments))
-            )
-            parts = tuple(dict.fromkeys(part for each in members for part in each))
+            members = filter(None, map(self._shape, arguments))
+            parts = tuple(dict.fromkeys(part for member in members for part in _alternatives(member)))
             return Shape("union", parts) if len(parts) > 1 else next(iter(parts), None)
         if origin is Literal:
             return Shape("choice", arguments)
@@ -124,5 +137,5 @@ class Catalogue:
         is_list = issubclass(cls, Sequence | set | frozenset) or cls in (Collection, Iterable)
         if not (is_list or issubclass(cls, Mapping)):
             return None
-        item = self._shape(arguments[0 if is_list else -1] if arguments else Any)
+        item = self._shape(arguments[-1] if arguments and not is_list else next(iter(arguments), Any))
         return item and Shape("array" if is_list else "object", (item,))

@@ -31,12 +31,20 @@ def _base(cls: type, entries: list[Entry]) -> JsonDict:
     names = {"anyOf": [{"enum": [entry.name for entry in entries]}, _CLASS_PATH]}
     cases = [
         {
-            "if": {"properties": {"type": {"const": entry.name}}, "required": ["type"] * (entry.name != default)},
+            "if": {
+                "properties": {"type": {"const": entry.name}},
+                "required": [] if entry.name == default else ["type"],
+            },
             "then": _entry(entry),
         }
         for entry in entries
     ]
-    as_object = {"type": "object", "properties": {"type": names}, "required": ["type"] * (not default), "allOf": cases}
+    as_object = {
+        "type": "object",
+        "properties": {"type": names},
+        "required": [] if default else ["type"],
+        "allOf": cases,
+    }
     return {"if": {"type": "string"}, "then": names, "else": as_object}
 
 
@@ -51,8 +59,8 @@ def _entry(entry: Entry) -> JsonDict:
                 properties[key]["default"] = json.loads(json.dumps(setting.default, allow_nan=False))
     required = [
         key
-        for key, each in entry.settings.items()
-        if each.is_required and not each.may_be_supplied and key not in SIZE_KEYS
+        for key, setting in entry.settings.items()
+        if setting.is_required and not setting.may_be_supplied and key not in SIZE_KEYS
     ]
     rules = {"properties": properties, "required": required, "additionalProperties": False}
     return {"type": "object", "description": entry.doc, **rules}

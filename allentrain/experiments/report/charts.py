@@ -21,7 +21,7 @@ def color_of(number: int) -> str:
 def charts(runs: Sequence[Run]) -> list[str]:
     """The loss and the validation metrics by epoch, and then the step log's curves."""
     scores = score_names(runs)
-    logged = {name for run in runs for each in run.log if each["kind"] == "step" for name in each["values"]}
+    logged = {name for run in runs for line in run.log if line["kind"] == "step" for name in line["values"]}
     by_step = sorted(name for name in logged if re.match(r"recent/loss$|learning_rate|gradient_norm", name))
     with import_extra("matplotlib", "plots").rc_context(_STYLE):
         drawn = [*(_scores(runs, name) for name in scores), *(_steps(runs, name) for name in by_step[::-1])]
@@ -39,17 +39,17 @@ def _axes(title: str) -> Any:
 def _scores(runs: Sequence[Run], name: str) -> Any:
     axes = _axes(name)
     for number, run in enumerate(runs):
-        style, epochs = {"color": color_of(number)}, run.epochs
-        training, validation = (
-            [(each.get("step", each["epoch"]), each[key]) for each in epochs if each.get(key) is not None]
-            for key in (f"training_{name}", f"validation_{name}")
-        )
-        _plot(axes, training, linestyle="--", alpha=0.6, **style)
-        _plot(axes, run.curve("validation", name) or validation, marker=".", **style)
+        style = {"color": color_of(number)}
+        _plot(axes, _by_epoch(run, f"training_{name}"), linestyle="--", alpha=0.6, **style)
+        _plot(axes, run.curve("validation", name) or _by_epoch(run, f"validation_{name}"), marker=".", **style)
         if (best := run.metrics.get(f"best_validation_{name}")) is not None:
             step = run.metrics.get("best_step", run.metrics["best_epoch"])
             axes.plot(step, best, marker="*", markersize=14, markeredgecolor="white", gid="best", **style)
     return axes
+
+
+def _by_epoch(run: Run, key: str) -> list[tuple[Any, Any]]:
+    return [(report.get("step", report["epoch"]), report[key]) for report in run.epochs if report.get(key) is not None]
 
 
 def _steps(runs: Sequence[Run], name: str) -> Any:
@@ -66,7 +66,7 @@ def _plot(axes: Any, points: Sequence[tuple[Any, Any]], **style: Any) -> None:
 
 
 def _svg(axes: Any) -> str:
-    axes.figure.savefig(
-        file := io.StringIO(), format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    )
-    return file.getvalue()[file.getvalue().index("<svg") :]
+    file = io.StringIO()
+    axes.figure.savefig(file, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    document = file.getvalue()
+    return document[document.index("<svg") :]

@@ -23,7 +23,7 @@ from allentrain.experiments.report.mistakes import Analysis, analyse
 from allentrain.experiments.runs.output_guard import check_outputs, files_named_in
 from allentrain.experiments.runs.reading import Run, find_runs, score_names
 from allentrain.experiments.scoring.evaluation import evaluate_archive
-from allentrain.experiments.splits.splits import TEST, TRAIN, VALIDATION
+from allentrain.experiments.split_names import TEST, TRAIN, VALIDATION
 from allentrain.models import Archive, archive_model, load_archive
 from allentrain.training.checkpoints.checkpointer import CHECKPOINTS_NAME
 from allentrain.training.checkpoints.state_files import read_state
@@ -82,7 +82,9 @@ def _shown_metrics(runs: list[Run]) -> list[str]:
 
 def _phases(run: Run) -> dict[str, float]:
     return {
-        name.removeprefix("seconds_in_"): each for name, each in run.metrics.items() if name.startswith("seconds_in_")
+        name.removeprefix("seconds_in_"): seconds
+        for name, seconds in run.metrics.items()
+        if name.startswith("seconds_in_")
     }
 
 

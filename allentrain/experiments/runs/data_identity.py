@@ -7,21 +7,11 @@ from typing import Any
 from allentrain.common import JsonDict
 from allentrain.common.config.dotted_keys import flatten
 from allentrain.experiments.runs.record import RunRecord
-from allentrain.experiments.splits.splits import DEFAULT_SPLIT_SEED
-from allentrain.experiments.splits.splits import TEST
-from allentrain.experiments.splits.splits import TRAIN
-from allentrain.experiments.splits.splits import UNLABELLED
-from allentrain.experiments.splits.splits import VALIDATION
-
-
-def data_paths(config: JsonDict) -> JsonDict:
-    """A config's data paths, by the names of its splits."""
-    paths = {kind: config.get(f"{kind}_data_path") for kind in (TRAIN, VALIDATION, TEST, UNLABELLED)}
-    if config.get("validation_split") is not None:
-        paths[VALIDATION] = paths[TRAIN]
-    for kind in (VALIDATION, TEST):
-        paths |= {f"{kind}_{name}": path for name, path in (config.get(f"{kind}_sets") or {}).items()}
-    return {name: path for name, path in paths.items() if path is not None}
+from allentrain.experiments.split_names import DEFAULT_SPLIT_SEED
+from allentrain.experiments.split_names import TEST
+from allentrain.experiments.split_names import TRAIN
+from allentrain.experiments.split_names import UNLABELLED
+from allentrain.experiments.split_names import VALIDATION
 
 
 def identity_of(kind: str, config: JsonDict, record: RunRecord) -> str | None:

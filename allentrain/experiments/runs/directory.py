@@ -1,13 +1,14 @@
 """The folder that a run writes: who may write it, and when what is in it may be replaced."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from allentrain.archives.file_names import META_NAME
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import read_json_object, sync
@@ -17,6 +18,7 @@ from allentrain.experiments.runs.file_names import LOG_NAME
 from allentrain.experiments.runs.file_names import is_own
 from allentrain.experiments.runs.file_names import is_run
 from allentrain.experiments.runs.file_names import own_files
+from allentrain.experiments.runs.output_guard import is_redirected_to
 from allentrain.experiments.runs.record import RunRecord
 from allentrain.archives.file_names import CONFIG_NAME
 from allentrain.archives.file_names import RECORD_NAME
@@ -50,12 +52,11 @@ class RunDirectory:
             self._check_replaceable(force, inputs)
 
     @contextmanager
-    def claimed(self, recover: bool, force: bool, inputs: Iterable[Path]) -> Iterator[None]:
+    def claimed(self, recover: bool, force: bool, inputs: Collection[Path]) -> Iterator[None]:
         """Locks the folder, makes it ready for this run, and logs into it."""
         with ExitStack() as stack:
-            # A folder that is not ours gets no lock file.
-            if not (self.path / LOCK_NAME).exists():
-                self.check_usable(recover, force, inputs := list(inputs))
+            if not (self.path / LOCK_NAME).exists():  # A folder that is not ours must get no lock file.
+                self.check_usable(recover, force, inputs)
             self._lock(stack)
             self.check_usable(recover, force, inputs)
             # A kill may have left half a run here, which must not be recovered.
@@ -79,12 +80,13 @@ class RunDirectory:
             raise ConfigurationError(f"{self.path} cannot be written: {error.strerror}.") from None
 
     def _is_empty(self) -> bool:
-        return all(path.name in (*_OUR_SCRATCH, *_NOT_OURS) for path in self.path.glob("*"))
+        others = [path for path in self.path.glob("*") if path.name not in (*_OUR_SCRATCH, *_NOT_OURS)]
+        return all(is_redirected_to(path) and not is_own(self.path, path) for path in others)
 
     def _record_last(self) -> list[Path]:
-        """The run's files, in an order to take them away in: while the record is there, it is known as a run."""
+        """The run's files, in an order to take them away in: the lists by which they are known come last."""
         files = [path for path in own_files(self.path) if path.name not in _OUR_SCRATCH]
-        return sorted(files, key=lambda path: path.name == RECORD_NAME)
+        return sorted(files, key=lambda path: (path.name == RECORD_NAME, path.name == META_NAME))
 
     def _holds_a_run(self) -> bool:
         if any((self.path / name).exists() for name in (_REPLACING_NAME, _REPLACED_NAME)):
@@ -121,7 +123,10 @@ class RunDirectory:
         if self._is_committed:
             return
         for path in self._record_last():
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
         self._remove_empty_folders()
         if (self.path / _REPLACED_NAME).exists():
             aside = (self.path / _REPLACED_NAME).rename(self.path / _REPLACING_NAME)

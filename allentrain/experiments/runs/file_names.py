@@ -23,7 +23,7 @@ _NAMES = {
     "log/validation": r"events\.out\.tfevents\..*\.allentrain",
     "predictions": r"validation(_.+)?_epoch_\d+_step_\d+\.jsonl",
     "pretrained": r"\d+|index\.json",
-    "vocabulary": r"meta\.json|.*\.txt",
+    "vocabulary": r"meta\.json|non_padded_namespaces\.txt",
 }
 FOLDERS = [name for name in _NAMES if name != "."]
 # What is being written goes first into a hidden file beside its place.
@@ -55,7 +55,16 @@ def _is_named_like_ours(run: Path, path: Path) -> bool:
     name = unfinished[1] if unfinished else path.name
     if folder == "predictions" and name.removesuffix(".jsonl") in _scored_sets(run):
         return True
+    if folder == VOCABULARY_NAME and name in _vocabulary_files(run):
+        return True
     return folder in _NAMES and re.fullmatch(_NAMES[folder], name) is not None
+
+
+def _vocabulary_files(run: Path) -> Collection[str]:
+    try:
+        return read_json_object(run / VOCABULARY_NAME / "meta.json").get("files", ())
+    except DataError:
+        return ()
 
 
 def _scored_sets(run: Path) -> Collection[str]:

@@ -14,8 +14,8 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.common.config.credentials import texts_in
 from allentrain.common.files.digests import local_files
 from allentrain.common.file_utils import PathOrUrl
-from allentrain.experiments.runs.data_identity import data_paths
-from allentrain.experiments.runs.file_names import is_own
+from allentrain.experiments.split_names import data_paths
+from allentrain.experiments.runs.file_names import is_own, own_files
 from allentrain.experiments.runs.file_names import is_run
 from allentrain.archives.file_names import CONFIG_NAME
 from allentrain.archives.file_names import META_NAME
@@ -44,6 +44,8 @@ def check_outputs(
         written[printed_to] = "Standard output"
     for file in files:
         _check_not_of_a_run(file)
+        if file.suffix == ".py" and file.exists():
+            raise ConfigurationError(f"{file} is a program, and may be a plugin. Choose another output file.")
         if (identity := _identity(file)) in written:
             raise ConfigurationError(f"Two outputs would go to {file}. Give each a file of its own.")
         written[identity] = str(file)
@@ -57,6 +59,11 @@ def check_outputs(
 def files_named_in(config: JsonDict) -> list[Any]:
     """Its data paths, and any other text that is a file. One that is a folder, such as `/`, may mean anything."""
     return [*data_paths(config).values(), *(text for _, text in texts_in(config) if os.path.isfile(text))]
+
+
+def is_redirected_to(file: Path) -> bool:
+    """Whether it is where the shell sends this command's standard output or standard error."""
+    return _identity(file) in (_file_behind(sys.stdout), _file_behind(sys.stderr))
 
 
 def _check_writable(file: Path, makes_folders: bool) -> None:
@@ -86,19 +93,23 @@ def _is_archive(file: Path) -> bool:
 
 def _input_files(inputs: Iterable[Any]) -> Iterator[_FileId | None]:
     for source in inputs:
-        if source == STANDARD_INPUT:
+        if isinstance(source, dict):
+            yield from _input_files(source.values())
+        elif isinstance(source, list | tuple):
+            yield from _input_files(source)
+        elif source == STANDARD_INPUT:
             yield _file_behind(sys.stdin)
         else:
-            yield from map(_identity, local_files(_without_runs(source), download=False))
+            yield from map(_identity, _files_at(source))
 
 
-def _without_runs(source: Any) -> Any:
-    """A run's own files are guarded as such. The others in its folder are not read, and may be earlier outputs."""
-    if isinstance(source, dict):
-        return list(map(_without_runs, source.values()))
-    if isinstance(source, list | tuple):
-        return list(map(_without_runs, source))
-    return None if isinstance(source, str | os.PathLike) and os.path.isdir(source) and is_run(Path(source)) else source
+def _files_at(source: Any) -> Iterable[Path]:
+    """Of a folder with runs, only the runs' own. The others are not read, and may be earlier outputs."""
+    is_folder = isinstance(source, str | os.PathLike) and os.path.isdir(source)
+    runs = [config.parent for config in Path(source).rglob(CONFIG_NAME)] if is_folder else []
+    if any(map(is_run, runs)):
+        return [path for run in filter(is_run, runs) for path in own_files(run)]
+    return local_files(source, download=False)
 
 
 def _identity(file: Path) -> _FileId:

@@ -5,13 +5,14 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import PathOrUrl, cached_path, read_json_object
-from allentrain.experiments.runs.data_identity import data_paths
+from allentrain.experiments.split_names import data_paths
 from allentrain.experiments.runs.data_identity import identity_of
 from allentrain.experiments.runs.file_names import METRICS_NAME
 from allentrain.experiments.runs.file_names import is_run
@@ -27,15 +28,20 @@ def signed_metrics(config: JsonDict) -> list[str]:
     """A config's validation metrics, each with its + or -."""
     trainer = config.get("trainer")
     names = trainer.get("validation_metric", "-loss") if isinstance(trainer, dict) else "-loss"
-    return [names] if isinstance(names, str) else list(names.values() if isinstance(names, dict) else names)
+    if isinstance(names, dict):
+        return list(names.values())
+    return [names] if isinstance(names, str) else list(names)
 
 
 def score_of(metrics: JsonDict, signed: Iterable[str], prefix: str) -> float | None:
     """Higher is better."""
-    values = [(name[0], metrics.get(prefix + name[1:])) for name in signed]
-    if not all(isinstance(value, int | float) for _, value in values):
-        return None
-    return sum(value if sign == "+" else -value for sign, value in values)  # type: ignore[operator,misc]
+    total = 0.0
+    for name in signed:
+        value = metrics.get(prefix + name[1:])
+        if not isinstance(value, int | float):
+            return None
+        total += value if name.startswith("+") else -value
+    return total
 
 
 @dataclass
@@ -62,12 +68,14 @@ class Run:
 
     @cached_property
     def epochs(self) -> list[JsonDict]:
-        return sorted(map(read_json_object, self.path.glob("metrics_epoch_*.json")), key=lambda each: each["epoch"])
+        return sorted(map(read_json_object, self.path.glob("metrics_epoch_*.json")), key=itemgetter("epoch"))
 
     @cached_property
     def metrics(self) -> JsonDict:
         """The last epoch's, until the run is finished."""
-        return read_json_object(self.path / METRICS_NAME) if self.is_finished else [{}, *self.epochs][-1]
+        if self.is_finished:
+            return read_json_object(self.path / METRICS_NAME)
+        return self.epochs[-1] if self.epochs else {}
 
     @cached_property
     def log(self) -> list[JsonDict]:
@@ -76,7 +84,7 @@ class Run:
         return list(map(json.loads, path.read_bytes().split(b"\n")[:-1])) if path.exists() else []
 
     def curve(self, kind: str, name: str) -> list[tuple[int, Any]]:
-        found = ((each["step"], each["values"].get(name)) for each in self.log if each["kind"] == kind)
+        found = ((line["step"], line["values"].get(name)) for line in self.log if line["kind"] == kind)
         return [(step, value) for step, value in found if isinstance(value, int | float)]
 
 
@@ -97,5 +105,5 @@ def find_runs(folders: Iterable[PathOrUrl]) -> list[Run]:
                 inner.clear()
         if not found:
             raise DataError("there is no run directory here.", root)
-        runs |= {each.resolve(): Run(each) for each in found}
+        runs |= {path.resolve(): Run(path) for path in found}
     return list(runs.values())

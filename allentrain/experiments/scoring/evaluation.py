@@ -7,9 +7,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from allentrain import distributed
-from allentrain.common import Params
-from allentrain.common.checks import ConfigurationError
-from allentrain.common.config.registrable import imports_forbidden
 from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.common.files.downloads import one_version_of_each_url
 from allentrain.common.util import sanitize
@@ -19,9 +16,10 @@ from allentrain.data.vocabulary import count_vocab_items
 from allentrain.data.word_vectors import read_words
 from allentrain.evaluation import Metrics, evaluate
 from allentrain.evaluation.bootstrap import bootstrap_intervals
-from allentrain.experiments.fine_tuning.inheritance import Inheritance, word_lists
+from allentrain.experiments.inheritance import word_lists
 from allentrain.experiments.runs.output_guard import check_outputs
-from allentrain.experiments.splits.held_out import held_out_reader
+from allentrain.experiments.scoring.held_out import HeldOut
+from allentrain.experiments.scoring.loaders import loader_for
 from allentrain.models import Archive
 from allentrain.nn.randomness import seeded
 
@@ -29,7 +27,7 @@ from allentrain.nn.randomness import seeded
 def reader_for(archive: Archive, held_out: bool = False, reader: DatasetReader | None = None) -> DatasetReader:
     """The archive's reader. With `held_out`, it reads only what `validation_split` kept out of the training file."""
     reader = reader or archive.validation_dataset_reader
-    return held_out_reader(archive, reader) if held_out else reader
+    return HeldOut(archive).reader(reader) if held_out else reader
 
 
 @one_version_of_each_url()
@@ -53,17 +51,8 @@ def evaluate_archive(
     With `embedding_sources`, new words get vectors: from the file under their embedding's name, or else its own.
     """
     check_outputs([predictions_output_file], [data_path], makes_folders=True)
-    key = "validation_data_loader" if archive.config.get("validation_data_loader") else "data_loader"
-    if not isinstance(settings := archive.config.params.get(key), dict):
-        raise ConfigurationError(f"The archive's config has no {key}.")
-    params = Params(Inheritance(keeps_plugins_text=True).section(DataLoader, settings, key), f"{key}.")
-
-    def loader_of(size: int | None) -> DataLoader:
-        own = params.duplicate() if size is None else _with_batch_size(params.duplicate(), size)
-        with imports_forbidden():
-            return DataLoader.from_params(own, reader=reader_for(archive, held_out), data_path=data_path)
-
-    loader = loader_of(batch_size)
+    reader = reader_for(archive, held_out)
+    loader = loader_for(archive, reader, data_path, batch_size)
     if embedding_sources is not None:
         _add_new_words(archive, loader)
         with seeded(0):
@@ -81,11 +70,12 @@ def evaluate_archive(
             raw_outputs=raw_outputs,
         )
         if predictions_output_file and predictions and distributed.is_primary():
-            instances = reader_for(archive, held_out).read(data_path) if loader.is_sharded else loader.iter_instances()
+            instances = reader.read(data_path) if loader.is_sharded else loader.iter_instances()
             task = Task.of(archive.validation_dataset_reader, archive.model)
             _write_examples(task, instances, Path(predictions), Path(predictions_output_file))
     if bootstrap is not None:
-        (singly := loader_of(1)).index_with(archive.model.vocab)
+        singly = loader_for(archive, reader, data_path, batch_size=1)
+        singly.index_with(archive.model.vocab)
         metrics["confidence_intervals"] = bootstrap_intervals(archive.model, singly, bootstrap)
     return metrics
 
@@ -104,13 +94,3 @@ def _write_examples(task: Task, instances: Iterable[Instance], predictions: Path
         for instance, line in zip(instances, lines, strict=True):
             known = sanitize({"input": task.input_of(instance), "gold": task.gold_of(instance)})
             file.write(json.dumps(known | json.loads(line)) + "\n")
-
-
-def _with_batch_size(loader: Params, batch_size: int) -> Params:
-    if loader.get("batch_sampler") is not None:
-        loader["batch_sampler"] = {"type": "bucket", "batch_size": batch_size}
-    elif isinstance(loader.get("scheduler"), Params):
-        loader["scheduler"]["batch_size"] = batch_size
-    else:
-        loader["batch_size"] = batch_size
-    return loader

@@ -8,24 +8,24 @@ from typing import Any
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.files.digests import data_digest
-from allentrain.experiments.runs.data_identity import data_paths, identity_of
-from allentrain.experiments.runs.reading import Run
+from allentrain.experiments.runs.data_identity import identity_of
+from allentrain.experiments.runs.reading import Run, signed_metrics
 from allentrain.experiments.runs.record import RunRecord
-from allentrain.experiments.splits.splits import TEST, VALIDATION
+from allentrain.experiments.split_names import TEST, VALIDATION, data_paths
 from allentrain.experiments.sweep.search_space import SearchSpace
 
 
 def check_scored_alike(params: Params, space: SearchSpace) -> None:
-    def identity(chosen: dict[str, Any]) -> str | None:
+    def yardstick(chosen: dict[str, Any]) -> tuple[str | None, list[str]]:
         config = params.with_overrides(space.overrides(chosen)).params
-        return identity_of(VALIDATION, config, RunRecord(data_paths(config)))
+        return identity_of(VALIDATION, config, RunRecord(data_paths(config))), signed_metrics(config)
 
     first = space.first()
     for key in first:
-        if any(identity(first | {key: value}) != identity(first) for value in space.extremes(key)):
+        if any(yardstick(first | {key: value}) != yardstick(first) for value in space.landmarks(key)):
             raise ConfigurationError(
-                f"The space varies {key}, which changes the validation data, so the trials' scores could not be "
-                "compared.\nTake it out of the space, or give one validation_data_path for all."
+                f"The space varies {key}, which changes the validation data or its metric, so the trials' scores "
+                "could not be compared.\nTake it out of the space, or give one validation_data_path for all."
             )
 
 

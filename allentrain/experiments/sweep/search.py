@@ -3,13 +3,9 @@
 import json
 import logging
 import os
-import signal
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
@@ -18,31 +14,29 @@ from filelock import FileLock, Timeout
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import AllentrainError, ConfigurationError, check_positive
-from allentrain.common.config.credentials import given_variables, without_credentials
-from allentrain.common.config.registrable import modules_with_components
+from allentrain.common.config.credentials import without_credentials
 from allentrain.common.file_utils import PathOrUrl, read_json_object
 from allentrain.common.files.downloads import one_version_of_each_url
 from allentrain.common.runtime.cores import usable_cores
 from allentrain.common.runtime.extras import import_extra
 from allentrain.common.runtime.process import STOP_SIGNALS
 from allentrain.common.util import derive_seed
-from allentrain.distributed.placement import without_launcher
 from allentrain.experiments.experiment import check_keys
 from allentrain.experiments.runs.directory import LOCK_NAME
 from allentrain.experiments.runs.file_names import is_run
-from allentrain.experiments.runs.reading import Run, score_of, signed_metrics
+from allentrain.experiments.runs.reading import Run
 from allentrain.experiments.sweep.same_data import check_data_unchanged, check_scored_alike
 from allentrain.experiments.sweep.search_space import SearchSpace
+from allentrain.experiments.sweep.trial import CONFIG_NAME, ERRORS_NAME, Trial
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-RECORD_NAME, JOURNAL_NAME, BEST_NAME = "sweep.json", "optuna.log", "best_config.json"
+RECORD_NAME = "sweep.json"
+JOURNAL_NAME = "optuna.log"
+BEST_NAME = "best_config.json"
 DEFAULT_TRIALS = 20
 POLL_SECONDS = 0.2
-# Anyone on the machine can read a command line, and these overrides have the credentials.
-_OVERRIDES_VARIABLE = "ALLENTRAIN_TRIAL_OVERRIDES"
-_OVERRIDES_FROM_ENVIRONMENT = f"std.parseJson(std.extVar('{_OVERRIDES_VARIABLE}'))"
 Sampler = Literal["grid", "random", "tpe"]
 
 
@@ -76,7 +70,8 @@ def sweep(
         search = _Search(optuna, folder, params, choices, sampler, seeds, prune)
         for setting in grid[len(search.study.trials) :]:
             search.study.enqueue_trial(setting)
-        search.run(min(trials or len(grid), len(grid)) if grid else trials or DEFAULT_TRIALS, workers)
+        total = trials or len(grid) or DEFAULT_TRIALS
+        search.run(min(total, len(grid)) if grid else total, workers)
         return search.result()
 
 
@@ -90,7 +85,7 @@ def _recorded_space(folder: Path, space: JsonDict) -> JsonDict:
 @contextmanager
 def _claimed(folder: Path, definition: JsonDict) -> Iterator[None]:
     record = folder / RECORD_NAME
-    if not record.exists() and any(not each.name.startswith(".") for each in folder.glob("*")):
+    if not record.exists() and any(not path.name.startswith(".") for path in folder.glob("*")):
         raise ConfigurationError(f"{folder} is not empty, and holds no sweep. Choose another folder.")
     with ExitStack() as stack:
         try:
@@ -100,81 +95,22 @@ def _claimed(folder: Path, definition: JsonDict) -> Iterator[None]:
         definition = json.loads(json.dumps({"format_version": FORMAT_VERSION, **definition}, default=os.fspath))
         if not record.exists():
             Params(definition).to_file(record)
-        recorded, definition = without_credentials(read_json_object(record)), without_credentials(definition)
-        if changed := [key for key, value in recorded.items() if definition.get(key) != value]:
-            raise ConfigurationError(f"The sweep in {folder} has another {changed[0]}. Undo that, or start a new one.")
+        given = without_credentials(definition)
+        for key, value in without_credentials(read_json_object(record)).items():
+            if given.get(key) != value:
+                raise ConfigurationError(f"The sweep in {folder} has another {key}. Undo that, or start a new one.")
         yield
-
-
-@dataclass
-class _Trial:
-    """`reporter` is Optuna's own object. A trial that is resumed has none, and so is not pruned."""
-
-    number: int
-    config: Params
-    folder: Path
-    reporter: Any = None
-    scores: list[float] = field(default_factory=list)
-    process: "subprocess.Popen[bytes] | None" = None
-    reported_epochs: int = 0
-    _is_hopeless: bool = False
-
-    @property
-    def run(self) -> Run:
-        return Run(self.folder / f"seed_{len(self.scores)}")
-
-    def start(self, threads: int) -> None:
-        """In a process of its own, so that not even a crash can end the sweep."""
-        path, seed = self.run.path, self.config.params.get("random_seed", 13370)
-        path.mkdir(parents=True, exist_ok=True)
-        with FileLock(path / LOCK_NAME):  # A run that has outlived a killed sweep is left to finish.
-            self.config.to_file(config := self.folder / "trial.json")
-        seeds = {"random_seed": None if seed is None else seed + len(self.scores)}
-        plugins = [
-            f"--include-package={each}"
-            for each in modules_with_components()
-            if not each.startswith(("allentrain.", "torch."))
-        ]
-        command = ["train", str(config), "-s", str(path), "--recover", "-o", _OVERRIDES_FROM_ENVIRONMENT, *plugins]
-        environment = {"OMP_NUM_THREADS": str(threads), **without_launcher(), "PYTHONPATH": os.pathsep.join(sys.path)}
-        environment |= given_variables | {_OVERRIDES_VARIABLE: json.dumps(self._left_out_of(config) | seeds)}
-        with (self.folder / "errors.log").open("wb") as errors:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "allentrain", *command],
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-                env=environment,
-            )
-
-    def _left_out_of(self, file: Path) -> JsonDict:
-        """The config's sections that have credentials."""
-        whole, stored = json.loads(json.dumps(self.config.params, default=os.fspath)), read_json_object(file)
-        return {key: section for key, section in whole.items() if section != stored[key]}
-
-    def should_prune(self) -> bool:
-        if self.reporter is None or self.scores:
-            return False
-        while (path := self.run.path / f"metrics_epoch_{self.reported_epochs}.json").exists():
-            if (score := self.score(read_json_object(path), "validation_")) is not None:
-                self.reporter.report(score, self.reported_epochs)
-            self.reported_epochs += 1
-            self._is_hopeless = self._is_hopeless or self.reporter.should_prune()
-        return self._is_hopeless
-
-    def score(self, metrics: JsonDict, prefix: str) -> float | None:
-        return score_of(metrics, signed_metrics(self.config.params), prefix)
-
-    def stop(self) -> None:
-        if self.process is not None:
-            self.process.send_signal(signal.SIGTERM)
-            self.process.wait()
 
 
 class _Search:
     def __init__(
         self, optuna: Any, folder: Path, params: Params, space: SearchSpace, sampler: Sampler, seeds: int, prune: bool
     ) -> None:
-        self._folder, self._params, self._space, self._seeds, self._prune = folder, params, space, seeds, prune
+        self._folder = folder
+        self._params = params
+        self._space = space
+        self._seeds = seeds
+        self._prune = prune
         self._run_overrides: JsonDict = {}
         self._states = optuna.trial.TrialState
         self._sampler = optuna.samplers.TPESampler if sampler == "tpe" else optuna.samplers.RandomSampler
@@ -198,7 +134,8 @@ class _Search:
                 yield Run(path), config
 
     def run(self, total: int, workers: int) -> None:
-        waiting, running = self._trials(total), list[_Trial]()
+        waiting = self._trials(total)
+        running: list[Trial] = []
         check_data_unchanged(self._runs_so_far())
         threads = max(1, usable_cores() // workers)
         try:
@@ -214,52 +151,56 @@ class _Search:
             for trial in running:
                 trial.stop()
 
-    def _trials(self, total: int) -> Iterator[_Trial]:
-        for each in self.study.get_trials(states=[self._states.RUNNING]):
+    def _trials(self, total: int) -> Iterator[Trial]:
+        for unfinished in self.study.get_trials(states=[self._states.RUNNING]):
             # A kill may have come before Optuna had written all of its choices.
-            chosen = self._space.first() | each.system_attrs.get("fixed_params", {}) | each.params
-            yield self._trial(each.number, chosen)
-        for number in range(sum(each.state != self._states.WAITING for each in self.study.trials), total):
+            chosen = self._space.first() | unfinished.system_attrs.get("fixed_params", {}) | unfinished.params
+            yield self._trial(unfinished.number, chosen)
+        begun = sum(trial.state != self._states.WAITING for trial in self.study.trials)
+        for number in range(begun, total):
             self.study.sampler = self._sampler(seed=derive_seed(number))  # So that a resume draws no setting twice.
             asked = self.study.ask(self._space.distributions)
             yield self._trial(asked.number, asked.params, asked if self._prune else None)
 
-    def _trial(self, number: int, chosen: JsonDict, reporter: Any = None) -> _Trial:
-        logger.info("Trial %d has %s.", number, json.dumps(overrides := self._space.overrides(chosen)))
+    def _trial(self, number: int, chosen: JsonDict, reporter: Any = None) -> Trial:
+        overrides = self._space.overrides(chosen)
+        logger.info("Trial %d has %s.", number, json.dumps(overrides))
         config = self._params.with_overrides(overrides | self._run_overrides)
-        return _Trial(number, config, self._folder / f"trial_{number}", reporter)
+        return Trial(number, config, self._folder / f"trial_{number}", reporter)
 
-    def _goes_on(self, trial: _Trial, threads: int) -> bool:
+    def _goes_on(self, trial: Trial, threads: int) -> bool:
         assert trial.process is not None
-        status, is_hopeless = trial.process.poll(), trial.should_prune()
+        status = trial.process.poll()
+        is_hopeless = trial.should_prune()
         if status is None and not is_hopeless:
             return True
         if status is None:
             trial.stop()
             return self._end(trial, "was pruned", state=self._states.PRUNED)
-        if any(status in (128 + each, -each) for each in STOP_SIGNALS):
+        if any(status in (128 + stop, -stop) for stop in STOP_SIGNALS):
             raise AllentrainError(f"Trial {trial.number} was stopped by a signal. The same command goes on from there.")
         check_data_unchanged(self._runs_so_far())
-        if status or (score := trial.score(trial.run.metrics, "best_validation_")) is None:
-            return self._end(trial, f"failed: see {trial.folder / 'errors.log'}", state=self._states.FAIL)
+        score = None if status else trial.score(trial.run.metrics, "best_validation_")
+        if score is None:
+            return self._end(trial, f"failed: see {trial.folder / ERRORS_NAME}", state=self._states.FAIL)
         trial.scores.append(score)
         if len(trial.scores) == self._seeds:
             return self._end(trial, f"scored {fmean(trial.scores):.4g}", values=fmean(trial.scores))
         trial.start(threads)
         return True
 
-    def _end(self, trial: _Trial, outcome: str, **result: Any) -> bool:
+    def _end(self, trial: Trial, outcome: str, **result: Any) -> bool:
         self.study.tell(trial.number, **result)
         logger.info("Trial %d %s.", trial.number, outcome)
         return False
 
     def result(self) -> JsonDict:
-        states = [each.state.name.lower() for each in self.study.trials if each.state.is_finished()]
+        states = [trial.state.name.lower() for trial in self.study.trials if trial.state.is_finished()]
         if "complete" not in states:
-            raise AllentrainError(f"Every trial failed. See {self._folder / 'trial_0' / 'errors.log'}.")
+            raise AllentrainError(f"Every trial failed. See {self._folder / 'trial_0' / ERRORS_NAME}.")
         best = self.study.best_trial
         run = self._folder / f"trial_{best.number}"
-        Params(read_json_object(run / "trial.json")).to_file(self._folder / BEST_NAME)
+        Params(read_json_object(run / CONFIG_NAME)).to_file(self._folder / BEST_NAME)
         counts = {state: states.count(state) for state in ("complete", "pruned", "fail")}
         overrides = without_credentials(self._space.overrides(best.params))
         return {"best_trial": str(run), "score": best.value, "overrides": overrides, **counts}

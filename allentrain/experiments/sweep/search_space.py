@@ -44,9 +44,8 @@ class SearchSpace:
                     self._choices[key] = _by_label(values, stored[key])
                     self.distributions[key] = optuna.distributions.CategoricalDistribution(list(self._choices[key]))
                 else:
-                    self.distributions[key] = Range.from_params(Params(values, f"{key}.").duplicate()).distribution(
-                        optuna
-                    )
+                    numbers = Range.from_params(Params(values, f"{key}.").duplicate())
+                    self.distributions[key] = numbers.distribution(optuna)
             except ValueError as error:
                 raise ConfigurationError(f"The space of {key} is wrong: {error}") from None
 
@@ -59,7 +58,7 @@ class SearchSpace:
             for key, distribution in self.distributions.items()
         }
 
-    def extremes(self, key: str) -> list[Any]:
+    def landmarks(self, key: str) -> list[Any]:
         """All of a list, or the two ends of a range."""
         if key in self._choices:
             return list(self._choices[key])
@@ -71,7 +70,7 @@ class SearchSpace:
     def grid(self) -> list[JsonDict]:
         if not self.is_grid():
             raise ConfigurationError("A grid needs a list of values for every key, not a range.")
-        return [dict(zip(self._choices, each, strict=True)) for each in product(*self._choices.values())]
+        return [dict(zip(self._choices, values, strict=True)) for values in product(*self._choices.values())]
 
 
 def _by_label(values: list[Any], stored: list[Any]) -> JsonDict:

@@ -15,9 +15,9 @@ from allentrain.common.files.downloads import one_version_of_each_url
 from allentrain.common.plugins import import_plugins
 from allentrain.data import DataLoader, DatasetReader
 from allentrain.experiments.experiment import check_keys
-from allentrain.experiments.fine_tuning.inheritance import Inheritance, word_lists
+from allentrain.experiments.inheritance import Inheritance, word_lists
 from allentrain.experiments.runs.reading import SEED_KEYS
-from allentrain.experiments.splits.splits import TRAIN, VALIDATION
+from allentrain.experiments.split_names import TRAIN, VALIDATION
 from allentrain.experiments.train import train_model
 from allentrain.models import Model
 from allentrain.training import Trainer
