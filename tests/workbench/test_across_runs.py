@@ -116,9 +116,7 @@ def test_a_misspelt_space_is_refused_before_any_trial(data, tmp_path):
 
 def test_a_failed_trial_does_not_end_a_sweep_and_a_hopeless_one_is_pruned(data, tmp_path):
     good, hopeless = ({"optimizer": {"lr": rate}, "num_epochs": epochs} for rate, epochs in ((0.05, 3), (1e-9, 300)))
-    space = {
-        "trainer": [good | {"validation_metric": "+no_such"}, *(good | {"patience": 5 + n} for n in range(3)), hopeless]
-    }
+    space = {"trainer": [good | {"no_grad": ["no_such"]}, *(good | {"patience": 5 + n} for n in range(3)), hopeless]}
     result = sweep(samples.config(data), space, tmp_path, prune=True)
     assert (result["fail"], result["complete"], result["pruned"]) == (1, 3, 1)
     assert "no_such" in (tmp_path / "trial_0/errors.log").read_text()
