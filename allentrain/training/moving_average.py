@@ -69,7 +69,15 @@ class MovingAverage(Registrable):
 
 @MovingAverage.register("exponential")
 class ExponentialMovingAverage(MovingAverage):
-    """After n updates the decay is at most (numerator + n) / (denominator + n), so the first weights soon fade."""
+    """An average of the weights in which recent updates count most. It is validated and archived in their place.
+
+    Args:
+        decay: How much of the average is kept at each update. The rest comes from the current weights.
+        numerator: After n updates the decay is at most (`numerator` + n) / (`denominator` + n), so that the first
+            weights soon fade.
+        denominator: The other number in the limit that `numerator` describes. A larger one keeps the decay low for
+            longer.
+    """
 
     def __init__(
         self, parameters: NamedParameters, decay: float = 0.9999, numerator: float = 1.0, denominator: float = 10.0

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from allentrain.training.callbacks.defaults import default_callbacks
     from allentrain.training.callbacks.entries import Histogram, Picture
     from allentrain.training.callbacks.epochs import ShouldValidateCallback, TrackEpochCallback
+    from allentrain.training.callbacks.gradual_unfreezing import GradualUnfreezingCallback, Stage
     from allentrain.training.callbacks.log_writer import LogWriterCallback
-    from allentrain.training.callbacks.parameters import GradualUnfreezingCallback, ParameterSummaryCallback, Stage
+    from allentrain.training.callbacks.parameter_summary import ParameterSummaryCallback
     from allentrain.training.callbacks.resources import ResourcesCallback
     from allentrain.training.callbacks.step_log import StepLogCallback
     from allentrain.training.callbacks.tensorboard import TensorBoardCallback

@@ -22,9 +22,13 @@ _LONGEST_LABEL = 20
 
 @TrainerCallback.register("attention_plots")
 class AttentionPlotsCallback(TrainerCallback):
-    """At each validation, draws one example from each of the first `num_examples` batches, up to `max_tokens`.
+    """At each validation, draws what the model attends to in a few examples.
 
     The pictures go to `attention/` in the run directory, and to each log that shows pictures.
+
+    Args:
+        num_examples: How many pictures are drawn: one example from each of the first so many validation batches.
+        max_tokens: A picture shows at most this many tokens along each side, and leaves out the rest.
     """
 
     only_reports = True
@@ -33,7 +37,8 @@ class AttentionPlotsCallback(TrainerCallback):
         super().__init__(serialization_dir)
         check_positive(num_examples=num_examples, max_tokens=max_tokens)
         self._figure = import_extra("matplotlib.figure", "plots").Figure
-        self._num_examples, self._max_tokens = num_examples, max_tokens
+        self._num_examples = num_examples
+        self._max_tokens = max_tokens
         self._drawn = num_examples
 
     @override
@@ -52,7 +57,8 @@ class AttentionPlotsCallback(TrainerCallback):
         maps = trainer.model.attention_maps(move_to_device(batch, trainer.engine.device), loss.outputs)
         if not maps:
             raise ConfigurationError(f"{type(trainer.model).__name__} has no attention. Remove attention_plots.")
-        progress, name = trainer.progress, f"example_{self._drawn}"
+        progress = trainer.progress
+        name = f"example_{self._drawn}"
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             picture = Picture.of(self._draw(maps[-1], f"Epoch {progress.epoch}, step {progress.step}"))
@@ -64,13 +70,15 @@ class AttentionPlotsCallback(TrainerCallback):
         self._drawn += 1
 
     def _draw(self, attention: AttentionMap, title: str) -> Any:
-        rows, columns = ([_label(token) for token in side[: self._max_tokens]] for side in attention[:2])
+        rows = [_label(token) for token in attention.rows[: self._max_tokens]]
+        columns = [_label(token) for token in attention.columns[: self._max_tokens]]
         size = [2.2 + _INCHES_PER_TOKEN * max(4, len(side)) for side in (columns, rows)]
         figure = self._figure(figsize=size, layout="compressed")
         axes = figure.subplots()
         image = axes.imshow(to_numpy(attention.weights)[: len(rows), : len(columns)], cmap="Blues", vmin=0)
+        rotation = 90 if max(map(len, columns)) > 1 else 0
         # Otherwise matplotlib would read the text between two dollar signs as a formula.
-        axes.set_xticks(range(len(columns)), columns, rotation=90 * (max(map(len, columns)) > 1), parse_math=False)
+        axes.set_xticks(range(len(columns)), columns, rotation=rotation, parse_math=False)
         axes.set_yticks(range(len(rows)), rows, parse_math=False)
         axes.set(title=title, xlabel="attended to", ylabel="attending")
         figure.colorbar(image)
@@ -78,4 +86,5 @@ class AttentionPlotsCallback(TrainerCallback):
 
 
 def _label(token: str) -> str:
-    return (token if token.isprintable() else ascii(token)[1:-1])[:_LONGEST_LABEL]
+    printable = token if token.isprintable() else ascii(token)[1:-1]
+    return printable[:_LONGEST_LABEL]

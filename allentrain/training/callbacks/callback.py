@@ -14,12 +14,11 @@ else:
 
 __all__ = ["Trainer", "TrainerCallback"]
 
-# It stays a string, as that class's module imports this one.
-
 
 class TrainerCallback(Registrable):
-    """Each hook runs on every process. `trainer.request(...)` steers the loop, and `trainer.progress` says where it is.
+    """Code that runs at set points of training. As `null`, it does nothing.
 
+    Each hook runs on every process. `trainer.request(...)` steers the loop, and `trainer.progress` says where it is.
     What `state_dict` returns is saved in every checkpoint, and is back before `on_start`.
     """
 

@@ -30,8 +30,13 @@ class Callbacks(list[TrainerCallback]):
     @classmethod
     def with_defaults(cls, chosen: Sequence[TrainerCallback], defaults: Sequence[TrainerCallback]) -> "Callbacks":
         """The defaults come first, as they add to the metrics. A chosen one of the same class takes their place."""
-        first = [next((own for own in chosen if isinstance(own, type(each))), each) for each in defaults]
-        return cls([*first, *(own for own in chosen if not any(own is each for each in first))])
+        first = []
+        for default in defaults:
+            replacements = [callback for callback in chosen if isinstance(callback, type(default))]
+            first.append(replacements[0] if replacements else default)
+        placed = {id(callback) for callback in first}
+        rest = [callback for callback in chosen if id(callback) not in placed]
+        return cls(first + rest)
 
     def log(self, values: Mapping[str, Any], kind: Kind = "other") -> None:
         """Gives each log these numbers, texts, tensors (as histograms) and matplotlib figures, at the current step."""
@@ -55,24 +60,29 @@ class Callbacks(list[TrainerCallback]):
 
     def end(self, trainer: Any) -> None:
         """Ends each callback that started, whatever the others raise. The run's own failure is never hidden."""
-        started, self._started, errors = self._started, [], []
+        started = self._started
+        self._started = []
+        errors = []
         report = trainer.history.report
         for callback in sorted(started, key=_is_log_writer):
             try:
                 callback.on_end(trainer, metrics=report, epoch=report.get("epoch"), is_primary=distributed.is_primary())
             except Exception as error:
                 errors.append(error)
-        for each in errors[1:] if trainer.failure is None else errors:
-            logger.error("A callback's on_end failed too.", exc_info=each)
-        if errors and trainer.failure is None:
-            raise errors[0]
+        to_raise = errors.pop(0) if errors and trainer.failure is None else None
+        for later_error in errors:
+            logger.error("A callback's on_end failed too.", exc_info=later_error)
+        if to_raise is not None:
+            raise to_raise
 
-    def backward(self, trainer: Any, loss: Loss, share: Tensor) -> bool:
+    def backward(self, trainer: Any, loss: Loss, weighted_loss: Tensor) -> bool:
         """Offers a batch's backward pass to the callbacks, and tells whether one has made it."""
+        if not self.use("on_backward"):
+            return False
         is_done = False
-        for callback in self if self.use("on_backward") else ():
+        for callback in self:
             trainer.engine.require(["own_backward"], type(callback).__name__)
-            if callback.on_backward(trainer, {**loss.outputs, "loss": share}, is_done):
+            if callback.on_backward(trainer, {**loss.outputs, "loss": weighted_loss}, is_done):
                 if is_done:
                     raise ConfigurationError(
                         f"{type(callback).__name__}.on_backward made a second backward pass. "
@@ -83,20 +93,27 @@ class Callbacks(list[TrainerCallback]):
 
     def after_step(self, trainer: Any, group: BatchGroup, updates: list[Update]) -> None:
         self.call("on_batch_end", trainer, group, updates)
-        if self.use("on_batch"):
-            outputs = [loss.outputs for update in updates for loss in update.losses]
-            norms = [norm for update in updates for norm in update.grad_norms.values()]
-            metrics = trainer.running_metrics() | ({"batch_loss": updates[-1].loss} if updates else {})
-            number, norm = trainer.progress.epoch_steps, norms[-1] if norms else None
-            self._on_batch(trainer, group, outputs, metrics, number, is_training=True, batch_grad_norm=norm)
+        if not self.use("on_batch"):
+            return
+        outputs = [loss.outputs for update in updates for loss in update.losses]
+        norms = [norm for update in updates for norm in update.grad_norms.values()]
+        last_norm = norms[-1] if norms else None
+        metrics = dict(trainer.running_metrics())
+        if updates:
+            metrics["batch_loss"] = updates[-1].loss
+        number = trainer.progress.epoch_steps
+        self._on_batch(trainer, group, outputs, metrics, number, is_training=True, batch_grad_norm=last_norm)
 
     def after_validation_batch(
         self, trainer: Any, batch: TensorDict, loss: Loss, number: int, running_metrics: Callable[[], Metrics]
     ) -> None:
         self.call("on_validation_batch_end", trainer, batch, loss)
-        if self.use("on_batch"):
-            metrics = running_metrics() | ({} if loss.value is None else {"batch_loss": loss.means()["loss"]})
-            self._on_batch(trainer, [batch], [loss.outputs], metrics, number, is_training=False, batch_grad_norm=None)
+        if not self.use("on_batch"):
+            return
+        metrics = dict(running_metrics())
+        if loss.value is not None:
+            metrics["batch_loss"] = loss.means()["loss"]
+        self._on_batch(trainer, [batch], [loss.outputs], metrics, number, is_training=False, batch_grad_norm=None)
 
     def _on_batch(self, trainer: Any, inputs: Any, outputs: Any, metrics: Metrics, number: int, **flags: Any) -> None:
         flags["is_primary"] = distributed.is_primary()
@@ -121,7 +138,7 @@ class Callbacks(list[TrainerCallback]):
 
 @cache
 def _is_overridden(hook: str, *classes: type) -> bool:
-    return any(getattr(each, hook) is not getattr(TrainerCallback, hook) for each in classes)
+    return any(getattr(cls, hook) is not getattr(TrainerCallback, hook) for cls in classes)
 
 
 def _is_log_writer(callback: TrainerCallback) -> bool:

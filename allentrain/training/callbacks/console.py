@@ -33,7 +33,7 @@ def describe(metrics: Metrics) -> str:
         if not name.startswith("_")
     )
     # Names hold the data's labels, whose control characters a terminal would obey.
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
 
 
 class Meter:
@@ -42,10 +42,15 @@ class Meter:
     def __init__(
         self, title: str, unit: str, done: int, total: Callable[[], int | None], seconds_between_lines: float
     ) -> None:
-        self._title, self._unit, self._total = title, unit, total
-        self.done = self._done_at_start = done
-        self._started_at = self._shown_at = monotonic()
-        self._pause, self._bar = seconds_between_lines, None
+        self._title = title
+        self._unit = unit
+        self._total = total
+        self.done = done
+        self._done_at_start = done
+        self._started_at = monotonic()
+        self._shown_at = self._started_at
+        self._pause = seconds_between_lines
+        self._bar = None
         if sys.stderr.isatty() and not os.environ.get(FILE_FRIENDLY_VARIABLE):
             from tqdm import tqdm
 
@@ -54,19 +59,24 @@ class Meter:
             self._bar = tqdm(desc=title, total=total(), initial=done, unit=unit, **options)
 
     def show(self, done: int, metrics: Callable[[], Metrics]) -> None:
-        self.done, now = done, monotonic()
+        self.done = done
+        now = monotonic()
         if now - self._shown_at < self._pause:
             return
-        self._shown_at, scores = now, describe(metrics())
+        self._shown_at = now
+        scores = describe(metrics())
         if self._bar is not None:
             self._bar.set_postfix_str(scores, refresh=False)
             self._bar.update(done - self._bar.n)
             return
-        position = f"{self._unit} {done}"
-        if (total := self._total()) and done > self._done_at_start:
+        line = f"{self._title}, {self._unit} {done}"
+        total = self._total()
+        if total and done > self._done_at_start:
             left = (now - self._started_at) * max(0, total - done) / (done - self._done_at_start)
-            position += f" of {total}, {timedelta(seconds=round(left))} left"
-        logger.info("%s, %s%s", self._title, position, scores and f": {scores}")
+            line += f" of {total}, {timedelta(seconds=round(left))} left"
+        if scores:
+            line += f": {scores}"
+        logger.info("%s", line)
 
     def close(self) -> None:
         if self._bar is not None:
@@ -75,7 +85,12 @@ class Meter:
 
 @TrainerCallback.register("console_logger")
 class ConsoleLoggerCallback(TrainerCallback):
-    """Shows progress, and each validation's and epoch's scores. `should_log_inputs` logs the run's first batch."""
+    """Shows progress, and each validation's and epoch's scores. It is on by default.
+
+    Args:
+        should_log_inputs: Logs the tensors of the run's first batch. The logger that a run has by default does not.
+        seconds_between_lines: Where there is no terminal for a progress bar, a line of progress is logged this often.
+    """
 
     only_reports = True
 
@@ -111,7 +126,7 @@ class ConsoleLoggerCallback(TrainerCallback):
     @override
     def on_validation_batch_end(self, trainer: Trainer, batch: TensorDict, loss: Loss) -> None:
         if self._meter is not None and self._is_validating:
-            self._meter.show(self._meter.done + 1, dict)
+            self._meter.show(self._meter.done + 1, metrics=dict)
 
     @override
     def on_validation_end(self, trainer: Trainer, metrics: Metrics) -> None:
@@ -144,4 +159,5 @@ class ConsoleLoggerCallback(TrainerCallback):
     def _close_meter(self) -> None:
         if self._meter is not None:
             self._meter.close()
-        self._meter, self._is_validating = None, False
+        self._meter = None
+        self._is_validating = False

@@ -7,8 +7,10 @@ from allentrain.training.callbacks.step_log import StepLogCallback
 
 
 def default_callbacks(serialization_dir: str | None) -> list[TrainerCallback]:
-    return [
+    callbacks = [
         ResourcesCallback(serialization_dir),
         ConsoleLoggerCallback(serialization_dir, should_log_inputs=False),
-        *([StepLogCallback(serialization_dir)] if serialization_dir else []),
     ]
+    if serialization_dir:
+        callbacks.append(StepLogCallback(serialization_dir))
+    return callbacks

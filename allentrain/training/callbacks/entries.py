@@ -24,7 +24,8 @@ class Histogram(NamedTuple):
         values = tensor.detach().to("cpu", torch.float64).numpy()
         values = values[np.isfinite(values)]
         low, high = (values.min(), values.max()) if values.size else (0, 0)
-        counts, edges = np.histogram(values, np.linspace(low, high, BINS + 1 if low < high else 2))
+        bins = BINS if low < high else 1
+        counts, edges = np.histogram(values, np.linspace(low, high, bins + 1))
         return cls(counts.tolist(), edges.tolist(), float(values.sum()), float(values @ values))
 
 

@@ -16,27 +16,32 @@ class TrackEpochCallback(TrainerCallback):
 
     @override
     def on_prepare(self, trainer: Trainer) -> None:
-        _tell(trainer.model, 0)
+        _set_epoch(trainer.model, 0)
 
     @override
     def on_start(self, trainer: Trainer, is_primary: bool = True, **kwargs: Any) -> None:
         super().on_start(trainer)
-        _tell(trainer.model, trainer.progress.epoch)
+        _set_epoch(trainer.model, trainer.progress.epoch)
 
     @override
     def on_epoch(
         self, trainer: Trainer, metrics: dict[str, Any], epoch: int, is_primary: bool = True, **kwargs: Any
     ) -> None:
-        _tell(trainer.model, epoch + 1)
+        _set_epoch(trainer.model, epoch + 1)
 
 
-def _tell(model: Any, epoch: int) -> None:
+def _set_epoch(model: Any, epoch: int) -> None:
     model.epoch = epoch
 
 
 @TrainerCallback.register("should_validate_callback")
 class ShouldValidateCallback(TrainerCallback):
-    """Validates after the epochs whose number, from 0, is at least the start and is a multiple of the interval."""
+    """Validates after some epochs only, as in AllenNLP. The trainer's `validation_schedule` does the same job.
+
+    Args:
+        validation_start: The number, from 0, of the first epoch that may be followed by a validation.
+        validation_interval: Only the epochs whose number, from 0, is a multiple of this are followed by a validation.
+    """
 
     def __init__(
         self,

@@ -21,6 +21,7 @@ from allentrain.training.callbacks.model_graph import GraphNode
 
 # TensorBoard reads this as a hint of which TensorFlow wrote the graph. It is the one that torch's own writer gives.
 _GRAPH_PRODUCER = 22
+_PNG_SIZE_OFFSET = 16
 
 
 def of_start(step: int) -> bytes:
@@ -43,18 +44,33 @@ def of_graph(nodes: Iterable[GraphNode]) -> bytes:
 
 def _value(name: str, entry: Entry) -> Any:
     if isinstance(entry, Histogram):
-        counts, edges, total, squares = entry
-        return summary.histogram_raw(name, edges[0], edges[-1], sum(counts), total, squares, edges[1:], counts).value[0]
+        histogram = summary.histogram_raw(
+            name,
+            min=entry.edges[0],
+            max=entry.edges[-1],
+            num=sum(entry.counts),
+            sum=entry.total,
+            sum_squares=entry.total_of_squares,
+            bucket_limits=entry.edges[1:],
+            bucket_counts=entry.counts,
+        )
+        return histogram.value[0]
     if isinstance(entry, Picture):
-        width, height = struct.unpack_from(">II", entry.png, 16)
+        width, height = struct.unpack_from(">II", entry.png, _PNG_SIZE_OFFSET)
         return Summary.Value(tag=name, image={"width": width, "height": height, "encoded_image_string": entry.png})
     if isinstance(entry, str):
         # TensorBoard renders text as Markdown, in which only an indented block is left as it is.
-        return summary.text(name, indent(entry.encode(errors="backslashreplace").decode(), "    ")).value[0]
+        encodable = entry.encode(errors="backslashreplace").decode()
+        return summary.text(name, indent(encodable, "    ")).value[0]
     # Not summary.scalar, which would give two labels that differ in punctuation the same tag.
     return Summary.Value(tag=name, simple_value=entry)
 
 
 def _record(**fields: Any) -> bytes:
     event = Event(wall_time=time.time(), **fields).SerializeToString()
-    return b"".join(part + struct.pack("<I", masked_crc32c(part)) for part in (struct.pack("<Q", len(event)), event))
+    length = struct.pack("<Q", len(event))
+    return _with_checksum(length) + _with_checksum(event)
+
+
+def _with_checksum(part: bytes) -> bytes:
+    return part + struct.pack("<I", masked_crc32c(part))

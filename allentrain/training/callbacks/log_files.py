@@ -25,7 +25,8 @@ class FileLogWriter(LogWriterCallback):
     def __init__(self, serialization_dir: str | None = None, **kwargs: Any) -> None:
         super().__init__(serialization_dir, **kwargs)
         self.sizes: dict[str, int] = {}
-        self._is_restored = self._has_warned = False
+        self._is_restored = False
+        self._has_warned = False
         self._unsynced: set[str] = set()
 
     @override
@@ -42,7 +43,8 @@ class FileLogWriter(LogWriterCallback):
 
     def append(self, name: str, record: bytes) -> None:
         """Writes all of the record or none. A log that cannot be written is no reason to lose the training."""
-        path, size = self.folder / name, self.sizes.get(name, 0)
+        path = self.folder / name
+        size = self.sizes.get(name, 0)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab") as file:
@@ -64,13 +66,15 @@ class FileLogWriter(LogWriterCallback):
         return {path.relative_to(self.folder).as_posix(): path for path in self.folder.glob(self.pattern)}
 
     def _cut_back(self) -> None:
-        wanted, self.sizes = self.sizes, {}
+        wanted = self.sizes
+        self.sizes = {}
         for name, path in self._files().items():
-            if name in wanted:
-                self.sizes[name] = wanted[name] if wanted[name] <= path.stat().st_size else self.whole_size(path)
-                os.truncate(path, self.sizes[name])
-            else:
+            if name not in wanted:
                 path.unlink()
+                continue
+            is_complete = wanted[name] <= path.stat().st_size
+            self.sizes[name] = wanted[name] if is_complete else self.whole_size(path)
+            os.truncate(path, self.sizes[name])
 
     @override
     def state_dict(self) -> dict[str, Any]:
@@ -85,7 +89,8 @@ class FileLogWriter(LogWriterCallback):
     @override
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        self.sizes, self._is_restored = dict(state_dict["sizes"]), True
+        self.sizes = dict(state_dict["sizes"])
+        self._is_restored = True
         self._unsynced.clear()
         if self._is_open:  # A signal has cut a validation short, and it will be run again.
             self._cut_back()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from typing_extensions import override
@@ -20,10 +20,36 @@ from allentrain.training.updates.updater import DEFAULT_OPTIMIZER, BatchGroup, U
 _POSITION_KEYS = ("epoch", "step", "best_epoch", "best_step")
 
 
-class LogWriterCallback(TrainerCallback):
-    """A subclass gives `write`, and perhaps `open` and `close`. Those three run on the primary process alone.
+class _StatisticsDue(NamedTuple):
+    """Which figures about parameters and gradients a step is to log."""
 
-    Intervals are in steps. docs/reporting.md lists what each key adds.
+    moments: bool
+    distributions: bool
+
+
+class _UpdateStatistics(NamedTuple):
+    """Held until the step ends, as only then is it known whether the update was undone."""
+
+    update: Update
+    entries: dict[str, Entry]
+
+
+class LogWriterCallback(TrainerCallback):
+    """The base class of logs. It decides what is recorded, and when.
+
+    A subclass gives `write`, and perhaps `open` and `close`. Those three run on the primary process alone.
+
+    Args:
+        summary_interval: Every so many steps, logs a summary: the means of the loss and the model's other numbers since
+            the last one, the gradient's norm, and the instances per second.
+        distribution_interval: Every so many steps, logs the norm of each parameter's change over that of its weights
+            and, in a log that shows pictures, histograms of the parameters and gradients.
+        batch_size_interval: Every so many steps, logs how many instances that step had on all processes together, and
+            the mean of all steps so far.
+        should_log_parameter_statistics: Adds to each summary the mean and standard deviation of every parameter and of
+            its gradient.
+        should_log_learning_rate: Adds to each summary the learning rate of every parameter group.
+        should_log_running_metrics: Adds to each summary the model's metrics over the epoch so far.
     """
 
     only_reports = True
@@ -54,10 +80,12 @@ class LogWriterCallback(TrainerCallback):
         self.should_log_running_metrics = should_log_running_metrics
         self._recent_means = WeightedMeans()
         self._recent = MetricSet(torch.nn.Module(), means=self._recent_means)
-        self._of_updates: list[tuple[Update, dict[str, Entry]]] = []
+        self._update_statistics: list[_UpdateStatistics] = []
         self._weights_before: Mapping[str, torch.Tensor] = {}
         self._make_figures: Callable[..., Mapping[str, Any]] | None = None
         self._is_open = False
+        self._instances_before_step = 0
+        self._usage_at_summary = Usage()
 
     def open(self, run_directory: Path) -> None:
         """Called after `load_state_dict`, if there is a checkpoint."""
@@ -81,23 +109,27 @@ class LogWriterCallback(TrainerCallback):
             raise ConfigurationError(f"{type(self).__name__} writes files, so it needs a serialization_dir.")
         if is_primary:
             self.open(Path(folder))
-        self._is_open, self._of_updates = is_primary, []
-        self._instances, self._usage = trainer.progress.instances, Usage.of(trainer)
+        self._is_open = is_primary
+        self._update_statistics = []
+        self._instances_before_step = trainer.progress.instances
+        self._usage_at_summary = Usage.of(trainer)
 
     @override
     def on_backward_end(self, trainer: Trainer, update: Update) -> None:
-        moments, distributions = self._statistics_due(trainer.progress.step + 1)
-        if moments or distributions:
-            parameters = _updated_parameters(trainer, update)
-            gradients = {name: each.grad for name, each in parameters.items() if each.grad is not None}
-            self._of_updates.append((update, self._describe("gradient", gradients, moments, distributions)))
-            if distributions:
-                self._weights_before = copies_of(parameters)
+        due = self._statistics_due(trainer.progress.step + 1)
+        if not any(due):
+            return
+        parameters = _updated_parameters(trainer, update)
+        gradients = {name: parameter.grad for name, parameter in parameters.items() if parameter.grad is not None}
+        self._update_statistics.append(_UpdateStatistics(update, self._describe("gradient", gradients, due)))
+        if due.distributions:
+            self._weights_before = copies_of(parameters)
 
     @override
     def on_update(self, trainer: Trainer, update: Update) -> None:
         if update.applied and _is_due(trainer.progress.step + 1, self.distribution_interval):
-            self._of_updates.append((update, update_ratios(self._weights_before, _updated_parameters(trainer, update))))
+            ratios = update_ratios(self._weights_before, _updated_parameters(trainer, update))
+            self._update_statistics.append(_UpdateStatistics(update, ratios))
         self._weights_before = {}
 
     @override
@@ -107,13 +139,16 @@ class LogWriterCallback(TrainerCallback):
             update.report_to(self._recent_means)
         entries = self._summarize(trainer, updates) if _is_due(progress.step, self.summary_interval) else {}
         if _is_due(progress.step, self.batch_size_interval):
-            entries["batch_size"] = progress.instances - self._instances
+            entries["batch_size"] = progress.instances - self._instances_before_step
             entries["mean_batch_size"] = progress.instances / progress.step
-        if any(due := self._statistics_due(progress.step)):
-            entries |= self._describe("parameter", dict(trainer.model.named_parameters()), *due)
-            for update, statistics in self._of_updates:
-                entries |= {} if update.is_scratch else statistics
-        self._instances, self._of_updates = progress.instances, []
+        due = self._statistics_due(progress.step)
+        if any(due):
+            entries |= self._describe("parameter", dict(trainer.model.named_parameters()), due)
+            for statistics in self._update_statistics:
+                if not statistics.update.is_scratch:
+                    entries |= statistics.entries
+        self._instances_before_step = progress.instances
+        self._update_statistics = []
         self.log("step", entries)
 
     def _summarize(self, trainer: Trainer, updates: list[Update]) -> dict[str, Entry]:
@@ -123,29 +158,40 @@ class LogWriterCallback(TrainerCallback):
         if self.should_log_running_metrics:
             with trainer.metrics.preserved():
                 trainer.metrics.merge_over_ranks()
-                entries |= {f"running/{name}": each for name, each in numbers_among(trainer.running_metrics()).items()}
-        for update in (each for each in updates if not each.is_scratch):
-            for optimizer, norm in update.grad_norms.items():
-                suffix = "" if optimizer == DEFAULT_OPTIMIZER else f"/{optimizer}"
-                entries[f"gradient_norm{suffix}"] = norm
-                rates = update.learning_rates[optimizer] if self.should_log_learning_rate else []
-                for index, rate in enumerate(rates):
-                    entries[f"learning_rate{suffix}" + (f"/{index}" if len(rates) > 1 else "")] = float(rate)
-        earlier, self._usage = self._usage, Usage.of(trainer)
-        entries["recent/instances_per_second"] = (self._usage - earlier).instances_per_second
+                running = numbers_among(trainer.running_metrics())
+            entries |= {f"running/{name}": value for name, value in running.items()}
+        for update in updates:
+            if not update.is_scratch:
+                entries |= self._norms_and_rates(update)
+        usage = Usage.of(trainer)
+        entries["recent/instances_per_second"] = (usage - self._usage_at_summary).instances_per_second
+        self._usage_at_summary = usage
         return entries
 
-    def _statistics_due(self, step: int) -> tuple[bool, bool]:
-        moments = self.should_log_parameter_statistics and _is_due(step, self.summary_interval)
-        return moments, _is_due(step, self.distribution_interval)
+    def _norms_and_rates(self, update: Update) -> dict[str, Entry]:
+        """The names tell the optimizer, unless it is the default one, and the group, if there are several."""
+        entries: dict[str, Entry] = {}
+        for optimizer, norm in update.grad_norms.items():
+            suffix = "" if optimizer == DEFAULT_OPTIMIZER else f"/{optimizer}"
+            entries[f"gradient_norm{suffix}"] = norm
+            if not self.should_log_learning_rate:
+                continue
+            rates = update.learning_rates[optimizer]
+            for index, rate in enumerate(rates):
+                group = f"/{index}" if len(rates) > 1 else ""
+                entries[f"learning_rate{suffix}{group}"] = float(rate)
+        return entries
 
-    def _describe(
-        self, noun: str, tensors: Mapping[str, torch.Tensor], moments: bool, distributions: bool
-    ) -> dict[str, Entry]:
-        entries = moments_of(noun, tensors) if moments else {}
-        if distributions and self.shows_pictures:
-            chosen = set(getattr(self.trainer.model, "get_parameters_for_histogram_logging", tensors.keys)())
-            entries |= histograms_of(noun, {name: each for name, each in tensors.items() if name in chosen})
+    def _statistics_due(self, step: int) -> _StatisticsDue:
+        moments = self.should_log_parameter_statistics and _is_due(step, self.summary_interval)
+        return _StatisticsDue(moments, distributions=_is_due(step, self.distribution_interval))
+
+    def _describe(self, noun: str, tensors: Mapping[str, torch.Tensor], due: _StatisticsDue) -> dict[str, Entry]:
+        entries = moments_of(noun, tensors) if due.moments else {}
+        if due.distributions and self.shows_pictures:
+            choose = getattr(self.trainer.model, "get_parameters_for_histogram_logging", None)
+            chosen = set(tensors if choose is None else choose())
+            entries |= histograms_of(noun, {name: tensor for name, tensor in tensors.items() if name in chosen})
         return entries
 
     @override
@@ -155,7 +201,8 @@ class LogWriterCallback(TrainerCallback):
 
     @override
     def on_validation_batch_end(self, trainer: Trainer, batch: TensorDict, loss: Loss) -> None:
-        make_figures, self._make_figures = self._make_figures, None
+        make_figures = self._make_figures
+        self._make_figures = None  # Only the first batch is drawn.
         if make_figures is not None:
             figures = make_figures(batch, loss.outputs)
             self.log("validation", {name: to_entry(name, figure) for name, figure in figures.items()})
@@ -204,5 +251,7 @@ def _is_due(step: int, interval: int | None) -> bool:
 
 
 def _updated_parameters(trainer: Trainer, update: Update) -> dict[str, torch.nn.Parameter]:
-    sets = (trainer.optimizations[name].parameters for name in update.optimizers)
-    return {name: each for parameters in sets for name, each in parameters.items() if each.requires_grad}
+    parameters: dict[str, torch.nn.Parameter] = {}
+    for optimizer in update.optimizers:
+        parameters |= trainer.optimizations[optimizer].parameters
+    return {name: parameter for name, parameter in parameters.items() if parameter.requires_grad}

@@ -30,7 +30,9 @@ class GraphRecorder:
         self._hooks = []
         for name, module in model.named_modules():
             if name and not isinstance(module, torch.jit.ScriptModule):  # A scripted module takes no hooks.
-                before, after = Bystander(self._claim, name.rpartition(".")[0]), Bystander(self._claim, name)
+                parent, _, _ = name.rpartition(".")
+                before = Bystander(self._claim, parent)
+                after = Bystander(self._claim, name)
                 self._hooks.append(module.register_forward_pre_hook(before, with_kwargs=True))
                 self._hooks.append(module.register_forward_hook(after))
 
@@ -68,7 +70,8 @@ def _operation(node: Any) -> str:
 
 
 def _nodes_behind(values: Any, known: Mapping[Any, str]) -> Iterator[Any]:
-    waiting, seen = [tensor.grad_fn for tensor in _tensors_in(values)], set()
+    waiting = [tensor.grad_fn for tensor in _tensors_in(values)]
+    seen = set()
     while waiting:
         node = waiting.pop()
         if node is not None and node not in seen and node not in known:
@@ -80,6 +83,8 @@ def _nodes_behind(values: Any, known: Mapping[Any, str]) -> Iterator[Any]:
 def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
     if isinstance(value, torch.Tensor):
         yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
+    elif isinstance(value, Mapping):
+        yield from _tensors_in(list(value.values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
             yield from _tensors_in(item)

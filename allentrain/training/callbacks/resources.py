@@ -3,7 +3,7 @@
 import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from typing_extensions import override
@@ -40,6 +40,11 @@ class Usage:
         return self.instances / seconds if seconds else 0.0
 
 
+class _RankReport(NamedTuple):
+    used: Usage
+    peak_megabytes: dict[str, float]
+
+
 @TrainerCallback.register("resources")
 class ResourcesCallback(TrainerCallback):
     """Adds the run's time in each phase, its throughput and each process's peak memory to every epoch's metrics."""
@@ -65,12 +70,12 @@ class ResourcesCallback(TrainerCallback):
         self, trainer: Trainer, metrics: dict[str, Any], epoch: int, is_primary: bool = True, **kwargs: Any
     ) -> None:
         self._update()
-        ranks = distributed.all_gather((self._used, _peak_megabytes(trainer.engine.device)))
-        used = ranks[0][0]
+        reports = distributed.all_gather(_RankReport(self._used, _peak_megabytes(trainer.engine.device)))
+        used = reports[0].used
         metrics |= {f"seconds_in_{phase}": seconds for phase, seconds in used.seconds.items()}
         metrics["instances_per_second"] = used.instances_per_second
-        for rank, (_, peaks) in enumerate(ranks):
-            for place, megabytes in peaks.items():
+        for rank, report in enumerate(reports):
+            for place, megabytes in report.peak_megabytes.items():
                 name = f"{place}_{rank}_memory_MB"
                 metrics[f"training_{name}"] = megabytes
                 self._peaks[f"peak_{name}"] = max(megabytes, self._peaks.get(f"peak_{name}", 0))
@@ -83,7 +88,8 @@ class ResourcesCallback(TrainerCallback):
 
     @override
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._used, self._peaks = Usage(**state_dict["used"]), dict(state_dict["peaks"])
+        self._used = Usage(**state_dict["used"])
+        self._peaks = dict(state_dict["peaks"])
 
 
 def _peak_megabytes(device: torch.device) -> dict[str, float]:

@@ -16,7 +16,7 @@ STEP_LOG_NAME = "steps.jsonl"
 
 @TrainerCallback.register("step_log")
 class StepLogCallback(FileLogWriter):
-    """Writes numbers and text as JSON lines. It is on by default, so its own defaults are cheap."""
+    """Writes numbers and text to `log/steps.jsonl`. It is on by default, so its own defaults are cheap."""
 
     pattern = STEP_LOG_NAME
     shows_pictures = False
@@ -39,11 +39,13 @@ class StepLogCallback(FileLogWriter):
 
     @override
     def write(self, kind: Kind, entries: Entries) -> None:
-        if values := {name: entry for name, entry in entries.items() if isinstance(entry, int | float | str)}:
-            progress = self.trainer.progress
-            position = {"step": progress.step, "epoch": progress.epoch, "seconds": round(progress.seconds, 3)}
-            line = json.dumps({"kind": kind, **position, "values": sanitize(values)})
-            self.append(STEP_LOG_NAME, f"{line}\n".encode())
+        values = {name: entry for name, entry in entries.items() if isinstance(entry, int | float | str)}
+        if not values:
+            return
+        progress = self.trainer.progress
+        position = {"step": progress.step, "epoch": progress.epoch, "seconds": round(progress.seconds, 3)}
+        line = json.dumps({"kind": kind, **position, "values": sanitize(values)})
+        self.append(STEP_LOG_NAME, f"{line}\n".encode())
 
     @override
     def whole_size(self, path: Path) -> int:

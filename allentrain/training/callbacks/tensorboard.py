@@ -15,7 +15,13 @@ from allentrain.training.updates.updater import Update
 
 @TrainerCallback.register("tensorboard")
 class TensorBoardCallback(FileLogWriter):
-    """Each start of training has its own event files, as a TensorBoard that is watching never reads one again."""
+    """Writes logs for TensorBoard, to `log/train/` and `log/validation/` in the run directory.
+
+    Each start of training has its own event files, as a TensorBoard that is watching never reads one again.
+
+    Args:
+        should_log_graph: Adds the graph of the model's operations, as read from the run's first batch.
+    """
 
     pattern = "*/events.out.tfevents.*.allentrain"
 
@@ -37,7 +43,8 @@ class TensorBoardCallback(FileLogWriter):
         from allentrain.training.callbacks import event_records
 
         super().open(run_directory)
-        self._records, self._first_step = event_records, self.trainer.progress.step
+        self._records = event_records
+        self._first_step = self.trainer.progress.step
         # TensorBoard reads files in the order of their names, and machines' clocks may disagree.
         self._file_name = f"events.out.tfevents.{len(self.sizes):05d}.{time.time_ns()}.allentrain"
         if self.should_log_graph and self._first_step == 0:
@@ -50,18 +57,23 @@ class TensorBoardCallback(FileLogWriter):
 
     def _add(self, split: str, record: bytes) -> None:
         name = f"{split}/{self._file_name}"
-        self.append(name, record if self.sizes.get(name) else self._records.of_start(self._first_step) + record)
+        if not self.sizes.get(name):
+            record = self._records.of_start(self._first_step) + record
+        self.append(name, record)
 
     @override
     def on_backward_end(self, trainer: Trainer, update: Update) -> None:
         super().on_backward_end(trainer, update)
         if self._recorder is not None:
             nodes = self._recorder.graph_of([loss.value for loss in update.losses[:1]])
-            self.close()
+            self._stop_recording()
             self._add("train", self._records.of_graph(nodes))
 
     @override
     def close(self) -> None:
+        self._stop_recording()
+
+    def _stop_recording(self) -> None:
         if self._recorder is not None:
             self._recorder.detach()
             self._recorder = None

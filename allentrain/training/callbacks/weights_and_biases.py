@@ -28,10 +28,21 @@ WATCH_INTERVAL = 1000
 
 @TrainerCallback.register("wandb")
 class WandBCallback(LogWriterCallback):
-    """A resume continues the same W&B run. W&B takes nothing back, so rows that it already has are not sent again.
+    """Logs to Weights & Biases. It needs the `wandb` extra.
 
-    `watch_model` logs histograms every 1,000 steps, unless there is a `distribution_interval`. It does not call
-    `wandb.watch`, whose hooks see one batch's scaled gradient on one process.
+    A resume continues the same W&B run. W&B takes nothing back, so rows that it already has are not sent again.
+
+    Args:
+        project: The W&B project that the run goes into.
+        entity: The W&B user or team that owns the project.
+        group: W&B shows the runs that have the same group together.
+        name: What W&B calls the run. Without one, W&B makes one up.
+        notes: A description that W&B shows with the run.
+        tags: Labels by which runs can be filtered in W&B.
+        watch_model: Logs histograms of the parameters and gradients every 1,000 steps, unless there is a
+            `distribution_interval`.
+        files_to_save: Globs, inside the run directory, of files that are uploaded whenever they change.
+        wandb_kwargs: More arguments for `wandb.init`. They overrule the keys above.
     """
 
     def __init__(
@@ -59,6 +70,7 @@ class WandBCallback(LogWriterCallback):
             should_log_parameter_statistics=should_log_parameter_statistics,
             **kwargs,
         )
+        # Not `wandb.watch`, whose hooks see one batch's scaled gradient on one process.
         if watch_model and self.distribution_interval is None:
             self.distribution_interval = WATCH_INTERVAL
         self._files_to_save = files_to_save
@@ -68,15 +80,18 @@ class WandBCallback(LogWriterCallback):
             "group": group,
             "name": name,
             "notes": notes,
+            "tags": None if tags is None else list(tags),
+            **(wandb_kwargs or {}),
         }
-        self._options |= {"tags": tags and list(tags), **(wandb_kwargs or {})}
-        self._id, self._rows = secrets.token_hex(8), 0
+        self._id = secrets.token_hex(8)
+        self._rows = 0
 
     @override
     def open(self, run_directory: Path) -> None:
         import wandb
 
-        folder, config = run_directory.resolve(), run_directory / CONFIG_NAME
+        folder = run_directory.resolve()
+        config = run_directory / CONFIG_NAME
         options: dict[str, Any] = {"id": self._id, "resume": "allow", "dir": str(folder)}
         options["config"] = json.loads(config.read_text()) if config.exists() else None
         options |= without_placeholders(self._options)
@@ -101,7 +116,8 @@ class WandBCallback(LogWriterCallback):
     def write(self, kind: Kind, entries: Entries) -> None:
         """W&B's own step counts the rows, as a validation may follow a save at the same step of training."""
         if self._rows >= self._rows_held:
-            split, progress = "validation" if kind == "validation" else "train", self.trainer.progress
+            split = "validation" if kind == "validation" else "train"
+            progress = self.trainer.progress
             with tempfile.TemporaryDirectory() as folder:
                 row = {f"{split}/{name}": _value(entry, folder) for name, entry in entries.items()}
                 self.run.log(row | {"step": progress.step, "epoch": progress.epoch}, step=self._rows, commit=True)
@@ -111,7 +127,7 @@ class WandBCallback(LogWriterCallback):
 
     @override
     def close(self) -> None:
-        self.run.finish(exit_code=int(self.trainer.failure is not None))
+        self.run.finish(exit_code=0 if self.trainer.failure is None else 1)
 
     @override
     def state_dict(self) -> dict[str, Any]:
@@ -120,13 +136,15 @@ class WandBCallback(LogWriterCallback):
     @override
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        self._id, self._rows = state_dict["id"], state_dict["rows"]
+        self._id = state_dict["id"]
+        self._rows = state_dict["rows"]
 
 
 @contextmanager
 def _command_line_without_credentials() -> Iterator[None]:
     """W&B records it, with the overrides."""
-    typed, sys.argv = sys.argv, list(map(redact, sys.argv))
+    typed = sys.argv
+    sys.argv = [redact(argument) for argument in typed]
     try:
         yield
     finally:
@@ -143,7 +161,6 @@ def _value(entry: Entry, folder: str) -> Any:
             file.write(entry.png)
         return wandb.Image(file.name)
     if isinstance(entry, str):
-        return wandb.Html(
-            f"<pre>{html.escape(entry)}</pre>".encode("ascii", "xmlcharrefreplace").decode(), inject=False
-        )
+        page = f"<pre>{html.escape(entry)}</pre>"
+        return wandb.Html(page.encode("ascii", "xmlcharrefreplace").decode(), inject=False)
     return entry

@@ -1,4 +1,4 @@
-"""Where and how the model runs: device, precision, and the sharing of work between processes."""
+"""Where and how the model runs: device, precision, and how processes divide the work."""
 
 from typing import TYPE_CHECKING
 

@@ -20,13 +20,15 @@ def summed(tensors: Sequence[Tensor]) -> list[Tensor]:
 @torch.no_grad()
 def copy_from(source: int, tensors: Sequence[Tensor]) -> None:
     """Gives the tensors the values that they have in the process `source`."""
-    for tensor, value in zip(tensors, _exchanged(tensors, partial(dist.broadcast, src=source)), strict=True):
-        if source != dist.get_rank():
+    values = _exchanged(tensors, partial(dist.broadcast, src=source))
+    if source != dist.get_rank():
+        for tensor, value in zip(tensors, values, strict=True):
             tensor.copy_(value)
 
 
 def _exchanged(tensors: Sequence[Tensor], collective: Callable[..., Any]) -> list[Tensor]:
-    results, pending = list(tensors), []
+    results = list(tensors)
+    pending = []
     for bucket in _buckets(tensors):
         parts = [tensors[index].detach().reshape(-1) for index in bucket]
         flat = torch.cat(parts) if len(parts) > 1 else parts[0].contiguous()

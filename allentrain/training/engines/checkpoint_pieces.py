@@ -36,8 +36,10 @@ def write_pieces(folder: Path, state: dict[str, Any], as_piece: Callable[[Any], 
         for key, value in node.items():
             if isinstance(value, dict):
                 kept[key] = remainder(value, (*place, key))
-            elif isinstance(piece := as_piece(value), Piece):
-                pieces[(*place, key)] = (_alone(piece.value), piece.shape)
+                continue
+            piece = as_piece(value)
+            if isinstance(piece, Piece):
+                pieces[(*place, key)] = (_own_copy(piece.value), piece.shape)
                 del kept[key]
         return kept
 
@@ -51,19 +53,28 @@ def write_pieces(folder: Path, state: dict[str, Any], as_piece: Callable[[Any], 
 def read_pieces(folder: Path, state: dict[str, Any], keep: Callable[[Tensor], Any]) -> None:
     """Puts the pieces back into `state`. Tensors are joined one at a time, and `keep` takes what it needs of each."""
     found = defaultdict(list)
-    for file in sorted(folder.glob("shard_*.pt"), key=lambda path: int(path.stem.removeprefix("shard_"))):
+    for file in sorted(folder.glob("shard_*.pt"), key=_rank_of):
         for place, (value, shape) in torch.load(file, "cpu", weights_only=True, mmap=True).items():
             found[place].append(Piece(value, shape))
     for (*path, key), pieces in found.items():
         node = state
         for step in path:
             node = node.setdefault(step, {})
-        if (shape := pieces[0].shape) is None:
-            node[key] = _alone(pieces[0].value)
+        shape = pieces[0].shape
+        if shape is None:
+            node[key] = _own_copy(pieces[0].value)
         else:
-            node[key] = keep(torch.cat([piece.value.reshape(-1) for piece in pieces]).view(shape))
+            node[key] = keep(_joined(pieces).view(shape))
 
 
-def _alone(value: Any) -> Any:
+def _rank_of(file: Path) -> int:
+    return int(file.stem.removeprefix("shard_"))
+
+
+def _joined(pieces: list[Piece]) -> Tensor:
+    return torch.cat([piece.value.reshape(-1) for piece in pieces])
+
+
+def _own_copy(value: Any) -> Any:
     """A view would bring along all the memory, or the file, that it is a view of."""
     return value.detach().to("cpu", copy=True) if isinstance(value, Tensor) else value

@@ -13,7 +13,7 @@ from allentrain import distributed
 from allentrain.models import Model
 from allentrain.training.engines.buckets import copy_from, summed
 from allentrain.training.engines.checkpoint_pieces import Piece
-from allentrain.training.engines.engine import Engine, Optimized
+from allentrain.training.engines.engine import Engine, Optimized, numbered_parameters
 from allentrain.training.engines.parallel import ParallelEngine
 
 
@@ -24,7 +24,9 @@ class DdpEngine(ParallelEngine):
     It does without `DistributedDataParallel`, which must know beforehand which parameters will have gradients, and of
     which kind. Here the processes agree on that afterwards, and send those gradients only.
 
-    With `shard_optimizer`, each parameter has one owner, which keeps its state, updates it and sends it to the others.
+    Args:
+        shard_optimizer: Saves memory by giving each parameter one owner among the processes, which keeps its optimizer
+            state, updates it and sends it to the others.
     """
 
     def __init__(self, model: Model, shard_optimizer: bool = False, **kwargs: Any) -> None:
@@ -34,26 +36,34 @@ class DdpEngine(ParallelEngine):
 
     @override
     def start(self, optimizations: Mapping[str, Optimized]) -> None:
-        for optimized in optimizations.values() if self._shards_optimizer else ():
-            loads = [0] * distributed.world_size()
-            for parameter in sorted(_members(optimized), key=torch.numel, reverse=True):
-                owner = self._owners.setdefault(parameter, loads.index(min(loads)))
-                loads[owner] += parameter.numel()
-                if owner != distributed.rank():
-                    optimized.optimizer.state.pop(parameter, None)
+        if self._shards_optimizer:
+            for optimized in optimizations.values():
+                self._assign_owners(optimized)
+
+    def _assign_owners(self, optimized: Optimized) -> None:
+        """Each parameter, from the largest down, goes to the process that has the fewest numbers so far."""
+        loads = [0] * distributed.world_size()
+        for parameter in sorted(numbered_parameters(optimized), key=torch.numel, reverse=True):
+            owner = self._owners.setdefault(parameter, loads.index(min(loads)))
+            loads[owner] += parameter.numel()
+            if owner != distributed.rank():
+                optimized.optimizer.state.pop(parameter, None)
 
     @override
     def combine(self, numbers: Sequence[float], using: Optimized | None) -> list[float]:
         if self._is_alone:
             return list(numbers)
         parameters = self._parameters if using is None else list(using.parameters.values())
-        has_rows = [
-            each.grad is not None and each.grad.is_sparse and each.grad.sparse_dim() == 1 for each in parameters
-        ]
-        has_whole = [each.grad is not None and not rows for each, rows in zip(parameters, has_rows, strict=True)]
-        totals, any_whole, any_rows = self._agree(numbers, has_whole, has_rows)
-        dense = [each for each, whole in zip(parameters, any_whole, strict=True) if whole]
-        sparse = [each for each, whole, rows in zip(parameters, any_whole, any_rows, strict=True) if rows and not whole]
+        has_rows = [_has_sparse_rows(parameter) for parameter in parameters]
+        has_whole = [parameter.grad is not None and not _has_sparse_rows(parameter) for parameter in parameters]
+        totals, whole_counts, row_counts = self._agree(numbers, has_whole, has_rows)
+        dense = []
+        sparse = []
+        for parameter, ranks_with_whole, ranks_with_rows in zip(parameters, whole_counts, row_counts, strict=True):
+            if ranks_with_whole:
+                dense.append(parameter)
+            elif ranks_with_rows:
+                sparse.append(parameter)
         _add_up_gradients(dense, sparse)
         return totals
 
@@ -62,7 +72,8 @@ class DdpEngine(ParallelEngine):
         if not self._shards_optimizer:
             super().step(optimized)
             return
-        gradients = {each: each.grad for each in _members(optimized) if each.grad is not None}
+        parameters = numbered_parameters(optimized)
+        gradients = {parameter: parameter.grad for parameter in parameters if parameter.grad is not None}
         for parameter in gradients:
             if self._owners[parameter] != distributed.rank():
                 parameter.grad = None
@@ -75,39 +86,43 @@ class DdpEngine(ParallelEngine):
     @override
     def optimizer_state(self, optimized: Optimized) -> dict[str, Any]:
         state = super().optimizer_state(optimized)
-        for index, values in state["state"].items() if self._shards_optimizer else ():
-            state["state"][index] = {key: Piece(value) for key, value in values.items()}
+        if self._shards_optimizer:
+            for index, values in state["state"].items():
+                state["state"][index] = {key: Piece(value) for key, value in values.items()}
         return state
 
     @override
     def load_optimizer_state(self, optimized: Optimized, state: dict[str, Any]) -> None:
         if self._shards_optimizer:
-            members = _members(optimized)
+            parameters = numbered_parameters(optimized)
             owned = {
                 index: {key: value.value if isinstance(value, Piece) else value for key, value in values.items()}
                 for index, values in state["state"].items()
-                if self._owners[members[index]] == distributed.rank()
+                if self._owners[parameters[index]] == distributed.rank()
             }
             state = state | {"state": owned}
         super().load_optimizer_state(optimized, state)
 
 
-def _members(optimized: Optimized) -> list[Parameter]:
-    """In the order by which the optimizer numbers them in its state."""
-    return [parameter for group in optimized.optimizer.param_groups for parameter in group["params"]]
+def _has_sparse_rows(parameter: Parameter) -> bool:
+    gradient = parameter.grad
+    return gradient is not None and gradient.is_sparse and gradient.sparse_dim() == 1
 
 
 def _add_up_gradients(dense: list[Parameter], sparse: list[Parameter]) -> None:
     """Of a sparse gradient, only the rows that some process has touched are sent."""
     rows = _touched_rows(sparse)
-    own = [torch.zeros_like(each) if each.grad is None else each.grad.to_dense() for each in dense]
-    sums = summed([*own, *map(_gradient_rows, sparse, rows)])
-    for parameter, gradient in zip(dense, sums, strict=False):
+    sums = summed([*map(_dense_gradient, dense), *map(_gradient_rows, sparse, rows)])
+    for parameter, gradient in zip(dense, sums[: len(dense)], strict=True):
         parameter.grad = gradient if parameter.is_contiguous() else torch.empty_like(parameter).copy_(gradient)
     for parameter, indices, values in zip(sparse, rows, sums[len(dense) :], strict=True):
         parameter.grad = torch.sparse_coo_tensor(
             indices[None], values, parameter.shape, is_coalesced=True, check_invariants=False
         )
+
+
+def _dense_gradient(parameter: Parameter) -> Tensor:
+    return torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.to_dense()
 
 
 def _touched_rows(parameters: list[Parameter]) -> list[Tensor]:

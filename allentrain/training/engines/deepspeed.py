@@ -4,11 +4,11 @@ import os
 import sys
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from importlib.util import find_spec
 from types import SimpleNamespace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,16 +20,30 @@ from allentrain.models import Model
 from allentrain.training.engines.checkpoint_pieces import Piece
 from allentrain.training.engines.engine import Engine, Need, Optimized
 from allentrain.training.engines.parallel import Pass
-from allentrain.training.engines.partitioned import ShardingEngine
+from allentrain.training.engines.sharded_gradients import ShardedGradientsEngine
 
 _MOVES_ALL = "deepspeed's optimizer moves every parameter in every update"
 
 
-@Engine.register("deepspeed")
-class DeepSpeedEngine(ShardingEngine):
-    """DeepSpeed only exchanges the gradients and steps. Precision, clipping, schedules and checkpoints stay ours.
+class _Placement(NamedTuple):
+    """A parameter, with its number in the optimizer's state and this process's stretch of its flattened group."""
 
-    It lays each parameter group out flat and gives each process one stretch. `bucket_size` counts numbers.
+    number: int
+    parameter: nn.Parameter
+    flat: Tensor
+
+
+@Engine.register("deepspeed")
+class DeepSpeedEngine(ShardedGradientsEngine):
+    """Divides the optimizer's state and, at stage 2, the gradients between the processes, with DeepSpeed's ZeRO.
+
+    DeepSpeed only exchanges the gradients and steps. Precision, clipping, schedules and checkpoints stay ours. It lays
+    each parameter group out flat and gives each process one stretch.
+
+    Args:
+        stage: What is divided between the processes: at 1 the optimizer's state, and at 2 the gradients too.
+        bucket_size: How many numbers of the gradients are sent at a time. Larger buckets take fewer exchanges and more
+            memory.
     """
 
     cannot_serve: ClassVar[Mapping[Need, str]] = {
@@ -45,25 +59,33 @@ class DeepSpeedEngine(ShardingEngine):
         super().__init__(model, **kwargs)
         self._stage = stage
         self._bucket_size = bucket_size
-        self._needs_stand_ins = True
+        # Both come with the optimizer, in `start`.
+        self._trained: dict[str, nn.Parameter] = {}
+        self._zero: Any = None
+
+    @property
+    @override
+    def _needs_stand_ins(self) -> bool:
+        return True
 
     @override
     def start(self, optimizations: Mapping[str, Optimized]) -> None:
         super().start(optimizations)
-        self.require(["several_optimizers"] if len(optimizations) > 1 else [], "The trainer")
+        if len(optimizations) > 1:
+            self.require(["several_optimizers"], "The trainer")
         if self._is_alone:
             return
         (optimized,) = optimizations.values()
-        self._named = optimized.parameters
-        if any(each.dtype != torch.float32 for each in self._named.values()):
+        self._trained = optimized.parameters
+        if any(parameter.dtype != torch.float32 for parameter in self._trained.values()):
             raise ConfigurationError("The deepspeed engine trains fp32 weights only. For speed, set precision.")
-        if not all(each.requires_grad for each in self._named.values()):
+        if not all(parameter.requires_grad for parameter in self._trained.values()):
             self.require(["idle_parameters"], "The optimizer has frozen parameters, and so")
         self._zero = _initialize(optimized, self.device, self._stage, self._bucket_size)
 
     @override
     def _make_pass(self, forward: Pass, is_last: bool) -> None:
-        self._listen_to(self._named)
+        self._listen_to(self._trained)
         self._zero.set_gradient_accumulation_boundary(is_last)
         # DeepSpeed takes the mean over the processes.
         self._zero.backward(self._zero(forward) * distributed.world_size())
@@ -72,32 +94,33 @@ class DeepSpeedEngine(ShardingEngine):
     def combine(self, numbers: Sequence[float], using: Optimized | None) -> list[float]:
         if self._is_alone:
             return list(numbers)
-        names = [name for name, _ in self._arrivals]
-        order = zlib.crc32(repr(names if self._stage == 2 else sorted(set(names))).encode())
-        totals, reached, (orders,) = self._agree(numbers, self._reached(list(self._named)), [order])
-        if any(reached) and (idle := [name for name, count in zip(self._named, reached, strict=True) if not count]):
+        own_route = self._route_checksum()
+        totals, reached, (sum_of_routes,) = self._agree(numbers, self._reached(list(self._trained)), [own_route])
+        idle = [name for name, count in zip(self._trained, reached, strict=True) if not count]
+        if idle and any(reached):
             raise ConfigurationError(
                 f"{idle[0]} has no gradient, but {_MOVES_ALL}.\n"
                 "If it is never trained, add it to no_grad. Otherwise use the ddp or the fsdp engine."
             )
-        if orders != order * distributed.world_size():
+        if sum_of_routes != own_route * distributed.world_size():
             raise ConfigurationError(
                 "The processes' batches took different ways through the model, so deepspeed would mix up their "
                 "gradients. Use the ddp or the fsdp engine."
             )
         return totals
 
+    def _route_checksum(self) -> int:
+        """Of the gradients that arrived. Stage 2 sends each as it comes, so there their order counts too."""
+        names = [arrival.name for arrival in self._arrivals]
+        if self._stage == 1:
+            names = sorted(set(names))
+        return zlib.crc32(repr(names).encode())
+
     @override
     def _named_gradients(self, optimized: Optimized) -> dict[str, Tensor]:
         if self._is_alone:
             return super()._named_gradients(optimized)
-        named: dict[str, Any] = self._named
-        return {
-            name: each._hp_mapping.get_lp_grad_fragment(each._index_in_param_group)
-            if each._hp_mapping
-            else each.new_empty(0)
-            for name, each in named.items()
-        }
+        return {name: _own_gradient(parameter) for name, parameter in self._trained.items()}
 
     @override
     def _own_part(self, parameter: nn.Parameter, whole: Tensor) -> Tensor:
@@ -125,13 +148,15 @@ class DeepSpeedEngine(ShardingEngine):
     def optimizer_state(self, optimized: Optimized) -> dict[str, Any]:
         """By parameter, as the optimizer itself would have it, and so fit for any number of processes."""
         state = super().optimizer_state(optimized)
-        for index, parameter, flat in () if self._is_alone else self._layout(optimized):
-            own = _stretch(parameter, "hp")
-            if values := self._zero.optimizer.state.get(flat):
-                state["state"][index] = {
-                    key: Piece(value[own], tuple(parameter.shape)) if _has_shape_of(flat, key, value) else _copy(value)
-                    for key, value in values.items()
-                }
+        if self._is_alone:
+            return state
+        for number, parameter, flat in self._layout(optimized):
+            for key, value in self._zero.optimizer.state.get(flat, {}).items():
+                saved = state["state"].setdefault(number, {})
+                if _has_shape_of(flat, key, value):
+                    saved[key] = Piece(value[_stretch(parameter, "hp")], tuple(parameter.shape))
+                else:
+                    saved[key] = _copy(value)
         return state
 
     @override
@@ -140,25 +165,38 @@ class DeepSpeedEngine(ShardingEngine):
             super().load_optimizer_state(optimized, state)
             return
         super().load_optimizer_state(optimized, state | {"state": {}})
-        flats: dict[Tensor, dict[str, Any]] = defaultdict(dict)
-        for index, parameter, flat in self._layout(optimized):
-            for key, value in state["state"].get(index, {}).items():
-                if isinstance(value, Piece) or _has_shape_of(parameter, key, value):
-                    if key not in flats[flat]:
-                        flats[flat][key] = torch.zeros_like(flat)
-                    part = value.value if isinstance(value, Piece) else self._own_part(parameter, value)
-                    flats[flat][key][_stretch(parameter, "hp")] = part
-                else:
-                    flats[flat][key] = _copy(value)
+        state_by_flat = self._flattened_state(optimized, state["state"])
         inner = self._zero.optimizer.optimizer
-        numbered = {index: flats[group["params"][0]] for index, group in enumerate(inner.param_groups)}
-        inner.load_state_dict(inner.state_dict() | {"state": {i: values for i, values in numbered.items() if values}})
+        numbered = {}
+        for number, group in enumerate(inner.param_groups):
+            if values := state_by_flat.get(group["params"][0]):
+                numbered[number] = values
+        inner.load_state_dict(inner.state_dict() | {"state": numbered})
 
-    def _layout(self, optimized: Optimized) -> Iterator[tuple[int, nn.Parameter, Tensor]]:
-        """Each parameter, with its number in the optimizer's state and this process's stretch of its group."""
-        groups = zip(_filled_groups(optimized.optimizer), self._zero.optimizer.param_groups, strict=True)
-        pairs = [(parameter, flat["params"][0]) for own, flat in groups for parameter in own["params"]]
-        return ((index, *pair) for index, pair in enumerate(pairs))
+    def _flattened_state(self, optimized: Optimized, saved: dict[int, dict[str, Any]]) -> dict[Tensor, dict[str, Any]]:
+        """Turns the state of each parameter into that of this process's stretch of each group."""
+        state_by_flat: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        for number, parameter, flat in self._layout(optimized):
+            values = state_by_flat[flat]
+            for key, value in saved.get(number, {}).items():
+                if isinstance(value, Piece):
+                    part = value.value
+                elif _has_shape_of(parameter, key, value):
+                    part = self._own_part(parameter, value)
+                else:
+                    values[key] = _copy(value)
+                    continue
+                if key not in values:
+                    values[key] = torch.zeros_like(flat)
+                values[key][_stretch(parameter, "hp")] = part
+        return state_by_flat
+
+    def _layout(self, optimized: Optimized) -> list[_Placement]:
+        placements: list[_Placement] = []
+        for own, flat in zip(_filled_groups(optimized.optimizer), self._zero.optimizer.param_groups, strict=True):
+            for parameter in own["params"]:
+                placements.append(_Placement(len(placements), parameter, flat["params"][0]))
+        return placements
 
 
 class _Root(nn.Module):
@@ -174,7 +212,7 @@ class _Root(nn.Module):
 
 def _initialize(optimized: Optimized, device: torch.device, stage: int, bucket_size: int) -> Any:
     parameters = list(optimized.parameters.values())
-    bucket_size = min(bucket_size, sum(each.numel() for each in parameters))
+    bucket_size = min(bucket_size, sum(parameter.numel() for parameter in parameters))
     config = {
         "train_micro_batch_size_per_gpu": 1,
         "gradient_clipping": 0.0,
@@ -189,20 +227,31 @@ def _initialize(optimized: Optimized, device: torch.device, stage: int, bucket_s
         # It would compile these kernels, which only inference uses.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         arguments = SimpleNamespace(device_rank=device.index or 0)
-        return deepspeed.initialize(arguments, _Root(parameters), _twin(optimized.optimizer), config=config)[0]
+        zero, *_ = deepspeed.initialize(arguments, _Root(parameters), _twin(optimized.optimizer), config=config)
+    return zero
 
 
 def _twin(optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:
     """DeepSpeed replaces the parameters of the optimizer that it is given. Ours keeps them, and has no state."""
     optimizer.state.clear()
     twin = object.__new__(type(optimizer))
-    vars(twin).update({name: value for name, value in vars(optimizer).items() if name != "step"})
-    twin.state, twin.param_groups = defaultdict(dict), [dict(group) for group in _filled_groups(optimizer)]
+    for name, value in vars(optimizer).items():
+        if name != "step":  # A wrapper of that method would be bound to the original.
+            setattr(twin, name, value)
+    twin.state = defaultdict(dict)
+    twin.param_groups = [dict(group) for group in _filled_groups(optimizer)]
     return twin
 
 
 def _filled_groups(optimizer: torch.optim.Optimizer) -> list[dict[str, Any]]:
     return [group for group in optimizer.param_groups if group["params"]]
+
+
+def _own_gradient(parameter: Any) -> Tensor:
+    """The part that this process has, which may be empty."""
+    if parameter._hp_mapping is None:
+        return parameter.new_empty(0)
+    return parameter._hp_mapping.get_lp_grad_fragment(parameter._index_in_param_group)
 
 
 def _stretch(parameter: Any, side: Literal["lp", "hp"]) -> slice:

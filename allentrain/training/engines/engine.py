@@ -12,7 +12,6 @@ from torch import Tensor
 from allentrain import distributed
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.util import matches_any
 from allentrain.data import TensorDict
 from allentrain.evaluation import Loss
 from allentrain.models import Model
@@ -21,6 +20,7 @@ from allentrain.nn.util import int_to_device, move_to_device
 from allentrain.nn.weights import Weights, copy_to_cpu, load_weights
 from allentrain.training.checkpoints.state_files import read_state, write_state
 from allentrain.training.engines.checkpoint_pieces import read_pieces, write_pieces
+from allentrain.training.engines.module_selection import outermost_matches
 
 T = TypeVar("T")
 Precision = Literal["fp32", "bf16", "fp16", "auto"]
@@ -28,7 +28,7 @@ Need = Literal["whole_weights", "idle_parameters", "several_optimizers", "own_ba
 
 Run = Callable[[int, TensorDict], Loss]
 """Runs the objective on a batch, given its place in the group."""
-Share = Callable[[TensorDict, Loss], Tensor | None]
+Weigh = Callable[[TensorDict, Loss], Tensor | None]
 """Takes a batch's loss into the update, and gives the number to back-propagate for it, if any."""
 
 _NEEDS: dict[Need, str] = {
@@ -46,8 +46,27 @@ class Optimized(Protocol):
     parameters: dict[str, torch.nn.Parameter]
 
 
+def numbered_parameters(optimized: Optimized) -> list[torch.nn.Parameter]:
+    """In the order by which the optimizer numbers them in its state."""
+    return [parameter for group in optimized.optimizer.param_groups for parameter in group["params"]]
+
+
 class Engine(Registrable):
-    """Runs forward and backward passes, and is the only part that knows where gradients and weights are kept."""
+    """Runs forward and backward passes, and is the only part that knows where gradients and weights are kept.
+
+    As `single`, it refuses to run on several processes.
+
+    Args:
+        cuda_device: The number of the GPU to train on, or -1 for the CPU. If it is left out, or there are several
+            processes and it names a GPU, each process uses the device that it was given.
+        precision: The number format of the forward pass; the weights keep their own. `auto` is bf16 where the device
+            supports it, and otherwise fp16 on a GPU and fp32 on the CPU.
+        grad_scaling: In fp16, multiplies the loss by a factor that adapts, so that small gradients do not round to
+            zero. It does nothing in the other precisions.
+        compile: Runs the model through `torch.compile`, with dynamic shapes. An object gives that function's arguments.
+        activation_checkpointing: Regexes of the names of modules that are run again in the backward pass, in place of
+            keeping their activations. That saves memory and takes time.
+    """
 
     default_implementation = "ddp"
 
@@ -77,8 +96,9 @@ class Engine(Registrable):
         for name in outermost_matches(model, activation_checkpointing, "activation_checkpointing"):
             TorchCheckpointWrapper().wrap_module(model.get_submodule(name))
         if compile is not False:
+            options = compile if isinstance(compile, dict) else {}
             # In place, so that the weights keep their names.
-            model.compile(**{"dynamic": True, **(compile if isinstance(compile, dict) else {})})
+            model.compile(**{"dynamic": True, **options})
         self._parameters = list(model.parameters())
 
     def require(self, needs: Iterable[Need], user: str) -> None:
@@ -97,14 +117,16 @@ class Engine(Registrable):
             batch = move_to_device(batch, self.device)
         if self.precision == "fp32":
             return function(batch)
+        dtype = torch.bfloat16 if self.precision == "bf16" else torch.float16
         # Entered anew each time, as autocast's cache of weights would outlive an optimizer step.
-        with torch.autocast(self.device.type, torch.bfloat16 if self.precision == "bf16" else torch.float16):
+        with torch.autocast(self.device.type, dtype):
             return function(batch)
 
-    def backward(self, group: Sequence[TensorDict], run: Run, share: Share) -> None:
+    def backward(self, group: Sequence[TensorDict], run: Run, weigh: Weigh) -> None:
         """Adds up the gradients of this process's batches. Every process calls it, and then `combine`."""
         for index, batch in enumerate(group):
-            if (value := share(batch, run(index, batch))) is not None:
+            value = weigh(batch, run(index, batch))
+            if value is not None:
                 value.backward()
 
     def combine(self, numbers: Sequence[float], using: Optimized | None) -> list[float]:
@@ -118,11 +140,13 @@ class Engine(Registrable):
     def _named_gradients(self, optimized: Optimized) -> dict[str, Tensor]:
         gradients = {}
         for name, parameter in optimized.parameters.items():
-            if (gradient := parameter.grad) is not None:
-                if gradient.is_sparse:
-                    parameter.grad = gradient.coalesce()
-                    gradient = parameter.grad.values()
-                gradients[name] = gradient
+            gradient = parameter.grad
+            if gradient is None:
+                continue
+            if gradient.is_sparse:
+                parameter.grad = gradient.coalesce()
+                gradient = parameter.grad.values()
+            gradients[name] = gradient
         return gradients
 
     def gradient_norm(self, optimized: Optimized, norm_type: float) -> float:
@@ -184,14 +208,14 @@ class Engine(Registrable):
 
     def read_checkpoint(self, folder: Path) -> dict[str, Any]:
         state = read_state(folder)
-        read_pieces(folder, state, self._keep_of)
+        read_pieces(folder, state, self._part_to_keep)
         return state
 
     def _as_piece(self, value: Any) -> Any:
         """A `Piece`, if the value is a shard."""
         return value
 
-    def _keep_of(self, whole: Tensor) -> Tensor:
+    def _part_to_keep(self, whole: Tensor) -> Tensor:
         """What this process needs of a tensor that was saved in shards."""
         return whole
 
@@ -203,25 +227,3 @@ def _best_precision(device: torch.device) -> Precision:
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
-
-
-def outermost_matches(model: torch.nn.Module, regexes: Sequence[str], key: str) -> list[str]:
-    """The names of the modules that the regexes under the config key `key` match, but for those inside others.
-
-    A container that is never called, such as a list of layers, stands for its members.
-    """
-    chosen: list[str] = []
-    containers: set[str] = set()
-    for name, module in model.named_modules():
-        if not name or any(name.startswith(f"{outer}.") for outer in chosen):
-            continue
-        if not matches_any(regexes, name) and name.rpartition(".")[0] not in containers:
-            continue
-        if type(module).forward is torch.nn.Module.forward:
-            containers.add(name)
-        else:
-            chosen.append(name)
-    if regexes and not chosen:
-        children = ", ".join(name for name, _ in model.named_children())
-        raise ConfigurationError(f"{key} matches no module. The model's own are: {children}.")
-    return chosen

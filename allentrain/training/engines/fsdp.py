@@ -12,16 +12,22 @@ from typing_extensions import override
 from allentrain.common.checks import ConfigurationError
 from allentrain.models import Model
 from allentrain.nn.weights import Weights
-from allentrain.training.engines.engine import Engine, Need, Optimized
+from allentrain.training.engines.engine import Engine, Need, Optimized, numbered_parameters
 from allentrain.training.engines.parallel import Pass
-from allentrain.training.engines.partitioned import ShardingEngine
+from allentrain.training.engines.sharded_gradients import ShardedGradientsEngine
 
 
 @Engine.register("fsdp")
-class FsdpEngine(ShardingEngine):
-    """FSDP2. Each module that `units` names is gathered, in the precision of training, only while it runs.
+class FsdpEngine(ShardedGradientsEngine):
+    """Gives each process a shard of the weights, the gradients and the optimizer's state, with torch's FSDP2.
 
-    The other parameters are gathered for the whole of a pass. Between passes, all are `DTensor`s.
+    Between passes, all parameters are `DTensor`s.
+
+    Args:
+        units: Regexes of the names of modules, such as a transformer's layers, whose weights are gathered only while
+            they run, and in the precision of training. All other weights are gathered for the whole of a pass.
+        reshard_after_forward: Frees a unit's whole weights after its forward pass, and gathers them again for the
+            backward one. False takes more memory and fewer exchanges.
     """
 
     cannot_serve: ClassVar[Mapping[Need, str]] = {
@@ -34,32 +40,44 @@ class FsdpEngine(ShardingEngine):
     ) -> None:
         super().__init__(model, **kwargs)
         self._has_plain_weights = self._is_alone
+        self._has_inner_units = bool(units)
         if self._is_alone:
             return
         # Here, as it is slow to import.
-        from allentrain.training.engines.fsdp_units import ShardedModel
+        from allentrain.training.engines.fsdp_units import FsdpUnits
 
         if units and getattr(model, "_regularizer", None) is not None:
             raise ConfigurationError(
                 "The regularizer reads all the weights at once, but fsdp gathers its units one at a time.\n"
                 "Use the optimizer's weight_decay, or remove units."
             )
-        self._needs_stand_ins |= bool(units)
-        # The CPU lacks some fp16 kernels, and modules that then leave autocast expect fp32 weights.
-        half = {"bf16": torch.bfloat16, "fp16": torch.float16 if self.device.type != "cpu" else None}
-        self._sharded = ShardedModel(
-            model, units, self.device, half.get(self.precision), reshard_after_forward, self._listen_to
+        self._units = FsdpUnits(
+            model, units, self.device, self._gathered_dtype(), reshard_after_forward, self._listen_to
         )
-        self._sharded.start()
         self._shards: dict[str, Any] = dict(model.named_parameters())
         self._parameters = list(self._shards.values())
+
+    def _gathered_dtype(self) -> torch.dtype | None:
+        """`None` leaves the weights in their own."""
+        if self.precision == "bf16":
+            return torch.bfloat16
+        # The CPU lacks some fp16 kernels, and modules that then leave autocast expect fp32 weights.
+        if self.precision == "fp16" and self.device.type != "cpu":
+            return torch.float16
+        return None
+
+    @property
+    @override
+    def _needs_stand_ins(self) -> bool:
+        return self._has_inner_units or super()._needs_stand_ins
 
     @override
     def start(self, optimizations: Mapping[str, Optimized]) -> None:
         super().start(optimizations)
-        for optimized in () if self._is_alone else optimizations.values():
-            groups = optimized.optimizer.param_groups
-            if not all(self._sharded.is_shard(each) for group in groups for each in group["params"]):
+        if self._is_alone:
+            return
+        for optimized in optimizations.values():
+            if not all(map(self._units.is_shard, numbered_parameters(optimized))):
                 raise ConfigurationError(
                     "fsdp replaces the model's parameters, so it cannot take an optimizer that is already built. "
                     "Pass a Lazy one."
@@ -69,7 +87,7 @@ class FsdpEngine(ShardingEngine):
     def _make_pass(self, forward: Pass, is_last: bool) -> None:
         self._has_plain_weights = False
         try:
-            self._sharded.make_pass(forward)
+            self._units.make_pass(forward)
         except RuntimeError as error:
             if "mixed torch.Tensor and DTensor" not in str(error):
                 raise
@@ -91,11 +109,13 @@ class FsdpEngine(ShardingEngine):
     @override
     def _named_gradients(self, optimized: Optimized) -> dict[str, Tensor]:
         gradients: dict[str, Any] = super()._named_gradients(optimized)
-        return gradients if self._is_alone else {name: each.to_local() for name, each in gradients.items()}
+        if self._is_alone:
+            return gradients
+        return {name: gradient.to_local() for name, gradient in gradients.items()}
 
     @override
     def _own_part(self, parameter: torch.nn.Parameter, whole: Tensor) -> Tensor:
-        return self._sharded.cut(whole).to_local()
+        return self._units.cut(whole).to_local()
 
     @contextmanager
     def gathered(self) -> Iterator[None]:
@@ -106,34 +126,33 @@ class FsdpEngine(ShardingEngine):
         try:
             yield
         finally:
-            self._sharded.lend_shards()
+            self._units.lend_shards()
             self._has_plain_weights = False
 
     @override
     def finish(self) -> None:
         if not self._has_plain_weights:
-            self._sharded.lend_plain()
+            self._units.lend_plain()
             self._has_plain_weights = True
 
     @override
     def copy_of_weights(self) -> Weights:
-        weights: dict[str, Any] = self.weights()
-        return {
-            name: (each.full_tensor() if hasattr(each, "full_tensor") else each).to("cpu", copy=True)
-            for name, each in weights.items()
-        }
+        copies = {}
+        for name, tensor in self.weights().items():
+            whole = tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+            copies[name] = whole.to("cpu", copy=True)
+        return copies
 
     @override
     def load_weights(self, weights: Weights) -> None:
         own = self.weights()
-        super().load_weights({name: self._like(own.get(name), tensor) for name, tensor in weights.items()})
+        super().load_weights({name: self._cut_like(own.get(name), tensor) for name, tensor in weights.items()})
 
     @override
     def load_optimizer_state(self, optimized: Optimized, state: dict[str, Any]) -> None:
-        parameters = [each for group in optimized.optimizer.param_groups for each in group["params"]]
         values = {
-            index: {key: self._like(parameter, value) for key, value in state["state"][index].items()}
-            for index, parameter in enumerate(parameters)
+            index: {key: self._cut_like(parameter, value) for key, value in state["state"][index].items()}
+            for index, parameter in enumerate(numbered_parameters(optimized))
             if index in state["state"]
         }
         super().load_optimizer_state(optimized, state | {"state": values})
@@ -141,21 +160,26 @@ class FsdpEngine(ShardingEngine):
     @override
     def read_checkpoint(self, folder: Path) -> dict[str, Any]:
         state = super().read_checkpoint(folder)
-        # One process has saved its moving average whole.
-        shadows = {} if self._is_alone else state.get("parts", {}).get("moving_average", {}).get("shadows", {})
-        shadows.update({name: self._like(self._shards.get(name), each) for name, each in shadows.items()})
+        if self._is_alone:
+            return state
+        # A run on one process has saved its moving average whole.
+        shadows = state.get("parts", {}).get("moving_average", {}).get("shadows", {})
+        for name, shadow in shadows.items():
+            shadows[name] = self._cut_like(self._shards.get(name), shadow)
         return state
 
-    def _like(self, model: Any, value: Any) -> Any:
-        """Cuts `value` if it is the whole form of the shard `model`."""
-        if self._is_alone or not self._sharded.is_shard(model) or self._sharded.is_shard(value):
+    def _cut_like(self, shard: Any, value: Any) -> Any:
+        """Cuts `value` if `shard` is one, and `value` is a whole tensor of its shape."""
+        if self._is_alone or not self._units.is_shard(shard) or self._units.is_shard(value):
             return value
-        return self._sharded.cut(value) if isinstance(value, Tensor) and value.shape == model.shape else value
+        if isinstance(value, Tensor) and value.shape == shard.shape:
+            return self._units.cut(value)
+        return value
 
     @override
     def _as_piece(self, value: Any) -> Any:
-        return self._sharded.as_piece(value)
+        return self._units.as_piece(value)
 
     @override
-    def _keep_of(self, whole: Tensor) -> Tensor:
-        return whole if self._is_alone else self._sharded.cut(whole)
+    def _part_to_keep(self, whole: Tensor) -> Tensor:
+        return whole if self._is_alone else self._units.cut(whole)

@@ -7,7 +7,7 @@ lend their parameters to the model: shards between passes, whole ones within the
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,19 +20,28 @@ from allentrain import distributed
 from allentrain.common.checks import ConfigurationError
 from allentrain.nn.fast_paths import wrap
 from allentrain.training.engines.checkpoint_pieces import Piece
-from allentrain.training.engines.engine import outermost_matches
+from allentrain.training.engines.module_selection import outermost_matches
 
 Named = Mapping[str, nn.Parameter]
 
+_ROOT = ""
+
+
+class _Slot(NamedTuple):
+    """Where the model keeps a parameter."""
+
+    module: nn.Module
+    attribute: str
+
 
 class Unit(nn.Module):
-    """Holds parameters that are gathered together. `places` has, for each, all the names that it has in the model."""
+    """Holds parameters that are gathered together. `aliases` has, for each, all the names that it has in the model."""
 
-    def __init__(self, model: nn.Module, places: list[list[str]], on_gathered: Callable[[Named], None]) -> None:
+    def __init__(self, model: nn.Module, aliases: list[list[str]], on_gathered: Callable[[Named], None]) -> None:
         super().__init__()
-        self._names = [names[0] for names in places]
+        self._names = [names[0] for names in aliases]
         self.held = nn.ParameterList(map(model.get_parameter, self._names))
-        self._places = [[_locate(model, name) for name in names] for names in places]
+        self._slots = [[_locate(model, name) for name in names] for names in aliases]
         self._on_gathered = on_gathered
         self.is_lent_whole = False
 
@@ -44,12 +53,12 @@ class Unit(nn.Module):
         return function(*args, **kwargs)
 
     def lend(self, parameters: Iterable[nn.Parameter]) -> None:
-        for parameter, places in zip(parameters, self._places, strict=True):
-            for module, name in places:
-                setattr(module, name, parameter)
+        for parameter, slots in zip(parameters, self._slots, strict=True):
+            for slot in slots:
+                setattr(slot.module, slot.attribute, parameter)
 
 
-class ShardedModel:
+class FsdpUnits:
     """Each module that `regexes` names is a unit, gathered only while it runs. All other parameters are the root."""
 
     def __init__(
@@ -63,12 +72,14 @@ class ShardedModel:
     ) -> None:
         self._mesh = init_device_mesh(device.type, (distributed.world_size(),))
         self._is_in_pass = False
-        places = _places_by_unit(model, outermost_matches(model, regexes, "units"))
-        self._root: Any = Unit(model, places.pop("", []), on_gathered)
-        self._root.units = nn.ModuleList(Unit(model, each, on_gathered) for each in places.values())
-        self._units: list[Any] = [self._root, *self._root.units]
-        policy = MixedPrecisionPolicy(gathered_dtype, gathered_dtype and torch.float32, cast_forward_inputs=False)
-        for name, unit in zip(places, self._units[1:], strict=True):
+        aliases_by_unit = _aliases_by_unit(model, outermost_matches(model, regexes, "units"))
+        self._root: Any = Unit(model, aliases_by_unit.pop(_ROOT, []), on_gathered)
+        inner_units = {name: Unit(model, aliases, on_gathered) for name, aliases in aliases_by_unit.items()}
+        self._root.units = nn.ModuleList(inner_units.values())
+        self._units: list[Any] = [self._root, *inner_units.values()]
+        reduced_dtype = None if gathered_dtype is None else torch.float32
+        policy = MixedPrecisionPolicy(gathered_dtype, reduced_dtype, cast_forward_inputs=False)
+        for name, unit in inner_units.items():
             fully_shard(unit, mesh=self._mesh, reshard_after_forward=reshard_after_forward, mp_policy=policy)
             wrap(model.get_submodule(name), partial(self._call, unit))
         fully_shard(self._root, mesh=self._mesh, reshard_after_forward=False)
@@ -78,9 +89,10 @@ class ShardedModel:
         for module in model.modules():
             if isinstance(module, nn.RNNBase):  # cuDNN would move the weights out of the memory that FSDP2 fills.
                 vars(module)["flatten_parameters"] = _do_nothing
+        self._make_empty_pass()
 
     @torch.no_grad()
-    def start(self) -> None:
+    def _make_empty_pass(self) -> None:
         """FSDP2 fixes the gradients' types at its first forward pass, from what is trainable then."""
         self._root.is_lent_whole = True
         self._root(_do_nothing)
@@ -96,7 +108,9 @@ class ShardedModel:
                 if parameter.requires_grad:
                     parameter.grad = torch.zeros_like(parameter)
             result = forward()
-            return (torch.zeros((), requires_grad=True) if result is None else result).clone()
+            if result is None:
+                result = torch.zeros((), requires_grad=True)
+            return result.clone()
 
         self._is_in_pass = True
         try:
@@ -115,7 +129,7 @@ class ShardedModel:
     def lend_plain(self) -> None:
         """Gives the model whole parameters of its own, with which it needs no other process."""
         for unit in self._units:
-            unit.lend([nn.Parameter(each.full_tensor(), each.requires_grad) for each in unit.held])
+            unit.lend([nn.Parameter(shard.full_tensor(), shard.requires_grad) for shard in unit.held])
 
     def cut(self, whole: Tensor) -> Any:
         """Without communication, and without keeping `whole` alive."""
@@ -130,7 +144,7 @@ class ShardedModel:
         return Piece(value.to_local(), tuple(value.shape)) if isinstance(value, DTensor) else value
 
 
-def _places_by_unit(model: nn.Module, units: list[str]) -> dict[str, list[list[str]]]:
+def _aliases_by_unit(model: nn.Module, units: list[str]) -> dict[str, list[list[str]]]:
     """The root takes what several units share, and the norms, whose statistics cannot mix with half precision."""
     names_of = defaultdict(list)
     for name, parameter in model.named_parameters(remove_duplicate=False):
@@ -140,17 +154,22 @@ def _places_by_unit(model: nn.Module, units: list[str]) -> dict[str, list[list[s
                 "Make it a contiguous vector or matrix, or use the ddp engine."
             )
         names_of[parameter].append(name)
-    places = defaultdict(list)
+    aliases_by_unit = defaultdict(list)
     for names in names_of.values():
-        users = {next((unit for unit in units if name.startswith(f"{unit}.")), "") for name in names}
-        in_norm = isinstance(_locate(model, names[0])[0], _NormBase)
-        places[users.pop() if len(users) == 1 and not in_norm else ""].append(names)
-    return places
+        users = {_unit_around(name, units) for name in names}
+        is_in_norm = isinstance(_locate(model, names[0]).module, _NormBase)
+        owner = _ROOT if is_in_norm or len(users) > 1 else users.pop()
+        aliases_by_unit[owner].append(names)
+    return aliases_by_unit
 
 
-def _locate(model: nn.Module, name: str) -> tuple[nn.Module, str]:
+def _unit_around(name: str, units: list[str]) -> str:
+    return next((unit for unit in units if name.startswith(f"{unit}.")), _ROOT)
+
+
+def _locate(model: nn.Module, name: str) -> _Slot:
     path, _, attribute = name.rpartition(".")
-    return model.get_submodule(path), attribute
+    return _Slot(model.get_submodule(path), attribute)
 
 
 def _do_nothing() -> None:

@@ -1,7 +1,7 @@
 """Several schedules, one after another."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from torch.optim import Optimizer
 
@@ -12,11 +12,22 @@ from allentrain.training.learning_rate_schedulers.per_update import ConstantLear
 from allentrain.training.updates.base_scheduler import SUPPLIED, Lengths, in_proportion
 
 
+class _Phase(NamedTuple):
+    epochs: int
+    schedule: Lazy[LearningRateScheduler]
+
+
 @LearningRateScheduler.register("combined")
 class CombinedLearningRateScheduler(LearningRateScheduler):
-    """`schedulers` lists `[epochs, schedule]`. Each is fitted to its own epochs; after the last, the rate stays.
+    """Runs several schedules, one after another. After the last, the rate stays as it is.
 
     A phase starts from the rate of the update before it or, if that was 0, from the optimizer's own.
+
+    Args:
+        schedulers: The phases, as a list of `[epochs, schedule]`. Each schedule is fitted to its own epochs.
+        num_steps_per_epoch: The updates in one epoch. The trainer supplies it, if the data loader has a length.
+        last_epoch: Starts the schedule part of the way through, as if this many epochs, plus one, were already done. A
+            resumed run does not need it.
     """
 
     def __init__(
@@ -29,7 +40,8 @@ class CombinedLearningRateScheduler(LearningRateScheduler):
         if not schedulers or any(epochs < 1 for epochs, _ in schedulers):
             raise ConfigurationError("schedulers must be a list of [epochs, schedule], each of at least one epoch.")
         super().__init__(optimizer, last_epoch)
-        self._phases, self._steps_per_epoch = schedulers, num_steps_per_epoch
+        self._phases = [_Phase(epochs, schedule) for epochs, schedule in schedulers]
+        self._steps_per_epoch = num_steps_per_epoch
         self._last_used = self.base_values
         for phase in reversed(range(len(schedulers))):  # So that a mistake in a late one is found before training.
             self._begin(phase, self.base_values)
@@ -39,15 +51,23 @@ class CombinedLearningRateScheduler(LearningRateScheduler):
             self.step_epoch()
 
     def _begin(self, phase: int, rates: list[float]) -> None:
-        self._phase, self._first_rates = phase, rates
-        self._epochs = self._updates = 0  # Both within the phase.
+        self._phase = phase
+        self._first_rates = rates
+        # Both count within the phase.
+        self._epochs = 0
+        self._updates = 0
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
-            group["lr"] = group["initial_lr"] = rate
-        self.current_scheduler: LearningRateScheduler = ConstantLearningRateScheduler(self.optimizer)
-        if phase < len(self._phases):
-            epochs, schedule = self._phases[phase]
-            lengths = Lengths(epochs, self._steps_per_epoch, self._steps_per_epoch and epochs * self._steps_per_epoch)
-            self.current_scheduler = schedule.construct(optimizer=self.optimizer, **lengths.as_arguments())
+            group["lr"] = rate
+            group["initial_lr"] = rate
+        self.current_scheduler: LearningRateScheduler = self._schedule_of(phase)
+
+    def _schedule_of(self, phase: int) -> LearningRateScheduler:
+        if phase >= len(self._phases):
+            return ConstantLearningRateScheduler(self.optimizer)
+        epochs, schedule = self._phases[phase]
+        steps = None if self._steps_per_epoch is None else epochs * self._steps_per_epoch
+        lengths = Lengths(epochs, self._steps_per_epoch, steps)
+        return schedule.construct(optimizer=self.optimizer, **lengths.as_arguments())
 
     def get_values(self) -> list[float]:
         return self.current_values()
@@ -68,7 +88,7 @@ class CombinedLearningRateScheduler(LearningRateScheduler):
     def step_epoch(self) -> None:
         self._epochs += 1
         self.current_scheduler.step_epoch()
-        if self._phase < len(self._phases) and self._epochs == self._phases[self._phase][0]:
+        if self._phase < len(self._phases) and self._epochs == self._phases[self._phase].epochs:
             rates = self._last_used
             if self._phase + 1 < len(self._phases):
                 rates = [rate or base for rate, base in zip(rates, self.base_values, strict=True)]
@@ -84,10 +104,11 @@ class CombinedLearningRateScheduler(LearningRateScheduler):
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        first_rates, self._last_used = (
-            in_proportion(state_dict[name], state_dict["base_values"], self.base_values)
-            for name in ("first_rates", "last_used")
-        )
-        self._begin(state_dict["position"][0], first_rates)
-        _, self._epochs, self._updates = state_dict["position"]
+        old_bases = state_dict["base_values"]
+        first_rates = in_proportion(state_dict["first_rates"], old_bases, self.base_values)
+        self._last_used = in_proportion(state_dict["last_used"], old_bases, self.base_values)
+        phase, epochs, updates = state_dict["position"]
+        self._begin(phase, first_rates)
+        self._epochs = epochs
+        self._updates = updates
         self.current_scheduler.load_state_dict(state_dict["current"])

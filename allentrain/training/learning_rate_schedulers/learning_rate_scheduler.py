@@ -8,6 +8,13 @@ from allentrain.training.updates.base_scheduler import Curve, Scheduler
 
 
 class LearningRateScheduler(Scheduler, Registrable):
+    """Sets the learning rate of each of an optimizer's parameter groups as training goes on.
+
+    Args:
+        last_epoch: Starts the schedule part of the way through, as if this many validations, plus one, were already
+            done. A resumed run does not need it.
+    """
+
     def __init__(self, optimizer: torch.optim.Optimizer, last_epoch: int = -1) -> None:
         if any(group.get("relative_step") for group in optimizer.param_groups):
             raise ConfigurationError("The optimizer sets its own rate. Give it lr, and set relative_step to false.")
@@ -15,7 +22,12 @@ class LearningRateScheduler(Scheduler, Registrable):
 
 
 class PerUpdateScheduler(Curve, LearningRateScheduler):
-    """A subclass gives `value`, as a function of `update`. It starts `last_epoch` + 1 updates in."""
+    """A schedule that sets the rate before every update. A subclass gives `value`, as a function of `update`.
+
+    Args:
+        last_epoch: Starts the schedule part of the way through, as if this many updates, plus one, were already done. A
+            resumed run does not need it.
+    """
 
     position: tuple[str, ...] = ("updates",)
 

@@ -14,13 +14,23 @@ from allentrain.training.updates.base_scheduler import Lengths, known
 
 @LearningRateScheduler.register("constant")
 class ConstantLearningRateScheduler(PerUpdateScheduler):
+    """Keeps the optimizer's own rate. It is of use as a phase of `combined`."""
+
     def value(self, base: float) -> float:
         return base
 
 
 @LearningRateScheduler.register("noam")
 class NoamLR(PerUpdateScheduler):
-    """The schedule of Vaswani et al. (2017). The optimizer's own rate plays no part."""
+    """Rises in a straight line, then falls with the inverse square root of the update's number (Vaswani et al. 2017).
+
+    The optimizer's own rate plays no part: the peak is `factor` / √(`model_size` × `warmup_steps`).
+
+    Args:
+        model_size: The width of the model's hidden layers. A wider model gets a lower rate.
+        warmup_steps: The updates over which the rate rises to its peak.
+        factor: Multiplies the rate at every update.
+    """
 
     def __init__(
         self, optimizer: Optimizer, model_size: int, warmup_steps: int, factor: float = 1.0, last_epoch: int = -1
@@ -36,7 +46,17 @@ class NoamLR(PerUpdateScheduler):
 
 @LearningRateScheduler.register("polynomial_decay")
 class PolynomialDecay(PerUpdateScheduler):
-    """Rises for `warmup_steps` updates, then falls so that the last update has `end_learning_rate`."""
+    """Rises in a straight line, then falls until the last update.
+
+    Args:
+        num_epochs: The epochs that the schedule is fitted to. The trainer supplies its own number.
+        num_steps_per_epoch: The updates in one epoch. The trainer supplies it, if the data loader has a length.
+        power: The shape of the fall: the fraction of it that is left is raised to this power. 1 is a straight line, and
+            more falls faster at first.
+        warmup_steps: The updates over which the rate rises to the optimizer's `lr`. A number below 1 is a fraction of
+            all the updates.
+        end_learning_rate: The rate of the last update, and of any after it.
+    """
 
     def __init__(
         self,
@@ -53,7 +73,8 @@ class PolynomialDecay(PerUpdateScheduler):
         super().__init__(optimizer, last_epoch)
         self.total_steps = (lengths or Lengths()).total(num_epochs, num_steps_per_epoch)
         self.warmup_steps = _in_updates(warmup_steps, self.total_steps)
-        self.power, self.end_learning_rate = power, end_learning_rate
+        self.power = power
+        self.end_learning_rate = end_learning_rate
 
     def value(self, base: float) -> float:
         if self.update < self.warmup_steps:
@@ -77,12 +98,25 @@ class LinearWithWarmup(PolynomialDecay):
         last_epoch: int = -1,
         lengths: Lengths | None = None,
     ) -> None:
-        super().__init__(optimizer, num_epochs, num_steps_per_epoch, 1.0, warmup_steps, 0.0, last_epoch, lengths)
+        super().__init__(
+            optimizer,
+            num_epochs,
+            num_steps_per_epoch,
+            power=1.0,
+            warmup_steps=warmup_steps,
+            end_learning_rate=0.0,
+            last_epoch=last_epoch,
+            lengths=lengths,
+        )
 
 
 @LearningRateScheduler.register("constant_with_warmup")
 class ConstantWithWarmupLearningRateScheduler(PerUpdateScheduler):
-    """Rises from 0 for `num_warmup_steps` updates, as in Transformers, and stays there."""
+    """Rises in a straight line from 0, as in Transformers, and then stays level.
+
+    Args:
+        num_warmup_steps: The updates over which the rate rises to the optimizer's `lr`.
+    """
 
     def __init__(self, optimizer: Optimizer, num_warmup_steps: int, last_epoch: int = -1) -> None:
         _check_not_negative(num_warmup_steps=num_warmup_steps)
@@ -101,7 +135,15 @@ class ConstantWithWarmupLearningRateScheduler(PerUpdateScheduler):
 
 @LearningRateScheduler.register("cosine_with_warmup")
 class CosineWithWarmupLearningRateScheduler(ConstantWithWarmupLearningRateScheduler):
-    """Rises, then follows `num_cycles` of a cosine wave; by default, from its top to its bottom."""
+    """Rises in a straight line from 0, then follows a cosine wave from its top.
+
+    Args:
+        num_warmup_steps: The updates over which the rate rises to the optimizer's `lr`. A number below 1 is a fraction
+            of all the updates.
+        num_training_steps: The updates that the schedule is fitted to, with the warm-up. The trainer supplies the run's
+            own number.
+        num_cycles: How many whole waves follow the warm-up. Half a wave falls to 0 once, at the end.
+    """
 
     def __init__(
         self,
@@ -123,7 +165,11 @@ class CosineWithWarmupLearningRateScheduler(ConstantWithWarmupLearningRateSchedu
 
 @LearningRateScheduler.register("cosine_hard_restarts_with_warmup")
 class CosineHardRestartsWithWarmupLearningRateScheduler(CosineWithWarmupLearningRateScheduler):
-    """Rises, then falls along a cosine to 0 and jumps back, `num_cycles` times."""
+    """Rises in a straight line from 0, then falls along a cosine to 0 and jumps back to the top, in equal cycles.
+
+    Args:
+        num_cycles: How many times the rate falls to 0 after the warm-up.
+    """
 
     def __init__(
         self,
@@ -136,7 +182,10 @@ class CosineHardRestartsWithWarmupLearningRateScheduler(CosineWithWarmupLearning
         super().__init__(optimizer, num_warmup_steps, num_training_steps, num_cycles, last_epoch)
 
     def _after_warmup(self, steps: int) -> float:
-        return cosine_descent(self.num_cycles * steps / self.decay_steps % 1) if steps < self.decay_steps else 0.0
+        if steps >= self.decay_steps:
+            return 0.0
+        cycles_done = self.num_cycles * steps / self.decay_steps
+        return cosine_descent(cycles_done % 1)
 
 
 def cosine_descent(fraction: float) -> float:

@@ -19,9 +19,13 @@ logger = logging.getLogger(__name__)
 
 @LearningRateScheduler.register("cosine")
 class CosineWithRestarts(Curve, LearningRateScheduler):
-    """Falls along a cosine towards `eta_min` for `t_initial` validations, and starts again (SGDR).
+    """Falls along a cosine, a little after each validation, and then starts again from the top (SGDR).
 
-    Each cycle is `t_mul` times as long as the one before, and starts `eta_mul` times as high.
+    Args:
+        t_initial: The validations in the first cycle.
+        t_mul: Each cycle is this many times as long as the one before.
+        eta_min: The rate towards which each cycle falls.
+        eta_mul: Each cycle starts this many times as high as the one before.
     """
 
     def __init__(
@@ -35,14 +39,23 @@ class CosineWithRestarts(Curve, LearningRateScheduler):
     ) -> None:
         check_positive(t_initial=t_initial, t_mul=t_mul, eta_mul=eta_mul)
         super().__init__(optimizer, last_epoch)
-        self.t_initial, self.t_mul, self.eta_min, self.eta_mul = t_initial, t_mul, eta_min, eta_mul
+        self.t_initial = t_initial
+        self.t_mul = t_mul
+        self.eta_min = eta_min
+        self.eta_mul = eta_mul
         self.set_values(self.get_values())
 
     def value(self, base: float) -> float:
-        cycle, done = 0, self.last_epoch + 1
-        while done >= (length := max(1, int(self.t_initial * self.t_mul**cycle))):
-            cycle, done = cycle + 1, done - length
-        return self.eta_min + (base * self.eta_mul**cycle - self.eta_min) * cosine_descent(done / length)
+        cycle = 0
+        done = self.last_epoch + 1
+        while done >= self._length_of(cycle):
+            done -= self._length_of(cycle)
+            cycle += 1
+        top = base * self.eta_mul**cycle
+        return self.eta_min + (top - self.eta_min) * cosine_descent(done / self._length_of(cycle))
+
+    def _length_of(self, cycle: int) -> int:
+        return max(1, int(self.t_initial * self.t_mul**cycle))
 
 
 class _StandIn(optimizers.Optimizer):
@@ -59,12 +72,14 @@ class _TorchScheduler(LearningRateScheduler):
 
     def __init__(self, optimizer: Optimizer, build: Callable[[Optimizer], Any], last_epoch: int = -1) -> None:
         super().__init__(optimizer, last_epoch)
-        self._build, self._first_values = build, self.current_values()
+        self._build = build
+        self._first_values = self.current_values()
         self._replay([None] * (last_epoch + 1))
 
     def _replay(self, scores: Sequence[float | None]) -> None:
         stand_in = _StandIn([{"params": [], "lr": rate} for rate in self._first_values], {"lr": 0.0})
-        self._schedule, self._scores = self._build(stand_in), list(scores)
+        self._schedule = self._build(stand_in)
+        self._scores = list(scores)
         stand_in.step()  # Or torch warns that the first value is passed over.
         for score in scores:
             self._advance(score)
@@ -92,7 +107,12 @@ class _TorchScheduler(LearningRateScheduler):
 
 @LearningRateScheduler.register("step")
 class StepLearningRateScheduler(_TorchScheduler):
-    """Multiplies the rate by `gamma` after every `step_size` validations."""
+    """Cuts the rate at even intervals.
+
+    Args:
+        step_size: The validations from one cut to the next.
+        gamma: What the rate is multiplied by at each cut.
+    """
 
     def __init__(self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1) -> None:
         check_positive(step_size=step_size, gamma=gamma)
@@ -101,7 +121,12 @@ class StepLearningRateScheduler(_TorchScheduler):
 
 @LearningRateScheduler.register("multi_step")
 class MultiStepLearningRateScheduler(_TorchScheduler):
-    """Multiplies the rate by `gamma` when the number of validations reaches each of `milestones`."""
+    """Cuts the rate at chosen points of the run.
+
+    Args:
+        milestones: The rate is cut when the number of validations so far reaches each of these.
+        gamma: What the rate is multiplied by at each cut.
+    """
 
     def __init__(self, optimizer: Optimizer, milestones: list[int], gamma: float = 0.1, last_epoch: int = -1) -> None:
         check_positive(gamma=gamma)
@@ -110,7 +135,11 @@ class MultiStepLearningRateScheduler(_TorchScheduler):
 
 @LearningRateScheduler.register("exponential")
 class ExponentialLearningRateScheduler(_TorchScheduler):
-    """Multiplies the rate by `gamma` after each validation."""
+    """Cuts the rate after every validation.
+
+    Args:
+        gamma: What the rate is multiplied by at each cut.
+    """
 
     def __init__(self, optimizer: Optimizer, gamma: float = 0.1, last_epoch: int = -1) -> None:
         check_positive(gamma=gamma)
@@ -119,9 +148,20 @@ class ExponentialLearningRateScheduler(_TorchScheduler):
 
 @LearningRateScheduler.register("reduce_on_plateau")
 class ReduceOnPlateauLearningRateScheduler(_TorchScheduler):
-    """Multiplies the rate by `factor` once more than `patience` validations in a row have failed to improve.
+    """Cuts the rate when the validation score has stopped improving.
 
-    The sign of the trainer's `validation_metric` says what an improvement is, so `mode` has no effect.
+    Args:
+        mode: Does nothing, and is accepted for AllenNLP's configs. The sign of the trainer's `validation_metric` says
+            what an improvement is.
+        factor: What the rate is multiplied by at each cut. It must be below 1.
+        patience: The rate is cut once more than this many validations in a row have failed to improve.
+        verbose: Logs the new rate at each cut.
+        threshold_mode: Whether `threshold` is a fraction of the best score (`rel`) or a difference from it (`abs`).
+        threshold: A score must beat the best by more than this to count as an improvement.
+        cooldown: The validations after a cut that do not count towards `patience`.
+        min_lr: No cut takes the rate below this. A list has one for each parameter group, and a last one for the
+            parameters in none.
+        eps: A cut that would change the rate by no more than this is not made.
     """
 
     watches_metric = True
@@ -140,11 +180,21 @@ class ReduceOnPlateauLearningRateScheduler(_TorchScheduler):
         eps: float = 1e-08,
     ) -> None:
         check_positive(factor=factor)
-        self._threshold, self._is_relative, self._verbose = threshold, threshold_mode == "rel", verbose
-        plateau = lr_scheduler.ReduceLROnPlateau
-        super().__init__(
-            optimizer, lambda inner: plateau(inner, "max", factor, patience, threshold, "abs", cooldown, min_lr, eps)
+        self._threshold = threshold
+        self._is_relative = threshold_mode == "rel"
+        self._verbose = verbose
+        build = partial(
+            lr_scheduler.ReduceLROnPlateau,
+            mode="max",
+            factor=factor,
+            patience=patience,
+            threshold=threshold,
+            threshold_mode="abs",
+            cooldown=cooldown,
+            min_lr=min_lr,
+            eps=eps,
         )
+        super().__init__(optimizer, build)
 
     def _advance(self, score: float | None) -> None:
         if score is None:

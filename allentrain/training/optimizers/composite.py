@@ -3,14 +3,14 @@
 They hold all the groups and the state themselves, so schedules and checkpoints treat them like any other.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any
 
 import torch
 
 from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, suggest
-from allentrain.training.optimizers.optimizer import Optimizer, can_fuse
+from allentrain.training.optimizers.optimizer import Optimizer, can_fuse, with_gradients
 from allentrain.training.optimizers.parameter_groups import (
     ModelParameters,
     ParameterGroups,
@@ -25,21 +25,27 @@ Group = dict[str, Any]
 
 
 class _Composite(Optimizer):
-    def _shares(self) -> Iterator[tuple[torch.optim.Optimizer, list[Group]]]:
+    def _assignments(self) -> Iterator[tuple[torch.optim.Optimizer, list[Group]]]:
         """Each inner optimizer, with the groups that it is to update."""
         raise NotImplementedError
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        loss = closure and closure()
-        for optimizer, groups in self._shares():
-            optimizer.state, optimizer.param_groups = self.state, groups
+        loss = None if closure is None else closure()
+        for optimizer, groups in self._assignments():
+            optimizer.state = self.state
+            optimizer.param_groups = groups
             optimizer.step()
         return loss
 
 
 @Optimizer.register("dense_sparse_adam")
 class DenseSparseAdam(_Composite):
-    """torch's Adam for dense gradients, and its SparseAdam for sparse ones."""
+    """torch's Adam for dense gradients, and its SparseAdam for sparse ones.
+
+    Args:
+        betas: How much of the running means of the gradient, and of its square, is kept at each update.
+        eps: Added to the divisor of each step, so that it is never zero.
+    """
 
     is_elementwise = True
 
@@ -56,17 +62,29 @@ class DenseSparseAdam(_Composite):
         self._dense = AdamOptimizer([], lr=lr, betas=betas, eps=eps)
         self._sparse = SparseAdamOptimizer([])
 
-    def _shares(self) -> Iterator[tuple[torch.optim.Optimizer, list[Group]]]:
-        for optimizer, is_sparse in ((self._dense, False), (self._sparse, True)):
-            groups = [optimizer.defaults | group for group in self.param_groups]
-            for group in groups:
-                group["params"] = [p for p in group["params"] if p.grad is not None and p.grad.is_sparse == is_sparse]
-            yield optimizer, groups
+    def _assignments(self) -> Iterator[tuple[torch.optim.Optimizer, list[Group]]]:
+        yield self._dense, self._groups_for(self._dense, is_sparse=False)
+        yield self._sparse, self._groups_for(self._sparse, is_sparse=True)
+
+    def _groups_for(self, optimizer: Optimizer, is_sparse: bool) -> list[Group]:
+        """Copies of the groups, with only the parameters that have that kind of gradient."""
+        groups = []
+        for group in self.param_groups:
+            parameters = [parameter for parameter in with_gradients(group) if parameter.grad.is_sparse == is_sparse]
+            groups.append(optimizer.defaults | group | {"params": parameters})
+        return groups
 
 
 @Optimizer.register("multi")
 class MultiOptimizer(_Composite):
-    """Each group names one of `optimizers` by its option `optimizer_name`; all other parameters go to `default`."""
+    """Updates different parameters with different optimizers, all in the same step.
+
+    Args:
+        optimizers: The optimizers, by name. The one named `default` takes every parameter that no group gives to
+            another.
+        parameter_groups: A list of `[[regex, ...], {optimizer_name: NAME, option: value}]`. The parameters whose names
+            match go to that optimizer, with those options.
+    """
 
     def __init__(
         self,
@@ -75,27 +93,21 @@ class MultiOptimizer(_Composite):
         parameter_groups: ParameterGroups,
     ) -> None:
         wanted = make_parameter_groups(model_parameters, parameter_groups)
-        used = [group.setdefault("optimizer_name", "default") for group in wanted]
-        owners = {id(parameter): group["optimizer_name"] for group in wanted for parameter in group["params"]}
-        for name, parameter in model_parameters:
-            if (owner := owners[id(parameter)]) not in optimizers:
-                hint = suggest(owner, optimizers, "optimizers")
-                raise ConfigurationError(f"{name} needs an optimizer named {owner!r}. {hint}")
-        self.optimizers: dict[str, Optimizer] = {}
-        for name, optimizer in optimizers.items():
-            if chosen := [each for each in model_parameters if owners[id(each[1])] == name]:
-                self.optimizers[name] = optimizer.construct(
-                    model_parameters=Selection(chosen, known_names(model_parameters))
-                )
-            elif name not in used:
-                raise ConfigurationError(f"No parameter group has the optimizer_name {name!r}.")
-        super().__init__([part for group in wanted if group["params"] for part in self._complete(group)], {})
+        for group in wanted:
+            group.setdefault("optimizer_name", "default")
+        self.optimizers = _build_inner_optimizers(model_parameters, optimizers, wanted)
+        groups: list[Group] = []
+        for group in wanted:
+            if group["params"]:
+                groups.extend(self._complete(group))
+        super().__init__(groups, {})
         for inner in self.optimizers.values():
             self.state.update(inner.state)
 
     def _complete(self, group: Group) -> Iterator[Group]:
         """Fills in the options of the group's optimizer, which may have groups of its own."""
-        name, members = group["optimizer_name"], set(group["params"])
+        name = group["optimizer_name"]
+        members = set(group["params"])
         check_options(group, self.optimizers[name].defaults | {"optimizer_name": name})
         for inner in self.optimizers[name].param_groups:
             if parameters := [parameter for parameter in inner["params"] if parameter in members]:
@@ -107,6 +119,29 @@ class MultiOptimizer(_Composite):
     def accepts(self, group: Group, is_sparse: bool) -> bool:
         return self.optimizers[group["optimizer_name"]].accepts(group, is_sparse)
 
-    def _shares(self) -> Iterator[tuple[torch.optim.Optimizer, list[Group]]]:
+    def _assignments(self) -> Iterator[tuple[torch.optim.Optimizer, list[Group]]]:
         for name, optimizer in self.optimizers.items():
             yield optimizer, [group for group in self.param_groups if group["optimizer_name"] == name]
+
+
+def _build_inner_optimizers(
+    model_parameters: ModelParameters, optimizers: Mapping[str, Lazy[Optimizer]], groups: list[Group]
+) -> dict[str, Optimizer]:
+    """Each with the parameters of the groups that name it. One whose groups are all empty is left out."""
+    owners = {id(parameter): group["optimizer_name"] for group in groups for parameter in group["params"]}
+    parameters_of: dict[str, ModelParameters] = {name: [] for name in optimizers}
+    for name, parameter in model_parameters:
+        owner = owners[id(parameter)]
+        if owner not in optimizers:
+            hint = suggest(owner, optimizers, "optimizers")
+            raise ConfigurationError(f"{name} needs an optimizer named {owner!r}. {hint}")
+        parameters_of[owner].append((name, parameter))
+    named_by_groups = [group["optimizer_name"] for group in groups]
+    built = {}
+    for name, optimizer in optimizers.items():
+        if name not in named_by_groups:
+            raise ConfigurationError(f"No parameter group has the optimizer_name {name!r}.")
+        if parameters_of[name]:
+            selection = Selection(parameters_of[name], known_names(model_parameters))
+            built[name] = optimizer.construct(model_parameters=selection)
+    return built

@@ -6,34 +6,48 @@ from typing import Any
 
 import torch
 
-from allentrain.training.optimizers.optimizer import DenseOptimizer
+from allentrain.training.optimizers.optimizer import DenseOptimizer, with_gradients
 
-_STATE = ("exp_avg", "exp_avg_sq", "step")
 _torchs_step = inspect.unwrap(torch.optim.Adam.step)
 
 
 class FusedAdam(DenseOptimizer):
-    """Calls torch's fused kernel as torch's own `step` would, to which it leaves all but the usual case."""
+    """Calls torch's fused kernel as torch's own `step` would, to which it leaves all but the usual case.
+
+    Args:
+        betas: How much of the running means of the gradient, and of its square, is kept at each update.
+        eps: Added to the divisor of each step, so that it is never zero.
+        amsgrad: Divides by the largest running mean of the squared gradient so far, in place of the latest (Reddi et
+            al. 2018).
+    """
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        groups = [(group, [each for each in group["params"] if each.grad is not None]) for group in self.param_groups]
-        if closure is not None or not all(self._is_usual(*each) for each in groups):
+        moving = [with_gradients(group) for group in self.param_groups]
+        if closure is not None or not all(map(self._is_usual, self.param_groups, moving)):
             return _torchs_step(self, closure)
-        for group, parameters in groups:
+        for group, parameters in zip(self.param_groups, moving, strict=True):
             if parameters:
-                means, squares, steps = ([self.state[each][name] for each in parameters] for name in _STATE)
-                torch._foreach_add_(steps, 1)
-                kernel: Any = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
-                options = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
-                options["beta1"], options["beta2"] = group["betas"]
-                kernel(parameters, [each.grad for each in parameters], means, squares, [], steps, **options)
+                self._run_kernel(group, parameters)
         return None
 
     def _is_usual(self, group: dict[str, Any], parameters: list[torch.Tensor]) -> bool:
-        return (
-            group["fused"]
-            and not group["amsgrad"]
-            and all(type(each) is torch.nn.Parameter and each.is_cpu and self.state.get(each) for each in parameters)
-            and len({each.dtype for each in parameters}) < 2
-        )
+        """Whether all are plain parameters of one type, on the CPU, and past their first update."""
+        if not group["fused"] or group["amsgrad"]:
+            return False
+        for parameter in parameters:
+            if type(parameter) is not torch.nn.Parameter or not parameter.is_cpu or not self.state.get(parameter):
+                return False
+        return len({parameter.dtype for parameter in parameters}) < 2
+
+    def _run_kernel(self, group: dict[str, Any], parameters: list[torch.Tensor]) -> None:
+        states = [self.state[parameter] for parameter in parameters]
+        gradients = [parameter.grad for parameter in parameters]
+        means = [state["exp_avg"] for state in states]
+        squares = [state["exp_avg_sq"] for state in states]
+        steps = [state["step"] for state in states]
+        torch._foreach_add_(steps, 1)
+        options = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
+        options["beta1"], options["beta2"] = group["betas"]
+        kernel: Any = torch._fused_adamw_ if group["decoupled_weight_decay"] else torch._fused_adam_
+        kernel(parameters, gradients, means, squares, [], steps, **options)

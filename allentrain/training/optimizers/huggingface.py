@@ -17,7 +17,13 @@ _LONG_RUN = 2.0**24
 
 @Optimizer.register("huggingface_adamw")
 class HuggingfaceAdamWOptimizer(FusedAdam, torch.optim.AdamW):
-    """torch's AdamW with other defaults. Without `correct_bias` it is the Adam that BERT was trained with."""
+    """torch's AdamW with defaults for fine-tuning: a low rate, and no weight decay.
+
+    Args:
+        weight_decay: Each update shrinks the weights by this fraction times the learning rate, whatever their gradient.
+        correct_bias: Makes up for the running means' start at zero, as Adam usually does. Without it, this is the Adam
+            that BERT was trained with.
+    """
 
     def __init__(
         self,
@@ -36,7 +42,9 @@ class HuggingfaceAdamWOptimizer(FusedAdam, torch.optim.AdamW):
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         self.defaults["correct_bias"] = self._correct_bias
         super().add_param_group(param_group)
-        for parameter in () if param_group["correct_bias"] else param_group["params"]:
+        if param_group["correct_bias"]:
+            return
+        for parameter in param_group["params"]:
             moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
             device = parameter.device if param_group["fused"] else "cpu"
             self.state[parameter] = {"step": torch.tensor(_LONG_RUN, device=device), **moments}
@@ -44,7 +52,26 @@ class HuggingfaceAdamWOptimizer(FusedAdam, torch.optim.AdamW):
 
 @Optimizer.register("huggingface_adafactor")
 class HuggingfaceAdafactor(DenseOptimizer):
-    """Adafactor (Shazeer and Stern 2018). torch's own has no momentum, and always scales its steps by the weights."""
+    """Adafactor (Shazeer and Stern 2018), which saves memory by keeping statistics for a matrix's rows and columns
+    only.
+
+    torch's own has no momentum, and always scales its steps by the weights.
+
+    Args:
+        lr: The learning rate. Give it if, and only if, `relative_step` is false.
+        eps: Two small numbers: one that is added to each squared gradient, and the least size that `scale_parameter`
+            takes a parameter to have.
+        clip_threshold: A step whose root mean square, before the rate is applied, is above this is scaled down to it.
+        decay_rate: At update n, the new squared gradient has the weight n to this power in its running mean.
+        beta1: Adds momentum: how much of a running mean of the steps is kept at each update. That takes as much memory
+            again as the weights.
+        weight_decay: Each update shrinks the weights by this fraction times the learning rate, whatever their gradient.
+        scale_parameter: Multiplies each parameter's rate by the root mean square of its weights.
+        relative_step: The optimizer sets its own rate: at update n, the lesser of 0.01 and 1 / √n. It then takes no
+            `lr` and no schedule.
+        warmup_init: With `relative_step`, the rate at update n is the lesser of n millionths and 1 / √n, and so rises
+            at first.
+    """
 
     def __init__(
         self,
@@ -82,7 +109,8 @@ class HuggingfaceAdafactor(DenseOptimizer):
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        loss = closure and torch.enable_grad()(closure)()
+        with torch.enable_grad():
+            loss = None if closure is None else closure()
         for group in self.param_groups:
             for parameter in group["params"]:
                 if parameter.grad is not None:
@@ -91,23 +119,27 @@ class HuggingfaceAdafactor(DenseOptimizer):
 
     def _update(self, parameter: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
         state = self.state[parameter]
-        state["step"] = step = state.get("step", 0) + 1
+        step = state.get("step", 0) + 1
+        state["step"] = step
+        square_offset, least_scale = group["eps"]
 
         def average(name: str, value: Tensor, weight: float) -> Tensor:
             if name not in state:
                 state[name] = torch.zeros_like(value)
             return state[name].lerp_(value, weight)
 
-        squares, weight = gradient.square() + group["eps"][0], step ** group["decay_rate"]
+        squares = gradient.square() + square_offset
+        weight = step ** group["decay_rate"]
         if parameter.dim() > 1:
             rows = average("rows", squares.mean(-1, keepdim=True), weight)
             columns = average("columns", squares.mean(-2, keepdim=True), weight)
             change = gradient * (rows / rows.mean(-2, keepdim=True)).rsqrt() * columns.rsqrt()
         else:
             change = gradient * average("squares", squares, weight).rsqrt()
-        rate = group["lr"] = _rate(group, step)
+        rate = _rate(group, step)
+        group["lr"] = rate  # So that the logs show it.
         if group["scale_parameter"]:
-            rate = rate * _root_mean_square(parameter).clamp(min=group["eps"][1])
+            rate = rate * _root_mean_square(parameter).clamp(min=least_scale)
         change *= rate / (_root_mean_square(change) / group["clip_threshold"]).clamp(min=1)
         if group["beta1"] is not None:
             change = average("momentum", change, 1 - group["beta1"])
@@ -117,7 +149,8 @@ class HuggingfaceAdafactor(DenseOptimizer):
 def _rate(group: dict[str, Any], step: int) -> Any:
     if not group["relative_step"]:
         return group["lr"]
-    return min(1e-6 * step if group["warmup_init"] else 1e-2, step**-0.5)
+    ceiling = 1e-6 * step if group["warmup_init"] else 1e-2
+    return min(ceiling, step**-0.5)
 
 
 def _root_mean_square(tensor: Tensor) -> Tensor:

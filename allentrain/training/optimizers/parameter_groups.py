@@ -36,20 +36,24 @@ def make_parameter_groups(
     The option `requires_grad` is applied here: false freezes the group.
     """
     groups = groups or []
-    result: list[dict[str, Any]] = [{**options, "params": []} for _, options in groups] + [{"params": []}]
+    regexes_by_group = [regexes for regexes, _ in groups]
+    listed: list[dict[str, Any]] = [{**options, "params": []} for _, options in groups]
+    rest: dict[str, Any] = {"params": []}
     for name, parameter in model_parameters:
-        matching = [index for index, (regexes, _) in enumerate(groups) if matches_any(regexes, name)]
+        matching = [index for index, regexes in enumerate(regexes_by_group) if matches_any(regexes, name)]
         if len(matching) > 1:
-            first, second = (groups[index][0] for index in matching[:2])
+            first, second = (regexes_by_group[index] for index in matching[:2])
             raise ConfigurationError(f"{name} matches both {first} and {second}, but can be in one group only.")
-        result[matching[0] if matching else -1]["params"].append(parameter)
-    for (regexes, _), group in zip(groups, result, strict=False):
+        group = listed[matching[0]] if matching else rest
+        group["params"].append(parameter)
+    for regexes, group in zip(regexes_by_group, listed, strict=True):
         check_regexes(regexes, known_names(model_parameters), "parameter_groups")
-        check_options({"requires_grad": group.setdefault("requires_grad", True)}, {"requires_grad": True})
-        if not group.pop("requires_grad"):
+        trains = group.pop("requires_grad", True)
+        check_options({"requires_grad": trains}, defaults={"requires_grad": True})
+        if not trains:
             for parameter in group["params"]:
                 parameter.requires_grad_(False)
-    return result
+    return [*listed, rest]
 
 
 def check_options(group: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
@@ -72,5 +76,6 @@ def _is_like(value: Any, default: Any) -> bool:
     if isinstance(default, bool):
         return isinstance(value, bool)
     if isinstance(default, Real):
-        return isinstance(value, Real) and not value < 0 <= float(default)
+        may_be_negative = float(default) < 0
+        return isinstance(value, Real) and (may_be_negative or not value < 0)
     return True

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from allentrain.training.optimizers.fused import FusedAdam
-from allentrain.training.optimizers.optimizer import DenseOptimizer, Optimizer, can_fuse, is_fusable
+from allentrain.training.optimizers.optimizer import DenseOptimizer, Optimizer, can_fuse, is_fusable, with_gradients
 from allentrain.training.optimizers.parameter_groups import ModelParameters, ParameterGroups, make_parameter_groups
 
 
@@ -25,13 +25,20 @@ class _SparseOrFused(Optimizer):
 
 def _choose_kernels(optimizer: Any, *_: Any) -> None:
     for group in optimizer.param_groups:
-        moving = [each for each in group["params"] if each.grad is not None]
-        is_plain = all(type(each.grad) is torch.Tensor and not each.grad.is_sparse for each in moving)
-        group["fused"] = (is_plain and all(optimizer.fuses(each) and is_fusable(each) for each in moving)) or None
+        moving = with_gradients(group)
+        is_plain = all(type(parameter.grad) is torch.Tensor and not parameter.grad.is_sparse for parameter in moving)
+        fuses = is_plain and all(optimizer.fuses(parameter) and is_fusable(parameter) for parameter in moving)
+        group["fused"] = fuses or None  # False would rule out torch's `foreach` too.
 
 
 @Optimizer.register("adam")
 class AdamOptimizer(FusedAdam, torch.optim.Adam):
+    """Adam (Kingma and Ba 2015): follows a running mean of the gradient, scaled for each weight by its usual size.
+
+    Args:
+        weight_decay: Adds this multiple of each weight to its gradient, which is an L2 penalty.
+    """
+
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -48,6 +55,12 @@ class AdamOptimizer(FusedAdam, torch.optim.Adam):
 
 @Optimizer.register("adamw")
 class AdamWOptimizer(FusedAdam, torch.optim.AdamW):
+    """Adam with a weight decay that bypasses its running means (Loshchilov and Hutter 2019).
+
+    Args:
+        weight_decay: Each update shrinks the weights by this fraction times the learning rate, whatever their gradient.
+    """
+
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -66,6 +79,15 @@ class AdamWOptimizer(FusedAdam, torch.optim.AdamW):
 
 @Optimizer.register("sparse_adam")
 class SparseAdamOptimizer(Optimizer, torch.optim.SparseAdam):
+    """Adam for sparse gradients only, which moves just the rows of an embedding that a batch has used.
+
+    For a model that has other parameters too, use `dense_sparse_adam`.
+
+    Args:
+        betas: How much of the running means of the gradient, and of its square, is kept at each update.
+        eps: Added to the divisor of each step, so that it is never zero.
+    """
+
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -83,6 +105,14 @@ class SparseAdamOptimizer(Optimizer, torch.optim.SparseAdam):
 
 @Optimizer.register("adamax")
 class AdamaxOptimizer(DenseOptimizer, torch.optim.Adamax):
+    """Adam that divides by a fading maximum of the gradient's size, in place of its root mean square.
+
+    Args:
+        betas: How much of the running mean of the gradient, and of its fading maximum, is kept at each update.
+        eps: Added to the divisor of each step, so that it is never zero.
+        weight_decay: Adds this multiple of each weight to its gradient, which is an L2 penalty.
+    """
+
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -98,6 +128,17 @@ class AdamaxOptimizer(DenseOptimizer, torch.optim.Adamax):
 
 @Optimizer.register("adagrad")
 class AdagradOptimizer(_SparseOrFused, torch.optim.Adagrad):
+    """Adagrad (Duchi et al. 2011): divides each weight's step by the root of the sum of its squared gradients so far.
+
+    Args:
+        lr_decay: After n updates, the rate is divided by 1 + n times this.
+        weight_decay: Adds this multiple of each weight to its gradient, which is an L2 penalty. It cannot be used with
+            sparse gradients.
+        initial_accumulator_value: What the sums of squared gradients start from. A higher value makes the first steps
+            smaller.
+        eps: Added to the divisor of each step, so that it is never zero.
+    """
+
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -114,6 +155,15 @@ class AdagradOptimizer(_SparseOrFused, torch.optim.Adagrad):
 
 @Optimizer.register("adadelta")
 class AdadeltaOptimizer(DenseOptimizer, torch.optim.Adadelta):
+    """Adadelta (Zeiler 2012): scales each weight's gradient by the size of its recent steps over that of its recent
+    gradients.
+
+    Args:
+        rho: How much of the running means of the squared gradients and steps is kept at each update.
+        eps: Added to both running means under their roots. It also sets the size of the first steps.
+        weight_decay: Adds this multiple of each weight to its gradient, which is an L2 penalty.
+    """
+
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -129,6 +179,16 @@ class AdadeltaOptimizer(DenseOptimizer, torch.optim.Adadelta):
 
 @Optimizer.register("rmsprop")
 class RmsPropOptimizer(DenseOptimizer, torch.optim.RMSprop):
+    """RMSprop: divides each weight's gradient by the root of a running mean of its square.
+
+    Args:
+        alpha: How much of the running mean of the squared gradient is kept at each update.
+        eps: Added to the divisor of each step, so that it is never zero.
+        weight_decay: Adds this multiple of each weight to its gradient, which is an L2 penalty.
+        momentum: The fraction of the last step that is added to the next.
+        centered: Divides by an estimate of the gradient's standard deviation, in place of its root mean square.
+    """
+
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -146,6 +206,16 @@ class RmsPropOptimizer(DenseOptimizer, torch.optim.RMSprop):
 
 @Optimizer.register("sgd")
 class SgdOptimizer(_SparseOrFused, torch.optim.SGD):
+    """Stochastic gradient descent, with momentum if it is asked for.
+
+    Args:
+        momentum: The fraction of the last step that is added to the next.
+        dampening: With momentum, the fraction of each new gradient that is left out of the step.
+        weight_decay: Adds this multiple of each weight to its gradient, which is an L2 penalty. It cannot be used with
+            sparse gradients.
+        nesterov: Uses Nesterov's form of momentum, which looks one step ahead. It needs `momentum`, and no `dampening`.
+    """
+
     def __init__(
         self,
         model_parameters: ModelParameters,
@@ -166,6 +236,17 @@ class SgdOptimizer(_SparseOrFused, torch.optim.SGD):
 
 @Optimizer.register("averaged_sgd")
 class AveragedSgdOptimizer(DenseOptimizer, torch.optim.ASGD):
+    """torch's ASGD: gradient descent at a falling rate, which keeps an average of the weights in its own state.
+
+    That average never goes into the model. To validate and archive one, use the trainer's `moving_average`.
+
+    Args:
+        lambd: Each update shrinks the weights by this fraction times the rate. It also sets how soon the rate falls.
+        alpha: After n updates, the rate is `lr` / (1 + `lambd` × `lr` × n) to this power.
+        t0: The update at which the averaging starts.
+        weight_decay: Adds this multiple of each weight to its gradient, which is an L2 penalty.
+    """
+
     def __init__(
         self,
         model_parameters: ModelParameters,

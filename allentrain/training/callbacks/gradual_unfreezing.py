@@ -1,4 +1,4 @@
-"""Callbacks that say which parameters train, and change it."""
+"""Lets more of the model train as the run goes on."""
 
 import logging
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from allentrain.common import FromParams
 from allentrain.common.checks import ConfigurationError
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback
 from allentrain.training.loop.progress import Progress
-from allentrain.training.updates.freezing import matching_parameters, summarize_parameters
+from allentrain.training.updates.freezing import matching_parameters
 from allentrain.training.updates.updater import BatchGroup, Update
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,13 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Stage(FromParams):
-    """The parameters whose names match one of the regexes train once so many epochs and steps are done."""
+    """Some parameters, and how long they stay frozen. If both waits are given, both must be over.
+
+    Args:
+        parameters: Regexes of the names of the stage's parameters.
+        after_epochs: The parameters start to train once this many epochs are done.
+        after_steps: The parameters start to train once this many steps are done.
+    """
 
     parameters: Sequence[str]
     after_epochs: int = 0
@@ -37,7 +43,12 @@ class Stage(FromParams):
 
 @TrainerCallback.register("gradual_unfreezing")
 class GradualUnfreezingCallback(TrainerCallback):
-    """Keeps each stage's parameters frozen until its time. One that is in several stages waits for the last."""
+    """Keeps parts of the model frozen at first, and lets each train from a set epoch or step.
+
+    Args:
+        stages: Which parameters wait, and for how long. One that is in several stages waits for the last, and one that
+            is in none trains from the start.
+    """
 
     def __init__(self, serialization_dir: str | None = None, *, stages: Sequence[Stage]) -> None:
         super().__init__(serialization_dir)
@@ -49,17 +60,19 @@ class GradualUnfreezingCallback(TrainerCallback):
 
     @override
     def on_prepare(self, trainer: Trainer) -> None:
-        sets = (optimization.parameters for optimization in trainer.optimizations.values())
-        self._parameters = {name: each for parameters in sets for name, each in parameters.items()}
+        self._parameters = {}
+        for optimization in trainer.optimizations.values():
+            self._parameters |= optimization.parameters
         self._members = []
         for stage in self._stages:
             members = matching_parameters(trainer.model, stage.parameters, "gradual_unfreezing").keys()
-            self._members.append({name for name in members if name in self._parameters})
-            if not self._members[-1]:
+            optimized = {name for name in members if name in self._parameters}
+            if not optimized:
                 raise ConfigurationError(
                     f"gradual_unfreezing cannot thaw {next(iter(members))}, as no optimizer has it.\n"
                     "Leave it trainable and out of no_grad: the callback freezes it."
                 )
+            self._members.append(optimized)
 
     @override
     def on_start(self, trainer: Trainer, is_primary: bool = True, **kwargs: Any) -> None:
@@ -78,13 +91,18 @@ class GradualUnfreezingCallback(TrainerCallback):
         waiting = [stage.is_waiting(progress) for stage in self._stages]
         if waiting == self._waiting:
             return
-        frozen = {name for names, waits in zip(self._members, waiting, strict=True) if waits for name in names}
+        frozen: set[str] = set()
+        for members, is_waiting in zip(self._members, waiting, strict=True):
+            if is_waiting:
+                frozen |= members
         for name in frozen ^ self._frozen:
             self._parameters[name].requires_grad_(name not in frozen)
-        if (thawed := self._frozen - frozen) and distributed.is_primary():
+        thawed = self._frozen - frozen
+        if thawed and distributed.is_primary():
             size = sum(self._parameters[name].numel() for name in thawed)
             logger.info("After step %d, %s more parameters train.", progress.step, f"{size:,}")
-        self._waiting, self._frozen = waiting, frozen
+        self._waiting = waiting
+        self._frozen = frozen
 
     @override
     def state_dict(self) -> dict[str, Any]:
@@ -93,15 +111,3 @@ class GradualUnfreezingCallback(TrainerCallback):
     @override
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._frozen = set(state_dict["frozen"])
-
-
-@TrainerCallback.register("parameter_summary")
-class ParameterSummaryCallback(TrainerCallback):
-    """Logs each parameter's name, shape and size, and whether it is frozen, as the first epoch starts."""
-
-    @override
-    def on_epoch_start(self, trainer: Trainer) -> None:
-        if trainer.progress.epoch == 0 and distributed.is_primary():
-            table = summarize_parameters(trainer.model)
-            logger.info("The model's parameters:\n%s", table)
-            trainer.callbacks.log({"parameters": table})

@@ -9,7 +9,7 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.training import GradientDescentTrainer, TrainerCallback
 from allentrain.training.learning_rate_schedulers import LearningRateScheduler
 from tests.samples import Line
-from tests.training.optimization.recording import BY_LAYER, EVERY_STEP, Layers, as_if_killed, batches, build, record
+from tests.training.recording import BY_LAYER, EVERY_STEP, Layers, as_if_killed, batches, build, record
 
 LINEAR = {"type": "linear_with_warmup", "warmup_steps": 0}
 HALVING = {"type": "exponential", "gamma": 0.5}

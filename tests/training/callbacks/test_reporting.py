@@ -8,6 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from allentrain.training import TrainerCallback
 from tests import samples
+from tests.training.recording import Layers
 from tests.training.scripted import ONE_BATCH
 
 EVERYTHING = {
@@ -123,3 +124,12 @@ def test_without_a_terminal_progress_is_plain_lines(caplog, capsys):
     assert "Epoch 0, step 2 of 3" in caplog.text
     assert "1 parameters, of which 1 train" in caplog.text
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_model_chooses_the_parameters_that_get_histograms(tmp_path):
+    model = Layers()
+    model.get_parameters_for_histogram_logging = lambda: ["top"]
+    log = TrainerCallback.from_params({"type": "tensorboard", "distribution_interval": 1})
+    samples.line_trainer([[1, 2, 3]], model, serialization_dir=str(tmp_path), callbacks=[log]).train()
+    histograms = events(tmp_path / "log/train").Tags()["histograms"]
+    assert sorted(histograms) == ["gradient_histogram/top", "parameter_histogram/top"]

@@ -12,29 +12,44 @@ from allentrain import distributed
 from allentrain.common.checks import ConfigurationError
 from allentrain.models import Model
 from allentrain.training.engines.engine import Optimized
-from allentrain.training.engines.parallel import ParallelEngine, each_rank
+from allentrain.training.engines.parallel import ParallelEngine, number_of_every_rank
 
 _ELEMENTWISE = (
-    *(optim.SGD, optim.ASGD, optim.Adagrad, optim.Adadelta, optim.RMSprop, optim.Rprop),
-    *(optim.Adam, optim.AdamW, optim.Adamax, optim.NAdam, optim.RAdam),
+    optim.SGD,
+    optim.ASGD,
+    optim.Adagrad,
+    optim.Adadelta,
+    optim.RMSprop,
+    optim.Rprop,
+    optim.Adam,
+    optim.AdamW,
+    optim.Adamax,
+    optim.NAdam,
+    optim.RAdam,
 )
 
 
-class ShardingEngine(ParallelEngine):
+class ShardedGradientsEngine(ParallelEngine):
     """A subclass's `_named_gradients` gives a part, perhaps an empty one, of every gradient."""
 
     def __init__(self, model: Model, **kwargs: Any) -> None:
         super().__init__(model, **kwargs)
-        self._passes_communicate = True
         sparse = [name for name, module in model.named_modules() if getattr(module, "sparse", None) is True]
         if sparse and not self._is_alone:
             raise ConfigurationError(
                 f"{sparse[0]} has sparse gradients, which cannot be sharded. Unset sparse, or use the ddp engine."
             )
 
+    @property
+    @override
+    def _passes_communicate(self) -> bool:
+        return True
+
     @override
     def start(self, optimizations: Mapping[str, Optimized]) -> None:
-        for optimized in () if self._is_alone else optimizations.values():
+        if self._is_alone:
+            return
+        for optimized in optimizations.values():
             if not _is_elementwise(optimized.optimizer):
                 raise ConfigurationError(
                     f"{type(optimized.optimizer).__name__} may need whole tensors, but this engine gives it parts.\n"
@@ -51,11 +66,13 @@ class ShardingEngine(ParallelEngine):
         norm = super().gradient_norm(optimized, norm_type)
         if self._is_alone:
             return norm
-        return torch.linalg.vector_norm(torch.tensor(each_rank(norm), dtype=torch.float64), norm_type).item()
+        norms = torch.tensor(number_of_every_rank(norm), dtype=torch.float64)
+        return torch.linalg.vector_norm(norms, norm_type).item()
 
     @override
     def non_finite_gradients(self, optimized: Optimized) -> list[str]:
-        found = set(chain.from_iterable(distributed.all_gather(super().non_finite_gradients(optimized))))
+        own = super().non_finite_gradients(optimized)
+        found = set(chain.from_iterable(distributed.all_gather(own)))
         return [name for name in optimized.parameters if name in found]
 
     @override

@@ -29,13 +29,16 @@ def _forward(norm: Any, alone: Callable[[Tensor], Tensor], role: Callable[[], Ro
         return alone(inputs)
     values = inputs.movedim(1, -1).to(torch.promote_types(inputs.dtype, torch.float32))
     rows = values.flatten(0, -2)
-    own_variance, own_mean = (each.double() for each in torch.var_mean(rows, 0, correction=0))
+    own_variance, own_mean = torch.var_mean(rows, 0, correction=0)
+    own_variance = own_variance.double()
+    own_mean = own_mean.double()
     moments = torch.stack([torch.ones_like(own_mean), own_mean, own_variance + own_mean**2]) * len(rows)
     count, total, squares = _SumOverProcesses.apply(moments, role)
     mean = total / count
     variance = (squares / count - mean**2).clamp(min=0)
     if norm.track_running_stats:
-        _track(norm, mean.detach(), (variance * count / (count - 1).clamp(min=1)).detach())
+        unbiased_variance = variance * count / (count - 1).clamp(min=1)
+        _update_running_statistics(norm, mean.detach(), unbiased_variance.detach())
     values = (values - mean.to(values.dtype)) * (variance + norm.eps).rsqrt().to(values.dtype)
     if norm.weight is not None:
         values = values * norm.weight
@@ -44,11 +47,11 @@ def _forward(norm: Any, alone: Callable[[Tensor], Tensor], role: Callable[[], Ro
     return values.movedim(-1, 1).to(inputs.dtype)
 
 
-def _track(norm: Any, mean: Tensor, variance: Tensor) -> None:
+def _update_running_statistics(norm: Any, mean: Tensor, variance: Tensor) -> None:
     norm.num_batches_tracked += 1
-    share = 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
-    norm.running_mean.lerp_(mean.to(norm.running_mean.dtype), share)
-    norm.running_var.lerp_(variance.to(norm.running_var.dtype), share)
+    weight = 1 / int(norm.num_batches_tracked) if norm.momentum is None else norm.momentum
+    norm.running_mean.lerp_(mean.to(norm.running_mean.dtype), weight)
+    norm.running_var.lerp_(variance.to(norm.running_var.dtype), weight)
 
 
 class _SumOverProcesses(torch.autograd.Function):

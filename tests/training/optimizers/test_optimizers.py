@@ -13,7 +13,7 @@ from allentrain.testing import assert_resumes_exactly
 from allentrain.training import GradientDescentTrainer
 from allentrain.training.optimizers import Optimizer
 from tests import samples
-from tests.training.optimization.recording import Layers, build, record
+from tests.training.recording import Layers, build, record
 
 TORCH = [
     ("adadelta", torch.optim.Adadelta, {"lr": 0.5, "rho": 0.8, "eps": 1e-3, "weight_decay": 0.1}),
