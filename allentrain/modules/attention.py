@@ -12,7 +12,13 @@ from allentrain.nn.util import masked_softmax
 
 
 class Attention(nn.Module, Registrable):
-    """Takes (batch, size) and (batch, rows, size), and gives (batch, rows). A subclass writes `_forward_internal`."""
+    """Scores the rows of a matrix against one vector.
+
+    It takes (batch, size) and (batch, rows, size), and gives (batch, rows). A subclass writes `_forward_internal`.
+
+    Args:
+        normalize: Turns the scores into weights that sum to 1 over the unmasked rows, by a softmax.
+    """
 
     def __init__(self, normalize: bool = True) -> None:
         super().__init__()
@@ -29,17 +35,21 @@ class Attention(nn.Module, Registrable):
 
 @Attention.register("dot_product")
 class DotProductAttention(Attention, matrix_attention.DotProductMatrixAttention):
-    pass
+    """Scores a row by its dot product with the vector."""
 
 
 @Attention.register("cosine")
 class CosineAttention(Attention, matrix_attention.CosineMatrixAttention):
-    pass
+    """Scores a row by the cosine of its angle with the vector."""
 
 
 @Attention.register("scaled_dot_product")
 class ScaledDotProductAttention(DotProductAttention):
-    """Divides by the square root of `scaling_factor`, which by default is the vectors' size."""
+    """The dot product, scaled down so that it does not grow with the vectors' size.
+
+    Args:
+        scaling_factor: Scores are divided by its square root. Unset, it is the vectors' size.
+    """
 
     def __init__(self, scaling_factor: int | None = None, normalize: bool = True) -> None:
         super().__init__(normalize)
@@ -51,6 +61,13 @@ class ScaledDotProductAttention(DotProductAttention):
 
 @Attention.register("bilinear")
 class BilinearAttention(Attention, matrix_attention.BilinearMatrixAttention):
+    """Scores the vector x and a row y as x W y + b, with a learned W and b.
+
+    Args:
+        vector_dim: The size of the vector, x.
+        matrix_dim: The size of each row, y.
+    """
+
     def __init__(
         self, vector_dim: int, matrix_dim: int, activation: Activation | None = None, normalize: bool = True
     ) -> None:
@@ -60,6 +77,8 @@ class BilinearAttention(Attention, matrix_attention.BilinearMatrixAttention):
 
 @Attention.register("linear")
 class LinearAttention(Attention, matrix_attention.LinearMatrixAttention):
+    """Scores the vector x and a row y by a learned linear function of their `combination`."""
+
     def __init__(
         self,
         tensor_1_dim: int,
@@ -74,14 +93,18 @@ class LinearAttention(Attention, matrix_attention.LinearMatrixAttention):
 
 @Attention.register("additive")
 class AdditiveAttention(Attention):
-    """v · tanh(W x + U y) (Bahdanau et al. 2015)."""
+    """Scores the vector x and a row y as v · tanh(W x + U y), with a learned v, W and U (Bahdanau et al. 2015).
+
+    Args:
+        vector_dim: The size of the vector, x, and also of the hidden layer.
+        matrix_dim: The size of each row, y.
+    """
 
     def __init__(self, vector_dim: int, matrix_dim: int, normalize: bool = True) -> None:
         super().__init__(normalize)
-        self._w_matrix, self._u_matrix, self._v_vector = (
-            nn.Parameter(nn.init.xavier_uniform_(torch.empty(shape)))
-            for shape in [(vector_dim, vector_dim), (matrix_dim, vector_dim), (vector_dim, 1)]
-        )
+        self._w_matrix = nn.Parameter(nn.init.xavier_uniform_(torch.empty(vector_dim, vector_dim)))
+        self._u_matrix = nn.Parameter(nn.init.xavier_uniform_(torch.empty(matrix_dim, vector_dim)))
+        self._v_vector = nn.Parameter(nn.init.xavier_uniform_(torch.empty(vector_dim, 1)))
 
     def _forward_internal(self, vector: Tensor, matrix: Tensor) -> Tensor:
         hidden = (vector @ self._w_matrix).unsqueeze(1) + matrix @ self._u_matrix

@@ -22,7 +22,9 @@ class AugmentedLstmCell(nn.Module):
         self.state_linearity = nn.Linear(size, (5 if use_highway else 4) * size)
         for linear in (self.input_linearity, self.state_linearity):
             BlockOrthogonalInitializer([size, linear.in_features])(linear.weight)
-        self.state_linearity.bias.detach().zero_()[size : 2 * size] = 1
+        bias = self.state_linearity.bias.detach()
+        bias.zero_()
+        bias[size : 2 * size] = 1  # The forget gate starts open.
 
     def forward(self, projected: Tensor, output: Tensor, memory: Tensor) -> State:
         """`projected` has already been through `input_linearity`."""
@@ -31,15 +33,27 @@ class AugmentedLstmCell(nn.Module):
         admit, keep, candidate, show, *highway = gates.split(output.size(1), dim=1)
         memory = admit.sigmoid() * candidate.tanh() + keep.sigmoid() * memory
         output = show.sigmoid() * memory.tanh()
-        for gate in highway:
+        if highway:
+            [gate] = highway
             output = gate.sigmoid() * output + (1 - gate.sigmoid()) * projected[:, width:]
         return output, memory
 
 
 class PackedRecurrent(nn.Module):
-    """Has the attributes by which a wrapper knows one of torch's own modules."""
+    """The base of these LSTMs. It has the attributes by which a wrapper knows one of torch's own modules.
 
-    batch_first, bidirectional, proj_size = True, False, 0
+    Args:
+        recurrent_dropout_probability: In training, the chance that a feature of the output is hidden from the next
+            step. A sequence loses the same features at every step.
+        use_highway: Adds a gate that mixes each step's output with a projection of its input, which helps deep stacks
+            to train.
+        use_input_projection_bias: Gives the linear layer on the input a bias. The one on the last step's output always
+            has one.
+    """
+
+    batch_first = True
+    bidirectional = False
+    proj_size = 0
 
     def __init__(self, input_size: int, hidden_size: int) -> None:
         super().__init__()
@@ -48,6 +62,12 @@ class PackedRecurrent(nn.Module):
 
 
 class AugmentedLstm(PackedRecurrent):
+    """One layer that reads in one direction.
+
+    Args:
+        go_forward: Reads from the first token to the last. If false, it reads from the last to the first.
+    """
+
     def __init__(
         self,
         input_size: int,
@@ -66,16 +86,21 @@ class AugmentedLstm(PackedRecurrent):
         steps = self.cell.input_linearity(inputs.data).split(inputs.batch_sizes.tolist())
         output = memory = steps[0].new_zeros(len(steps[0]), self.hidden_size)
         if states is not None:
-            output, memory = (_reordered(each[0], inputs.sorted_indices) for each in states)
+            output, memory = (_reordered(part[0], inputs.sorted_indices) for part in states)
         kept = dropout(torch.ones_like(output), self.recurrent_dropout_probability, self.training)
         outputs = []
-        for step in steps if self.go_forward else steps[::-1]:
+        if not self.go_forward:
+            steps = steps[::-1]
+        for step in steps:
             rows = len(step)  # The longest sequences come first, and the others wait.
             new_output, new_memory = self.cell(step, (output * kept)[:rows], memory[:rows])
-            output, memory = torch.cat([new_output, output[rows:]]), torch.cat([new_memory, memory[rows:]])
+            output = torch.cat([new_output, output[rows:]])
+            memory = torch.cat([new_memory, memory[rows:]])
             outputs.append(new_output)
-        output, memory = (_reordered(each, inputs.unsorted_indices).unsqueeze(0) for each in (output, memory))
-        return inputs._replace(data=torch.cat(outputs if self.go_forward else outputs[::-1])), (output, memory)
+        if not self.go_forward:
+            outputs.reverse()
+        output, memory = (_reordered(part, inputs.unsorted_indices).unsqueeze(0) for part in (output, memory))
+        return inputs._replace(data=torch.cat(outputs)), (output, memory)
 
 
 class StackedAlternatingLstm(PackedRecurrent):
@@ -91,9 +116,15 @@ class StackedAlternatingLstm(PackedRecurrent):
         use_input_projection_bias: bool = True,
     ) -> None:
         super().__init__(input_size, hidden_size)
-        settings = recurrent_dropout_probability, use_highway, use_input_projection_bias
         for depth in range(num_layers):
-            layer = AugmentedLstm(hidden_size if depth else input_size, hidden_size, depth % 2 == 0, *settings)
+            layer = AugmentedLstm(
+                hidden_size if depth else input_size,
+                hidden_size,
+                go_forward=depth % 2 == 0,
+                recurrent_dropout_probability=recurrent_dropout_probability,
+                use_highway=use_highway,
+                use_input_projection_bias=use_input_projection_bias,
+            )
             self.add_module(f"layer_{depth}", layer)
 
     def forward(self, inputs: PackedSequence, initial_state: State | None = None) -> tuple[PackedSequence, State]:
@@ -105,7 +136,12 @@ class StackedAlternatingLstm(PackedRecurrent):
 
 
 class StackedBidirectionalLstm(PackedRecurrent):
-    """`layer_dropout_probability` drops the same features at every step, between the layers."""
+    """Each layer reads in both directions, and the next one reads the two outputs joined.
+
+    Args:
+        layer_dropout_probability: In training, the chance that a feature is dropped between two layers. A sequence
+            loses the same features at every step.
+    """
 
     bidirectional = True
 
@@ -122,14 +158,21 @@ class StackedBidirectionalLstm(PackedRecurrent):
         self.layer_dropout_probability = layer_dropout_probability
         for depth in range(num_layers):
             for direction in ("forward", "backward"):
-                size, settings = 2 * hidden_size if depth else input_size, (recurrent_dropout_probability, use_highway)
-                layer = AugmentedLstm(size, hidden_size, direction == "forward", *settings, False)
+                layer = AugmentedLstm(
+                    2 * hidden_size if depth else input_size,
+                    hidden_size,
+                    go_forward=direction == "forward",
+                    recurrent_dropout_probability=recurrent_dropout_probability,
+                    use_highway=use_highway,
+                    use_input_projection_bias=False,
+                )
                 self.add_module(f"{direction}_layer_{depth}", layer)
 
     def forward(self, inputs: PackedSequence, initial_state: State | None = None) -> tuple[PackedSequence, State]:
         finals: list[State] = []
-        layers, sizes = _with_states(self, initial_state), inputs.batch_sizes.tolist()
-        for pair in zip(layers, layers, strict=True):
+        sizes = inputs.batch_sizes.tolist()
+        layers = list(_with_states(self, initial_state))
+        for pair in zip(layers[::2], layers[1::2], strict=True):  # The two directions of one depth.
             if finals and self.training:
                 kept = dropout(torch.ones_like(inputs.data[: sizes[0]]), self.layer_dropout_probability)
                 inputs = inputs._replace(data=inputs.data * torch.cat([kept[:size] for size in sizes]))
@@ -144,8 +187,12 @@ def _reordered(rows: Tensor, order: Tensor | None) -> Tensor:
 
 
 def _with_states(stack: nn.Module, state: State | None) -> Iterator[tuple[nn.Module, Any]]:
+    """Each layer, with its own part of the whole stack's first state."""
     for number, layer in enumerate(stack.children()):
-        yield layer, state and tuple(each[number : number + 1] for each in state)
+        if state is None:
+            yield layer, None
+        else:
+            yield layer, tuple(part[number : number + 1] for part in state)
 
 
 def _stacked(states: list[State]) -> State:

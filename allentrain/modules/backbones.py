@@ -46,10 +46,14 @@ class Backbone(nn.Module, Registrable):
 
 @Backbone.register("encoder")
 class EncoderBackbone(Backbone):
-    """Any embedder and, optionally, any encoder, with `dropout` after each.
+    """Embeds the field `tokens` with any embedder and, optionally, runs any encoder over it.
 
-    In training, `word_dropout` turns that share of the words into the unknown word, whose vector is otherwise never
-    trained. Their characters stay.
+    Args:
+        text_field_embedder: Gives each token a vector.
+        encoder: Puts each token's vector in context. Without one, the heads read the embedder's vectors.
+        dropout: In training, the chance that a feature is dropped, after the embedder and again after the encoder.
+        word_dropout: In training, the chance that a word is read as the unknown word, whose vector is otherwise never
+            trained. Its characters stay.
     """
 
     def __init__(
@@ -93,17 +97,28 @@ class EncoderBackbone(Backbone):
     def _with_unknown_words(self, tokens: TextFieldTensors, mask: Tensor) -> TextFieldTensors:
         dropped = mask & (torch.rand(mask.shape, device=mask.device) < self._word_dropout)
         # Only the single_id indexer calls its tensor "tokens".
-        return {
-            name: {key: ids.masked_fill(dropped, _UNKNOWN_ID) if key == "tokens" else ids for key, ids in each.items()}
-            for name, each in tokens.items()
-        }
+        changed = {name: dict(tensors) for name, tensors in tokens.items()}
+        for tensors in changed.values():
+            if "tokens" in tensors:
+                tensors["tokens"] = tensors["tokens"].masked_fill(dropped, _UNKNOWN_ID)
+        return changed
 
 
 @Backbone.register("pretrained_transformer")
 class PretrainedTransformerBackbone(Backbone):
-    """Reads the field `text` or `tokens`. With the mismatched indexer, its vectors are for words.
+    """A pretrained transformer that reads the field `text` or `tokens`.
 
-    With `output_token_strings`, predictions show the pieces. Those come from the tokenizer, and not from `vocab`.
+    With the mismatched indexer, its vectors are for words, and otherwise for word pieces.
+
+    Args:
+        model_name: The model's name on the Hugging Face Hub, or its folder. The reader's tokenizer and indexer need the
+            same.
+        output_token_strings: Predictions show the text's word pieces, as `tokens`. It has no effect with the mismatched
+            indexer.
+        vocab_namespace: Does nothing, and is accepted for AllenNLP's configs. The pieces come from the tokenizer.
+        sub_token_mode: With the mismatched indexer, whether a word's vector is the mean of its pieces' (`avg`) or its
+            first piece's (`first`).
+        dropout: In training, the chance that a feature of the transformer's output is dropped.
     """
 
     forwards_keys_to = PretrainedTransformerEmbedder
@@ -133,17 +148,20 @@ class PretrainedTransformerBackbone(Backbone):
         indexed = list((text or tokens or {}).values())
         if len(indexed) != 1 or "token_ids" not in indexed[0]:
             raise ConfigurationError("This backbone needs a field text or tokens, with one pretrained indexer.")
-        (each,) = indexed
-        vectors = self._embedder(each["token_ids"], each.get("wordpiece_mask", each["mask"]), each.get("type_ids"))
-        if "offsets" in each:
-            vectors = pool_words(vectors, each["offsets"], each["mask"], self._sub_token_mode)
-        pieces = {"token_ids": each["token_ids"]} if self._output_token_strings and "offsets" not in each else {}
-        return {"encoded_text": self._dropout(vectors), "encoded_text_mask": each["mask"], **pieces}
+        [tensors] = indexed
+        mask = tensors["mask"]
+        vectors = self._embedder(tensors["token_ids"], tensors.get("wordpiece_mask", mask), tensors.get("type_ids"))
+        is_by_word = "offsets" in tensors
+        if is_by_word:
+            vectors = pool_words(vectors, tensors["offsets"], mask, self._sub_token_mode)
+        outputs = {"encoded_text": self._dropout(vectors), "encoded_text_mask": mask}
+        if self._output_token_strings and not is_by_word:
+            outputs["token_ids"] = tensors["token_ids"]
+        return outputs
 
     @override
     def make_output_human_readable(self, output_dict: dict[str, Any]) -> dict[str, Any]:
         if "token_ids" not in output_dict:
             return {}
-        return {
-            "tokens": pieces_of(self._embedder.tokenizer, output_dict["token_ids"], output_dict["encoded_text_mask"])
-        }
+        pieces = pieces_of(self._embedder.tokenizer, output_dict["token_ids"], output_dict["encoded_text_mask"])
+        return {"tokens": pieces}

@@ -56,8 +56,11 @@ class ConditionalRandomField(nn.Module):
 
     def _scores(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The logits and the start, middle and end transitions, in at least fp32: sums over a sentence need it."""
-        edges = [self.transitions.new_zeros(self.num_tags)] * 2
-        start, end = (self.start_transitions, self.end_transitions) if self.include_start_end_transitions else edges
+        if self.include_start_end_transitions:
+            start: Tensor = self.start_transitions
+            end: Tensor = self.end_transitions
+        else:
+            start = end = self.transitions.new_zeros(self.num_tags)
         dtype = torch.promote_types(logits.dtype, torch.float32)
         return logits.to(dtype), start.to(dtype), self.transitions.to(dtype), end.to(dtype)
 
@@ -90,7 +93,8 @@ class ConditionalRandomField(nn.Module):
         logits, start, transitions, end = self._scores(inputs)
         suffixes = [end.expand(len(logits), -1)]
         for emission, real in zip(logits.unbind(1)[:0:-1], mask.unsqueeze(2).unbind(1)[:0:-1], strict=True):
-            suffixes.append((transitions + (emission + suffixes[-1]).unsqueeze(1)).logsumexp(2).where(real, end))
+            onwards = transitions + (emission + suffixes[-1]).unsqueeze(1)
+            suffixes.append(onwards.logsumexp(2).where(real, end))
         return (prefix_scores(logits, start, transitions) + torch.stack(suffixes[::-1], 1)).log_softmax(2)
 
     @torch.no_grad()
@@ -98,18 +102,22 @@ class ConditionalRandomField(nn.Module):
         """The best allowed paths, (batch, top_k, tokens), and their scores: -inf where there are too few paths."""
         mask = mask_or_ones(mask, logits)
         logits, start, transitions, end = self._scores(logits)
-        size, penalty = self.num_tags, self._constraint_mask.log()
-        start, end = start + penalty[size, :size], end + penalty[:size, size + 1]
+        size = self.num_tags
+        penalty = self._constraint_mask.log()  # 0 where a move is allowed, and -inf elsewhere.
+        start = start + penalty[size, :size]
+        end = end + penalty[:size, size + 1]
         transitions = transitions + penalty[:size, :size]
         return best_paths(logits, mask, start, transitions, end, top_k)
 
     def viterbi_tags(self, logits: Tensor, mask: Tensor | None = None, top_k: int | None = None) -> list[Any]:
         """Each sequence's best (tags, score) or, with `top_k`, a list of those."""
         order, mask = _real_tokens_first(mask_or_ones(mask, logits))
-        ranked = ranked_paths(*self.decode(logits.take_along_dim(order.unsqueeze(2), 1), mask, top_k or 1), mask)
+        paths, scores = self.decode(logits.take_along_dim(order.unsqueeze(2), 1), mask, top_k or 1)
+        ranked = ranked_paths(paths, scores, mask)
         return ranked if top_k else [options[0] for options in ranked]
 
 
 def _real_tokens_first(mask: Tensor) -> tuple[Tensor, Tensor]:
+    """The order of positions that puts the masked ones last, and the mask in that order."""
     mask, order = mask.sort(dim=1, descending=True, stable=True)
     return order, mask

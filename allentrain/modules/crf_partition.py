@@ -24,7 +24,8 @@ def prefix_scores(logits: Tensor, start: Tensor, transitions: Tensor) -> Tensor:
 def log_partition(logits: Tensor, start: Tensor, transitions: Tensor, end: Tensor, last: Tensor) -> Tensor:
     """For each sequence, whose final position is in `last`, of shape (batch, 1)."""
     if not (may_stand_in() and _spread(transitions) <= MAX_SPREAD):
-        return (prefix_scores(logits, start, transitions).take_along_dim(last.unsqueeze(2), 1)[:, 0] + end).logsumexp(1)
+        at_last = prefix_scores(logits, start, transitions).take_along_dim(last.unsqueeze(2), 1)[:, 0]
+        return (at_last + end).logsumexp(1)
     places = torch.arange(logits.size(1), device=logits.device).view(-1, 1, 1)
     # The first and the last tokens take in the edges' scores, and the padding has none.
     scores = logits.transpose(0, 1) + start.where(places == 0, 0) + end.where(places == last, 0)
@@ -41,22 +42,30 @@ class _ScaledForward(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, scores: Tensor, transitions: Tensor, is_real: Tensor, is_last: Tensor) -> Tensor:
-        peaks, top = scores.amax(2, keepdim=True).double(), transitions.max()
-        emissions, moves = (scores - peaks).exp(), (transitions.double() - top).exp()
-        prefixes, totals, before = emissions.clone(memory_format=torch.contiguous_format), torch.empty_like(peaks), None
+        # The largest scores are taken out before `exp`, and put back in the result.
+        peaks = scores.amax(2, keepdim=True).double()
+        top = transitions.max()
+        emissions = (scores - peaks).exp()
+        moves = (transitions.double() - top).exp()
+        prefixes = emissions.clone(memory_format=torch.contiguous_format)
+        totals = torch.empty_like(peaks)
+        before = None
         for prefix, total in zip(prefixes, totals, strict=True):
             if before is not None:
                 prefix *= before @ moves
             before = prefix.div_(torch.sum(prefix, 1, keepdim=True, out=total))
         context.save_for_backward(prefixes, emissions / totals, moves, is_last)
-        return (((totals.log() + peaks + top) * is_real).sum(0)[:, 0] - top).to(scores.dtype)
+        log_totals = (totals.log() + peaks + top) * is_real
+        return (log_totals.sum(0)[:, 0] - top).to(scores.dtype)  # No move leads to the first token.
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         prefixes, emissions, moves, is_last = context.saved_tensors
         suffixes = (is_last * gradient.unsqueeze(1).double()).expand_as(prefixes).contiguous()
-        rows, back = suffixes.unbind(), moves.T
+        rows = suffixes.unbind()
+        back = moves.T
+        # From the last token but one to the first, each with the suffix and the emission of the token after it.
         for suffix, after, emission in zip(rows[-2::-1], rows[:0:-1], emissions.unbind()[:0:-1], strict=True):
             suffix.addmm_(after * emission, back)
         of_moves = moves * (prefixes[:-1].flatten(0, 1).T @ (suffixes * emissions)[1:].flatten(0, 1))

@@ -11,13 +11,27 @@ from allentrain.nn import Activation, Dropout
 
 
 def per_layer(name: str, setting: Any, num_layers: int) -> list[Any]:
-    if isinstance(setting, list | tuple) and len(setting) != num_layers:
+    """A setting for each layer, from a list of them or one for all."""
+    if not isinstance(setting, list | tuple):
+        return [setting] * num_layers
+    if len(setting) != num_layers:
         raise ConfigurationError(f"{name} has {len(setting)} items, but num_layers is {num_layers}.")
-    return list(setting) if isinstance(setting, list | tuple) else [setting] * num_layers
+    return list(setting)
 
 
 class FeedForward(nn.Module, FromParams):
-    """Each layer is linear, then an activation, then dropout. A setting is one value for all layers, or a list."""
+    """A stack of layers, each of which is linear, then an activation, then dropout.
+
+    Args:
+        input_dim: The size of the vectors that the first layer reads.
+        num_layers: How many linear layers there are. A setting that is a list needs this many items.
+        hidden_dims: The size of a layer's output: one number for all layers, or a list. The last is the size of the
+            result.
+        activations: The function after a layer, the last one too: one for all layers, or a list. `linear` is no
+            function.
+        dropout: In training, the chance that a feature of a layer's output is dropped: one number for all layers, or a
+            list.
+    """
 
     def __init__(
         self,

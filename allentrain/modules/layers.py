@@ -64,7 +64,16 @@ class LayerNorm(nn.Module):
 
 
 class Maxout(nn.Module, FromParams):
-    """Each output is the largest of `pool_sizes` linear ones. A setting is one value for all layers, or a list."""
+    """A stack of layers, each of whose outputs is the largest of several linear ones (Goodfellow et al. 2013).
+
+    Args:
+        input_dim: The size of the vectors that the first layer reads.
+        num_layers: How many layers there are. A setting that is a list needs this many items.
+        output_dims: The size of a layer's output: one number for all layers, or a list.
+        pool_sizes: How many linear outputs compete for each output: one number for all layers, or a list.
+        dropout: In training, the chance that a feature of a layer's output is dropped: one number for all layers, or a
+            list.
+    """
 
     def __init__(
         self,

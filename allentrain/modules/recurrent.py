@@ -16,7 +16,16 @@ Nonlinearity = Literal["tanh", "relu"]
 
 
 class RecurrentWrapper(nn.Module):
-    """What the sequence and the vector encoders share. The module is called as `nn.LSTM` is."""
+    """What the sequence and the vector encoders share. The module is called as `nn.LSTM` is.
+
+    The subclasses that build their own module have these keys in common.
+
+    Args:
+        input_size: The size of each token's vector as it comes in.
+        hidden_size: The size of the state in each direction. The output has this size, or twice it if there are two
+            directions.
+        num_layers: How many layers are stacked, each reading the outputs of the one below.
+    """
 
     def __init__(self, module: Any) -> None:
         super().__init__()
@@ -28,14 +37,16 @@ class RecurrentWrapper(nn.Module):
         return self._module.input_size
 
     def get_output_dim(self) -> int:
-        return (getattr(self._module, "proj_size", 0) or self._module.hidden_size) * (1 + self.is_bidirectional())
+        size = getattr(self._module, "proj_size", 0) or self._module.hidden_size
+        return 2 * size if self.is_bidirectional() else size
 
     def is_bidirectional(self) -> bool:
         return getattr(self._module, "bidirectional", False)
 
     def _encode(self, inputs: Tensor, mask: Tensor | None, state: Any, needs_state: bool = False) -> tuple[Tensor, Any]:
         """The output at every token, with zeros at padding, and the final state if that is needed."""
-        module, lengths = self._module, mask_or_ones(mask, inputs).sum(1)
+        module = self._module
+        lengths = mask_or_ones(mask, inputs).sum(1)
         # The CPU has no fp16 kernels for these modules, and bf16 ones only with the instructions for them.
         has_kernels = torch.get_autocast_dtype("cpu") == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
         if inputs.is_cpu and torch.is_autocast_enabled("cpu") and not has_kernels:
@@ -51,7 +62,13 @@ class RecurrentWrapper(nn.Module):
 
 
 class TorchRecurrent(RecurrentWrapper):
-    """Builds the module `kind` from config keys."""
+    """Builds one of torch's recurrent modules, `kind`, from config keys.
+
+    Args:
+        bias: Whether the layers have bias weights.
+        dropout: In training, the chance that a feature is dropped between two layers. With one layer, it has no effect.
+        bidirectional: Also reads the text backwards, and joins the two directions' outputs.
+    """
 
     kind: ClassVar[Any]
 
@@ -69,16 +86,26 @@ class TorchRecurrent(RecurrentWrapper):
 
 
 class Elman(TorchRecurrent):
+    """Builds torch's `RNN`.
+
+    Args:
+        nonlinearity: The function that is applied to the new state at each step.
+    """
+
     kind = nn.RNN
 
     def __init__(
         self, input_size: int, hidden_size: int, num_layers: int = 1, nonlinearity: Nonlinearity = "tanh", **kwargs: Any
     ) -> None:
         super().__init__(input_size, hidden_size, num_layers, **kwargs)
-        self._module.nonlinearity, self._module.mode = nonlinearity, f"RNN_{nonlinearity.upper()}"
+        # As `nn.RNN` sets them. The other kinds take no such argument, and it does not change the weights.
+        self._module.nonlinearity = nonlinearity
+        self._module.mode = f"RNN_{nonlinearity.upper()}"
 
 
 class Augmented(RecurrentWrapper):
+    """Builds an `AugmentedLstm`."""
+
     forwards_keys_to = AugmentedLstm
 
     def __init__(self, input_size: int, hidden_size: int, **kwargs: Any) -> None:
@@ -86,6 +113,8 @@ class Augmented(RecurrentWrapper):
 
 
 class Alternating(RecurrentWrapper):
+    """Builds a `StackedAlternatingLstm`."""
+
     forwards_keys_to = StackedAlternatingLstm
 
     def __init__(self, input_size: int, hidden_size: int, num_layers: int, **kwargs: Any) -> None:
@@ -93,6 +122,8 @@ class Alternating(RecurrentWrapper):
 
 
 class Bidirectional(RecurrentWrapper):
+    """Builds a `StackedBidirectionalLstm`."""
+
     forwards_keys_to = StackedBidirectionalLstm
 
     def __init__(self, input_size: int, hidden_size: int, num_layers: int, **kwargs: Any) -> None:

@@ -25,7 +25,7 @@ class ScalarMix(nn.Module):
         self.mixture_size = mixture_size
         self.do_layer_norm = do_layer_norm
         self.scalar_parameters = nn.ParameterList(
-            nn.Parameter(torch.full((1,), float(each)), trainable) for each in values
+            nn.Parameter(torch.full((1,), float(value)), trainable) for value in values
         )
         self.gamma = nn.Parameter(torch.ones(1), trainable)
 
@@ -33,9 +33,14 @@ class ScalarMix(nn.Module):
         if len(tensors) != self.mixture_size:
             raise ConfigurationError(f"This mixes {self.mixture_size} tensors, not {len(tensors)}.")
         if self.do_layer_norm:
-            moments = [torch.var_mean(each if mask is None else each[mask], correction=0) for each in tensors]
-            tensors = [(each - mean) / (var + 1e-13).sqrt() for each, (var, mean) in zip(tensors, moments, strict=True)]
+            tensors = [_standardized(tensor, mask) for tensor in tensors]
         weights = self.gamma * torch.cat(list(self.scalar_parameters)).softmax(0)
-        return sum(
-            (weight * each for weight, each in zip(weights[1:], tensors[1:], strict=True)), weights[0] * tensors[0]
-        )
+        mixed = weights[0] * tensors[0]
+        for weight, tensor in zip(weights[1:], tensors[1:], strict=True):
+            mixed = mixed + weight * tensor
+        return mixed
+
+
+def _standardized(tensor: Tensor, mask: Tensor | None) -> Tensor:
+    variance, mean = torch.var_mean(tensor if mask is None else tensor[mask], correction=0)
+    return (tensor - mean) / (variance + 1e-13).sqrt()

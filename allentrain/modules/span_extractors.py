@@ -33,7 +33,15 @@ class SpanExtractor(nn.Module, Registrable):
 
 
 class SpanExtractorWithSpanWidthEmbedding(SpanExtractor):
-    """Joins a vector for the span's width, or for its bucket, to what a subclass's `_embed_spans` gives."""
+    """Joins a vector for the span's width to what a subclass's `_embed_spans` gives.
+
+    Args:
+        input_dim: The size of each token's vector.
+        num_width_embeddings: How many widths, or buckets of widths, have a learned vector. Without buckets, no span may
+            have more tokens than this. Unset, the width is not used.
+        span_width_embedding_dim: The size of a width's vector. Give it together with `num_width_embeddings`.
+        bucket_widths: Wider spans share a vector for each power of two, and the widest all share the last one.
+    """
 
     def __init__(
         self,
@@ -45,7 +53,8 @@ class SpanExtractorWithSpanWidthEmbedding(SpanExtractor):
         super().__init__()
         if (num_width_embeddings is None) != (span_width_embedding_dim is None):
             raise ConfigurationError("Give both num_width_embeddings and span_width_embedding_dim, or neither.")
-        self._input_dim, self._width_dim = input_dim, span_width_embedding_dim or 0
+        self._input_dim = input_dim
+        self._width_dim = span_width_embedding_dim or 0
         self._bucket_widths = bucket_widths
         self._span_width_embedding = Embedding(self._width_dim, num_width_embeddings) if self._width_dim else None
 
@@ -69,8 +78,9 @@ class SpanExtractorWithSpanWidthEmbedding(SpanExtractor):
         spans = span_indices * is_real
         vectors = self._embed_spans(sequence_tensor, spans, sequence_mask, span_indices_mask)
         if self._span_width_embedding is not None:
-            widths, buckets = spans[..., 1] - spans[..., 0], self._span_width_embedding.num_embeddings
-            widths = util.bucket_values(widths, num_total_buckets=buckets) if self._bucket_widths else widths
+            widths = spans[..., 1] - spans[..., 0]
+            if self._bucket_widths:
+                widths = util.bucket_values(widths, num_total_buckets=self._span_width_embedding.num_embeddings)
             vectors = torch.cat([vectors, self._span_width_embedding(widths)], dim=-1)
         return vectors * is_real
 
@@ -81,12 +91,19 @@ class SpanExtractorWithSpanWidthEmbedding(SpanExtractor):
 
 
 def _select(sequences: Tensor, positions: Tensor, is_outside: Tensor, sentinel: Tensor) -> Tensor:
+    """The vectors at `positions`, and the sentinel for those that are outside their sequence."""
     return sentinel.where(is_outside.unsqueeze(-1), util.batched_index_select(sequences, positions * ~is_outside))
 
 
 @SpanExtractor.register("endpoint")
 class EndpointSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
-    """The `combination` of the first token, or of the one before it, and the last."""
+    """Combines the vectors of a span's first token, x, and its last, y.
+
+    Args:
+        combination: The vectors that are joined, separated by commas, as in `x,y,x*y`. Each is `x`, `y`, or the two
+            with `+`, `-`, `*` or `/` between them.
+        use_exclusive_start_indices: x is the token before the span or, at the start of a text, a learned vector.
+    """
 
     def __init__(
         self, input_dim: int, combination: str = "x,y", *, use_exclusive_start_indices: bool = False, **kwargs: Any
@@ -113,7 +130,17 @@ class EndpointSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
 
 @SpanExtractor.register("bidirectional_endpoint")
 class BidirectionalEndpointSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
-    """For each direction of an encoder, combines its state before it has read the span with its state after."""
+    """For each direction of an encoder, combines its state before it has read the span, x, with its state after, y.
+
+    Args:
+        input_dim: The size of each token's vector, whose first half is from reading forwards and second half from
+            reading backwards.
+        forward_combination: What is made of the forward states, such as `y-x` or `x,y`. Commas separate vectors that
+            are joined.
+        backward_combination: What is made of the backward states, in the same notation.
+        use_sentinels: Learns the states before the start and after the end of a text. Without them, a span at either
+            edge is an error.
+    """
 
     def __init__(
         self,
@@ -127,43 +154,54 @@ class BidirectionalEndpointSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
         super().__init__(input_dim, **kwargs)
         if input_dim % 2:
             raise ConfigurationError(f"input_dim must be even, as it has two directions, not {input_dim}.")
-        self._combinations = forward_combination, backward_combination
-        self._start_sentinel, self._end_sentinel = (
-            nn.Parameter(torch.randn(1, 1, input_dim // 2)) if use_sentinels else None for _ in range(2)
-        )
+        self._forward_combination = forward_combination
+        self._backward_combination = backward_combination
+        self._start_sentinel = nn.Parameter(torch.randn(1, 1, input_dim // 2)) if use_sentinels else None
+        self._end_sentinel = nn.Parameter(torch.randn(1, 1, input_dim // 2)) if use_sentinels else None
 
     @override
     def get_output_dim(self) -> int:
         sizes = [self._input_dim // 2] * 2
-        return sum(util.get_combined_dim(each, sizes) for each in self._combinations) + self._width_dim
+        forward_dim = util.get_combined_dim(self._forward_combination, sizes)
+        backward_dim = util.get_combined_dim(self._backward_combination, sizes)
+        return forward_dim + backward_dim + self._width_dim
 
     @override
     def _embed_spans(
         self, sequence_tensor: Tensor, span_indices: Tensor, sequence_mask: Any = None, span_indices_mask: Any = None
     ) -> Tensor:
-        (starts, ends), (forwards, backwards) = span_indices.unbind(-1), sequence_tensor.chunk(2, dim=-1)
+        starts, ends = span_indices.unbind(-1)
+        forwards, backwards = sequence_tensor.chunk(2, dim=-1)
         is_real = util.mask_or_ones(span_indices_mask, span_indices)
-        is_first, is_last = starts == 0, ends + 1 >= util.mask_or_ones(sequence_mask, sequence_tensor).sum(1, True)
+        lengths = util.mask_or_ones(sequence_mask, sequence_tensor).sum(1, keepdim=True)
+        is_first = starts == 0
+        is_last = ends + 1 >= lengths
         if self._start_sentinel is None and ((is_first | is_last) & is_real).any():
             raise ValueError("A span at the edge of its sequence has no token beside it. Set use_sentinels.")
         zero = forwards.new_zeros(())
-        start, end = (zero if each is None else each for each in (self._start_sentinel, self._end_sentinel))
-        sides = (
-            [_select(forwards, starts - 1, is_first, start), util.batched_index_select(forwards, ends)],
-            [_select(backwards, ends + 1, is_last, end), util.batched_index_select(backwards, starts)],
-        )
-        return torch.cat(list(map(util.combine_tensors, self._combinations, sides)), dim=-1)
+        start_sentinel = zero if self._start_sentinel is None else self._start_sentinel
+        end_sentinel = zero if self._end_sentinel is None else self._end_sentinel
+        forward_before = _select(forwards, starts - 1, is_first, start_sentinel)
+        forward_after = util.batched_index_select(forwards, ends)
+        backward_before = _select(backwards, ends + 1, is_last, end_sentinel)
+        backward_after = util.batched_index_select(backwards, starts)
+        of_forward = util.combine_tensors(self._forward_combination, [forward_before, forward_after])
+        of_backward = util.combine_tensors(self._backward_combination, [backward_before, backward_after])
+        return torch.cat([of_forward, of_backward], dim=-1)
 
 
 @SpanExtractor.register("max_pooling")
 class MaxPoolingSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
+    """Each feature's largest value over the span's tokens."""
+
     @override
     def _embed_spans(
         self, sequence_tensor: Tensor, span_indices: Tensor, sequence_mask: Any = None, span_indices_mask: Any = None
     ) -> Tensor:
         members, mask = util.batched_span_select(sequence_tensor, span_indices)
         if sequence_mask is not None:
-            mask = mask & util.batched_span_select(sequence_mask.unsqueeze(-1), span_indices)[0].squeeze(-1)
+            is_token, _ = util.batched_span_select(sequence_mask.unsqueeze(-1), span_indices)
+            mask = mask & is_token.squeeze(-1)
         return util.masked_max(members, mask.unsqueeze(-1), dim=-2) * mask.any(-1, keepdim=True)
 
 

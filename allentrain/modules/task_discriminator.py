@@ -17,9 +17,14 @@ def reverse_gradient(inputs: Tensor, scale: float = 1.0) -> Tensor:
 
 
 class TaskDiscriminator(nn.Module, FromParams):
-    """Learns to tell an instance's task from the mean of its shared vectors.
+    """Learns to tell an instance's task from the mean of its shared vectors, while the backbone learns to hide it.
 
-    Its loss counts `weight` times, and the backbone is given that gradient times `-reversal`.
+    Args:
+        input_dim: The size of the backbone's vectors.
+        num_tasks: How many tasks there are to tell apart.
+        feedforward: Hidden layers before the one that scores the tasks. Without them, the discriminator is linear.
+        weight: What its loss is multiplied by before it is added to the tasks' own.
+        reversal: The backbone gets that loss's gradient times minus this. With 0, the discriminator only watches.
     """
 
     def __init__(
@@ -40,7 +45,8 @@ class TaskDiscriminator(nn.Module, FromParams):
             check_dimensions_match(
                 feedforward.get_input_dim(), input_dim, "feedforward's input size", "the backbone's output size"
             )
-        self._classification_layer = nn.Linear(feedforward.get_output_dim() if feedforward else input_dim, num_tasks)
+        hidden_dim = input_dim if feedforward is None else feedforward.get_output_dim()
+        self._classification_layer = nn.Linear(hidden_dim, num_tasks)
         self.accuracy = CategoricalAccuracy()
 
     def forward(self, vectors: Tensor, mask: Tensor, task: int) -> Tensor:

@@ -10,13 +10,15 @@ from torch import Tensor, nn
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
 from allentrain.data import TextFieldTensors
-from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, BertPooler, ClsPooler, Seq2VecEncoder
-from allentrain.modules.token_embedders import Embedding, TokenCharactersEncoder, TokenEmbedder
-from allentrain.nn.fast_paths import all_within, may_stand_in
+from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, Seq2VecEncoder
+from allentrain.modules.token_embedders import Embedding, TokenEmbedder
+from allentrain.nn.fast_paths import all_within, may_stand_in, promises
 from allentrain.nn.sparse_ids import as_dense, flatten_leading
 
 
 class TextFieldEmbedder(nn.Module, Registrable):
+    """Turns all of a text field's tensors into one vector for each token."""
+
     default_implementation = "basic"
 
     def forward(self, text_field_input: TextFieldTensors, num_wrapping_dims: int = 0, **kwargs: Any) -> Tensor:
@@ -33,9 +35,11 @@ class TextFieldEmbedder(nn.Module, Registrable):
 
 @TextFieldEmbedder.register("basic")
 class BasicTextFieldEmbedder(TextFieldEmbedder):
-    """Has an embedder under the name of each indexer, and joins their outputs in the order of those names.
+    """Embeds each indexer's ids, and joins the vectors in the alphabetical order of the indexers' names.
 
-    In training, `token_dropout` is the chance that a token's whole vector is dropped.
+    Args:
+        token_embedders: An embedder for each of the reader's `token_indexers`, under the same name.
+        token_dropout: In training, the chance that a token's whole vector is dropped.
     """
 
     def __init__(self, token_embedders: Mapping[str, TokenEmbedder], token_dropout: float = 0.0) -> None:
@@ -59,11 +63,12 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
             [(name, table)] = self._token_embedders.items()
             mode = "mean" if encoder._averaged else "sum"
             return nn.functional.embedding_bag(text_field_input[name]["tokens"], table.weight, mode=mode, padding_idx=0)
-        if encoder.reads_first_token_only and self._may_skip_later_tokens(encoder):
+        if promises(encoder, "reads_first_token_only") and self._may_skip_later_tokens(encoder):
             return encoder(self(text_field_input, first_token_only=True), mask=mask)
         return super().pooled(text_field_input, encoder, mask)
 
     def _is_one_bag(self, text_field_input: TextFieldTensors, encoder: Seq2VecEncoder) -> bool:
+        """Whether the embedder and the encoder together do no more than torch's `embedding_bag`."""
         if len(self._arguments) != 1 or self._token_dropout or text_field_input.keys() != self._arguments.keys():
             return False
         table: Any
@@ -73,11 +78,9 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
         return table.is_plain and text_field_input[name].keys() == {"tokens"}
 
     def _may_skip_later_tokens(self, encoder: Seq2VecEncoder) -> bool:
-        # A subclass of a pooler inherits its claim, but may read more.
-        is_known = may_stand_in(
-            self, encoder, kinds=[BasicTextFieldEmbedder, ClsPooler, BertPooler], through_wrappers=True
-        )
-        return is_known and may_stand_in(*self.children(), *all_within(encoder), through_wrappers=True)
+        if not may_stand_in(self, kinds=[BasicTextFieldEmbedder], through_wrappers=True):
+            return False
+        return may_stand_in(*self.children(), *all_within(encoder), through_wrappers=True)
 
     def forward(self, text_field_input: TextFieldTensors, num_wrapping_dims: int = 0, **kwargs: Any) -> Tensor:
         if text_field_input.keys() != self._arguments.keys():
@@ -87,18 +90,27 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
             )
         outputs = []
         for name, embedder in self._token_embedders.items():
-            tensors = text_field_input[name]
-            wrapping_shape = next(iter(tensors.values())).shape[: num_wrapping_dims + 1]
-            if type(embedder) is not TokenCharactersEncoder:
-                tensors = {key: as_dense(tensor) for key, tensor in tensors.items()}
-            if num_wrapping_dims:
-                tensors = {key: flatten_leading(tensor, num_wrapping_dims) for key, tensor in tensors.items()}
             extras = {key: value for key, value in kwargs.items() if key in self._arguments[name]}
-            # A lone tensor goes by position, so that an indexer and an embedder need not agree on its name.
-            output = embedder(*tensors.values(), **extras) if len(tensors) == 1 else embedder(**tensors, **extras)
+            output = _embed(embedder, text_field_input[name], num_wrapping_dims, extras)
             if output is not None:
-                outputs.append(output.unflatten(0, wrapping_shape) if num_wrapping_dims else output)
+                outputs.append(output)
         vectors = outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=-1)
         if self._token_dropout is None:
             return vectors
         return vectors * self._token_dropout(vectors.new_ones(*vectors.shape[:-1], 1))
+
+
+def _embed(
+    embedder: TokenEmbedder, tensors: Mapping[str, Tensor], num_wrapping_dims: int, extras: dict[str, Any]
+) -> Tensor | None:
+    """One indexer's vectors. The embedder sees the texts of all `ListField`s as one batch."""
+    wrapping_shape = next(iter(tensors.values())).shape[: num_wrapping_dims + 1]
+    if not promises(embedder, "takes_sparse_ids"):
+        tensors = {key: as_dense(tensor) for key, tensor in tensors.items()}
+    if num_wrapping_dims:
+        tensors = {key: flatten_leading(tensor, num_wrapping_dims) for key, tensor in tensors.items()}
+    # A lone tensor goes by position, so that an indexer and an embedder need not agree on its name.
+    output = embedder(*tensors.values(), **extras) if len(tensors) == 1 else embedder(**tensors, **extras)
+    if output is None or not num_wrapping_dims:
+        return output
+    return output.unflatten(0, wrapping_shape)

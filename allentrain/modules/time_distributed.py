@@ -13,9 +13,9 @@ class TimeDistributed(nn.Module):
         self._module = module
 
     def forward(self, *inputs: Tensor, pass_through: list[str] | None = None, **kwargs: Any) -> Tensor:
-        folded = {
-            name: each for name, each in kwargs.items() if isinstance(each, Tensor) and name not in (pass_through or ())
-        }
-        leading_shape = [*inputs, *folded.values()][0].shape[:2]
-        kwargs |= {name: tensor.flatten(0, 1) for name, tensor in folded.items()}
-        return self._module(*(tensor.flatten(0, 1) for tensor in inputs), **kwargs).unflatten(0, leading_shape)
+        untouched = pass_through or ()
+        named = {name: value for name, value in kwargs.items() if isinstance(value, Tensor) and name not in untouched}
+        batch_and_time = [*inputs, *named.values()][0].shape[:2]
+        kwargs |= {name: tensor.flatten(0, 1) for name, tensor in named.items()}
+        outputs = self._module(*(tensor.flatten(0, 1) for tensor in inputs), **kwargs)
+        return outputs.unflatten(0, batch_and_time)

@@ -28,7 +28,7 @@ class ConditionalRandomFieldWeightEmission(ConditionalRandomField):
 
 
 class ConditionalRandomFieldWeightTrans(ConditionalRandomFieldWeightEmission):
-    """The transitions out of it too."""
+    """Multiplies each tag's logits, and the transitions out of it, by its weight."""
 
     @override
     def _log_likelihood(
@@ -49,7 +49,8 @@ class ConditionalRandomFieldWeightLannoy(ConditionalRandomFieldWeightEmission):
         totals = nn.functional.pad(prefix_scores(logits, start, transitions).logsumexp(2), (1, 0)).diff()
         before = nn.functional.pad(tags[:, :-1], (1, 0), value=self.num_tags)
         scores = logits + nn.functional.embedding(before, torch.cat([transitions, start.unsqueeze(0)]))
-        return ((scores.gather(2, tags.unsqueeze(2)).squeeze(2) - totals) * self.label_weights[tags])[mask].sum()
+        by_token = scores.gather(2, tags.unsqueeze(2)).squeeze(2) - totals
+        return (by_token * self.label_weights[tags])[mask].sum()
 
 
 WEIGHT_STRATEGIES = {

@@ -15,6 +15,8 @@ class Activation(nn.Module, Registrable):
 
 @Activation.register("linear")
 class LinearActivation(Activation):
+    """No activation: values pass as they are."""
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x
 

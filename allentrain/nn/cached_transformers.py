@@ -9,20 +9,17 @@ from contextvars import ContextVar
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.config.credentials import PLACEHOLDER, without_credentials, without_placeholders
 from allentrain.common.file_utils import check_not_confined, read_json_object
 from allentrain.common.runtime.extras import import_extra
 from allentrain.common.util import JsonDict
-from allentrain.nn.pretrained_layers import override_weights, reinitialize
 
 _INDEX_NAME = "index.json"
-_used: ContextVar[dict[str, Any] | None] = ContextVar("used", default=None)
 # Under these, transformers reads other files or runs code from elsewhere.
 _UNSAFE = re.compile(r"_(files?|dir)$|^(vocab|merges|config|proxies)$|remote_code|implementation|kernel(s|_config)")
-_bundle: ContextVar[dict[str, Path] | None] = ContextVar("bundle", default=None)
 
 
 class Used(dict[str, Any]):
@@ -37,12 +34,34 @@ class Used(dict[str, Any]):
             (folder / _INDEX_NAME).write_text(json.dumps(list(self), indent=2) + "\n")
 
 
+class _Scope(NamedTuple):
+    """What `recording` and `bundled` have put in force."""
+
+    used: Used | None = None
+    copies: dict[str, Path] | None = None
+    """The folder of each part that the archive holds, by its key."""
+
+
+# Not an argument: users' own constructors call `get` and `get_tokenizer`, and have nothing to pass on.
+_scope: ContextVar[_Scope] = ContextVar("pretrained", default=_Scope())  # noqa: B039
+
+
+@contextmanager
+def _in_force(scope: _Scope) -> Iterator[None]:
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
 def _remove_credentials(file: Path) -> None:
     """transformers saves the arguments that it does not know."""
     if not file.exists():
         return
     settings = json.loads(file.read_bytes())
-    if (cleaned := _without_credentials(settings)) != settings:
+    cleaned = _without_credentials(settings)
+    if cleaned != settings:
         file.write_text(json.dumps(cleaned, indent=2) + "\n")
 
 
@@ -58,11 +77,9 @@ def _key(kind: str, model_name: str, kwargs: JsonDict) -> str:
 @contextmanager
 def recording() -> Iterator[Used]:
     """Notes what is loaded inside it, whoever loads it."""
-    token = _used.set(used := Used())
-    try:
+    used = Used()
+    with _in_force(_scope.get()._replace(used=used)):
         yield used
-    finally:
-        _used.reset(token)
 
 
 @contextmanager
@@ -70,19 +87,21 @@ def bundled(folder: Path) -> Iterator[None]:
     """Inside this, what `Used.save` wrote takes the place of the hub. Models are built without weights."""
     try:
         keys = json.loads((folder / _INDEX_NAME).read_text()) if folder.exists() else []
-        token = _bundle.set({_key(*json.loads(key)): folder / str(number) for number, key in enumerate(keys)})
+        copies = {_key(*json.loads(key)): folder / str(number) for number, key in enumerate(keys)}
     except (OSError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise DataError(f"the archive's list of pretrained models is damaged: {error}") from None
-    try:
+    with _in_force(_scope.get()._replace(copies=copies)):
         yield
-    finally:
-        _bundle.reset(token)
+
+
+def _bundled_copy(key: str) -> Path | None:
+    return (_scope.get().copies or {}).get(key)
 
 
 def get_tokenizer(model_name: str, **kwargs: Any) -> Any:
     """The fast tokenizer, which callers share. `kwargs` are those of transformers, and `added_tokens`, a list."""
     key = _key("tokenizer", model_name, kwargs)
-    if copy := (_bundle.get() or {}).get(key):
+    if copy := _bundled_copy(key):
         # Its own files are then found in its folder, wherever its config says that they are.
         unset = dict.fromkeys(filter(_UNSAFE.search, read_json_object(copy / "tokenizer_config.json")))
         return _noted(key, _load_tokenizer(str(copy), json.dumps(unset)))
@@ -119,10 +138,12 @@ def get(
 
     `kwargs` are those of transformers, such as changes to its config.
     """
+    from allentrain.nn.pretrained_layers import override_weights, reinitialize  # Every archive loads this file.
+
     key = _key(auto_class, model_name, kwargs)
     transformers = import_extra("transformers", "transformers")
     build = getattr(transformers, auto_class).from_config
-    if copy := (_bundle.get() or {}).get(key):
+    if copy := _bundled_copy(key):
         model = _without_weights(build, _from_pretrained("AutoConfig", str(copy), {}))
     elif is_bundled():
         _check_named(model_name, kwargs)
@@ -155,21 +176,24 @@ def _without_weights(build: Any, config: Any) -> Any:
 
 def _check_named(model_name: str, kwargs: JsonDict) -> None:
     """For what an archive names and does not hold."""
-    if is_bundled():
-        check_not_confined(model_name)
-        if unsafe := [key for key, value in kwargs.items() if value and _UNSAFE.search(key)]:
-            raise ConfigurationError(
-                f"This archive asks for {unsafe[0]}, but loading one never runs code or reads other files."
-            )
+    if not is_bundled():
+        return
+    check_not_confined(model_name)
+    unsafe = [key for key, value in kwargs.items() if value and _UNSAFE.search(key)]
+    if unsafe:
+        raise ConfigurationError(
+            f"This archive asks for {unsafe[0]}, but loading one never runs code or reads other files."
+        )
 
 
 def is_bundled() -> bool:
     """Whether an archive is being loaded, whose weights will replace the first ones."""
-    return _bundle.get() is not None
+    return _scope.get().copies is not None
 
 
 def _noted(key: str, part: Any) -> Any:
-    if (used := _used.get()) is not None:
+    used = _scope.get().used
+    if used is not None:
         used[key] = part
     return part
 

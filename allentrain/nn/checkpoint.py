@@ -11,6 +11,8 @@ from allentrain.nn.fast_paths import wrap
 
 
 class CheckpointWrapper(Registrable):
+    """Makes a module compute its activations again in the backward pass, in place of keeping them."""
+
     default_implementation = "torch"
 
     def wrap_module(self, module: nn.Module, **kwargs: Any) -> nn.Module:
@@ -19,6 +21,8 @@ class CheckpointWrapper(Registrable):
 
 @CheckpointWrapper.register("torch")
 class TorchCheckpointWrapper(CheckpointWrapper):
+    """Saves memory by torch's activation checkpointing, which runs a module again in the backward pass."""
+
     def wrap_module(self, module: nn.Module, **kwargs: Any) -> nn.Module:
         """In place, so that the weights keep their names."""
         wrap(module, partial(checkpoint, use_reentrant=False, **kwargs))

@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,20 +15,33 @@ _TERM = re.compile(r"(\d)(?:([-+*/])(\d))?")
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
-def _terms(combination: str, count: int) -> list[tuple[int, str | None, int]]:
+class _Term(NamedTuple):
+    """`left` and `right` count the tensors from 0. A lone tensor is both, and has no sign."""
+
+    left: int
+    sign: str | None
+    right: int
+
+    def of(self, tensors: Sequence[Tensor]) -> Tensor:
+        if self.sign is None:
+            return tensors[self.left]
+        return _OPERATORS[self.sign](tensors[self.left], tensors[self.right])
+
+
+def _terms(combination: str, count: int) -> list[_Term]:
     """`x` and `y` are the tensors 1 and 2."""
     terms = []
     for text in combination.replace("x", "1").replace("y", "2").replace(" ", "").split(","):
         found = _TERM.fullmatch(text)
-        if not found or not all(1 <= int(each) <= count for each in (found[1], found[3] or 1)):
+        if not found or not all(1 <= int(digit) <= count for digit in text if digit.isdecimal()):
             raise ConfigurationError(f"{combination!r} is not a combination of {count} tensors, as x,y,x*y is of two.")
-        terms.append((int(found[1]) - 1, found[2], int(found[3] or found[1]) - 1))
+        left, sign, right = found.groups()
+        terms.append(_Term(int(left) - 1, sign, int(right or left) - 1))
     return terms
 
 
 def combined_parts(combination: str, tensors: Sequence[Tensor]) -> list[Tensor]:
-    terms = _terms(combination, len(tensors))
-    return [_OPERATORS[sign](tensors[left], tensors[right]) if sign else tensors[left] for left, sign, right in terms]
+    return [term.of(tensors) for term in _terms(combination, len(tensors))]
 
 
 def combine_tensors(combination: str, tensors: Sequence[Tensor]) -> Tensor:
@@ -43,6 +57,6 @@ def combine_tensors_and_multiply(combination: str, tensors: Sequence[Tensor], we
 
 def get_combined_dim(combination: str, tensor_dims: Sequence[int]) -> int:
     terms = _terms(combination, len(tensor_dims))
-    if any(tensor_dims[left] != tensor_dims[right] for left, _, right in terms):
+    if any(tensor_dims[term.left] != tensor_dims[term.right] for term in terms):
         raise ConfigurationError(f"{combination} needs tensors of one size, not {list(tensor_dims)}.")
-    return sum(tensor_dims[left] for left, _, _ in terms)
+    return sum(tensor_dims[term.left] for term in terms)

@@ -37,7 +37,8 @@ def with_members(container: Any, members: dict[Any, Any]) -> Any:
         except TypeError:
             return members
     if isinstance(container, list | tuple):
-        return getattr(container, "_make", type(container))(list(members.values()))
+        build = getattr(container, "_make", type(container))  # A named tuple takes a list only through `_make`.
+        return build(list(members.values()))
     changed = copy(container)
     for name, member in members.items():
         object.__setattr__(changed, name, member)  # It may be frozen.

@@ -42,6 +42,14 @@ def may_stand_in(
     return True
 
 
+def promises(module: nn.Module, attribute: str) -> bool:
+    """Whether the module says this of itself, so that a fast path need not know its class.
+
+    The attribute must be declared in that very class. A subclass may do more than its base, so it inherits no promise.
+    """
+    return attribute in vars(type(module)) and bool(getattr(module, attribute))
+
+
 def all_within(module: nn.Module) -> list[nn.Module]:
     """As `module.modules()`, but quick enough for every batch."""
     found = [module]

@@ -30,6 +30,8 @@ class Initializer(Registrable):
 
 
 class FunctionInitializer(Initializer):
+    """Fills a tensor by calling `function(tensor, **arguments)`."""
+
     def __init__(self, function: Callable[..., Any], **arguments: Any) -> None:
         self._fill = partial(function, **arguments)
 
@@ -40,79 +42,151 @@ class FunctionInitializer(Initializer):
 
 @Initializer.register("normal")
 class NormalInitializer(FunctionInitializer):
+    """Draws each value from a normal distribution.
+
+    Args:
+        mean: The centre of the distribution.
+        std: Its standard deviation.
+    """
+
     def __init__(self, mean: float = 0.0, std: float = 0.1) -> None:
         super().__init__(init.normal_, mean=mean, std=std)
 
 
 @Initializer.register("uniform")
 class UniformInitializer(FunctionInitializer):
+    """Draws each value evenly from a range.
+
+    Args:
+        a: The lower end of the range.
+        b: The upper end of the range.
+    """
+
     def __init__(self, a: float = 0.0, b: float = 1.0) -> None:
         super().__init__(init.uniform_, a=a, b=b)
 
 
 @Initializer.register("constant")
 class ConstantInitializer(FunctionInitializer):
+    """Gives every element the same value.
+
+    Args:
+        val: What every element is set to.
+    """
+
     def __init__(self, val: float) -> None:
         super().__init__(init.constant_, val=val)
 
 
 @Initializer.register("zero")
 class ZeroInitializer(FunctionInitializer):
+    """Sets every element to zero."""
+
     def __init__(self) -> None:
         super().__init__(init.zeros_)
 
 
 @Initializer.register("eye")
 class EyeInitializer(FunctionInitializer):
+    """Makes a matrix the identity, so that a linear layer at first passes its input on."""
+
     def __init__(self) -> None:
         super().__init__(init.eye_)
 
 
 @Initializer.register("dirac")
 class DiracInitializer(FunctionInitializer):
+    """Makes a convolution at first pass its input on, in as many channels as it can."""
+
     def __init__(self) -> None:
         super().__init__(init.dirac_)
 
 
 @Initializer.register("orthogonal")
 class OrthogonalInitializer(FunctionInitializer):
+    """Draws a matrix whose rows, or columns, are orthonormal (Saxe et al. 2013).
+
+    Args:
+        gain: What the matrix is then multiplied by.
+    """
+
     def __init__(self, gain: float = 1.0) -> None:
         super().__init__(init.orthogonal_, gain=gain)
 
 
 @Initializer.register("sparse")
 class SparseInitializer(FunctionInitializer):
+    """Draws a matrix from a normal distribution, and zeroes part of each column (Martens 2010).
+
+    Args:
+        sparsity: The share of each column that is zero.
+        std: The standard deviation of the other values.
+    """
+
     def __init__(self, sparsity: float, std: float = 0.01) -> None:
         super().__init__(init.sparse_, sparsity=sparsity, std=std)
 
 
 @Initializer.register("xavier_uniform")
 class XavierUniformInitializer(FunctionInitializer):
+    """Draws evenly, with a variance of 2 over the sum of a layer's inputs and outputs (Glorot and Bengio 2010).
+
+    Args:
+        gain: What the values are then multiplied by.
+    """
+
     def __init__(self, gain: float = 1.0) -> None:
         super().__init__(init.xavier_uniform_, gain=gain)
 
 
 @Initializer.register("xavier_normal")
 class XavierNormalInitializer(FunctionInitializer):
+    """Draws normally, with a variance of 2 over the sum of a layer's inputs and outputs (Glorot and Bengio 2010).
+
+    Args:
+        gain: What the values are then multiplied by.
+    """
+
     def __init__(self, gain: float = 1.0) -> None:
         super().__init__(init.xavier_normal_, gain=gain)
 
 
 @Initializer.register("kaiming_uniform")
 class KaimingUniformInitializer(FunctionInitializer):
+    """Draws evenly, at a scale that keeps the variance steady through layers with ReLUs (He et al. 2015).
+
+    Args:
+        a: The slope below zero of the `leaky_relu` that follows the layer.
+        mode: `fan_in` keeps the variance of the activations steady, and `fan_out` that of the gradients.
+        nonlinearity: The function that follows the layer, such as `relu` or `tanh`, which sets the scale.
+    """
+
     def __init__(self, a: float = 0.0, mode: Fan = "fan_in", nonlinearity: str = "leaky_relu") -> None:
         super().__init__(init.kaiming_uniform_, a=a, mode=mode, nonlinearity=nonlinearity)
 
 
 @Initializer.register("kaiming_normal")
 class KaimingNormalInitializer(FunctionInitializer):
+    """Draws normally, at a scale that keeps the variance steady through layers with ReLUs (He et al. 2015).
+
+    Args:
+        a: The slope below zero of the `leaky_relu` that follows the layer.
+        mode: `fan_in` keeps the variance of the activations steady, and `fan_out` that of the gradients.
+        nonlinearity: The function that follows the layer, such as `relu` or `tanh`, which sets the scale.
+    """
+
     def __init__(self, a: float = 0.0, mode: Fan = "fan_in", nonlinearity: str = "leaky_relu") -> None:
         super().__init__(init.kaiming_normal_, a=a, mode=mode, nonlinearity=nonlinearity)
 
 
 @Initializer.register("uniform_unit_scaling")
 class UniformUnitScalingInitializer(FunctionInitializer):
-    """Uniform, with a variance of one over the product of all sizes but the last."""
+    """Draws evenly, with a variance of one over the product of all the tensor's sizes but the last.
+
+    Args:
+        nonlinearity: The function that follows the layer, such as `relu` or `tanh`. The values are multiplied by
+            torch's gain for it.
+    """
 
     def __init__(self, nonlinearity: Any = "linear") -> None:
         def fill(tensor: torch.Tensor) -> None:
@@ -124,7 +198,12 @@ class UniformUnitScalingInitializer(FunctionInitializer):
 
 @Initializer.register("block_orthogonal")
 class BlockOrthogonalInitializer(FunctionInitializer):
-    """Makes each block of size `split_sizes` orthogonal, such as each gate of a recurrent weight."""
+    """Makes each block of a tensor orthogonal on its own, such as each gate of a recurrent weight.
+
+    Args:
+        split_sizes: A block's size in each dimension. The tensor's shape must be a multiple of it.
+        gain: What each block is then multiplied by.
+    """
 
     def __init__(self, split_sizes: list[int], gain: float = 1.0) -> None:
         def fill(tensor: torch.Tensor) -> None:
@@ -140,15 +219,25 @@ class BlockOrthogonalInitializer(FunctionInitializer):
 
 @Initializer.register("lstm_hidden_bias")
 class LstmHiddenBiasInitializer(FunctionInitializer):
-    """Zero, but for the forget gate, which is one."""
+    """Sets an LSTM's bias to zero, but for the forget gate's, which is one, so that it at first remembers."""
 
     def __init__(self) -> None:
-        super().__init__(lambda tensor: tensor.zero_().chunk(4)[1].fill_(1.0))
+        def fill(tensor: torch.Tensor) -> None:
+            forget_gate = tensor.chunk(4)[1]
+            tensor.zero_()
+            forget_gate.fill_(1.0)
+
+        super().__init__(fill)
 
 
 @Initializer.register("pretrained")
 class PretrainedModelInitializer(Initializer):
-    """Copies the weight of the same name from a file. `parameter_name_overrides` gives the file's name for ours."""
+    """Copies each parameter from the weight of the same name in a file.
+
+    Args:
+        weights_file_path: A path or URL of a safetensors file, or of a file of torch's that holds only tensors by name.
+        parameter_name_overrides: Maps a parameter's name in this model to its name in the file, where the two differ.
+    """
 
     def __init__(self, weights_file_path: str, parameter_name_overrides: dict[str, str] | None = None) -> None:
         self._path = weights_file_path
@@ -165,7 +254,12 @@ class PretrainedModelInitializer(Initializer):
 
 
 class InitializerApplicator(FromParams):
-    """Applies to each parameter the first initializer whose regex matches its name, unless a prevent regex does."""
+    """Sets a model's first weights, by their names. A parameter that no regex matches stays as its layer made it.
+
+    Args:
+        regexes: Pairs of a regex and an initializer. A parameter gets the first whose regex is found in its name.
+        prevent_regexes: A parameter with one of these in its name is left alone, whatever else matches it.
+    """
 
     def __init__(
         self, regexes: Sequence[tuple[str, Initializer]] | None = None, prevent_regexes: Sequence[str] | None = None
@@ -176,10 +270,10 @@ class InitializerApplicator(FromParams):
     def __call__(self, module: torch.nn.Module) -> None:
         unused = dict.fromkeys(regex for regex, _ in self._initializers)
         for name, parameter in module.named_parameters():
-            match = next((pair for pair in self._initializers if matches_any([pair[0]], name)), None)
-            if match is None or matches_any(self._prevent_regexes, name):
+            matches = [(regex, initializer) for regex, initializer in self._initializers if matches_any([regex], name)]
+            if not matches or matches_any(self._prevent_regexes, name):
                 continue
-            regex, initializer = match
+            regex, initializer = matches[0]
             unused.pop(regex, None)
             try:
                 initializer(parameter, parameter_name=name)

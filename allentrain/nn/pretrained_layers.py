@@ -15,7 +15,8 @@ _EMBEDDINGS = re.compile(r"embeddings|embed_|wte|wpe|shared")
 
 
 def count_layers(model: torch.nn.Module) -> int:
-    return 1 + max((int(found[1]) for name in model.state_dict() if (found := _LAYER_NUMBER.search(name))), default=-1)
+    matches = (_LAYER_NUMBER.search(name) for name in model.state_dict())
+    return max((int(found[1]) + 1 for found in matches if found), default=0)
 
 
 def layer_number(model: torch.nn.Module, parameter_name: str) -> int:
@@ -26,7 +27,8 @@ def layer_number(model: torch.nn.Module, parameter_name: str) -> int:
 
 
 def override_weights(model: Any, file: str, prefix: str) -> None:
-    own = {name.removeprefix(prefix): each for name, each in read_state_dict(file).items() if name.startswith(prefix)}
+    weights = read_state_dict(file)
+    own = {name.removeprefix(prefix): weight for name, weight in weights.items() if name.startswith(prefix)}
     if missing := model.load_state_dict(own, strict=False).missing_keys:
         raise ConfigurationError(f"{file} has no {prefix}{missing[0]}. Is override_weights_strip_prefix right?")
 
@@ -35,10 +37,16 @@ def reinitialize(model: Any, which: int | Sequence[int] | Sequence[str]) -> None
     """The last so many layers, the layers with these numbers, or the modules that these regexes match."""
     layers = count_layers(model)
     wanted: Any = range(layers - which, layers) if isinstance(which, int) else which
-    if any(isinstance(each, int) and not 0 <= each < layers for each in wanted):
-        raise ConfigurationError(f"reinit_modules is {which}, but the model's layers are 0 to {layers - 1}.")
-    regexes = [each if isinstance(each, str) else rf"(^|\.)(layer|layers|h|block)\.{each}\." for each in wanted]
-    if not (modules := [module for name, module in model.named_modules() if matches_any(regexes, name)]):
+    regexes = []
+    for number_or_regex in wanted:
+        if isinstance(number_or_regex, str):
+            regexes.append(number_or_regex)
+        elif 0 <= number_or_regex < layers:
+            regexes.append(rf"(^|\.)(layer|layers|h|block)\.{number_or_regex}\.")
+        else:
+            raise ConfigurationError(f"reinit_modules is {which}, but the model's layers are 0 to {layers - 1}.")
+    modules = [module for name, module in model.named_modules() if matches_any(regexes, name)]
+    if not modules:
         raise ConfigurationError("reinit_modules matches no module.")
     for module in modules:
         for parameter in module.parameters(recurse=False):

@@ -2,7 +2,7 @@
 
 import pickle
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -20,17 +20,20 @@ def seed_generators(seed: int) -> None:
 
 def seed_each_generator(python_seed: int | None, numpy_seed: int | None, torch_seed: int | None) -> None:
     """Those of every GPU too. A generator with no seed is left alone."""
-    seeders: list[Callable[[int], object]] = [random.seed, lambda seed: np.random.seed(seed % 2**32), torch.manual_seed]
-    for seeder, seed in zip(seeders, (python_seed, numpy_seed, torch_seed), strict=True):
-        if seed is not None:
-            seeder(seed)
+    if python_seed is not None:
+        random.seed(python_seed)
+    if numpy_seed is not None:
+        np.random.seed(numpy_seed % 2**32)
+    if torch_seed is not None:
+        torch.manual_seed(torch_seed)
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seeds the global generators for a block, and then puts them back as they were."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+    gpus = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(gpus):
         seed_generators(seed)
         try:
             yield

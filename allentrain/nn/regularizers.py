@@ -10,6 +10,8 @@ from allentrain.common.util import matches_any
 
 
 class Regularizer(Registrable):
+    """Gives the penalty for one parameter, which is added to the loss."""
+
     default_implementation = "l2"
 
     def __call__(self, parameter: torch.Tensor) -> torch.Tensor:
@@ -18,6 +20,12 @@ class Regularizer(Registrable):
 
 @Regularizer.register("l1")
 class L1Regularizer(Regularizer):
+    """Penalizes the sum of a parameter's absolute values, which drives many of them to zero.
+
+    Args:
+        alpha: What the sum is multiplied by before it is added to the loss.
+    """
+
     def __init__(self, alpha: float = 0.01) -> None:
         self.alpha = alpha
 
@@ -27,6 +35,12 @@ class L1Regularizer(Regularizer):
 
 @Regularizer.register("l2")
 class L2Regularizer(Regularizer):
+    """Penalizes the sum of a parameter's squares, which keeps its values small.
+
+    Args:
+        alpha: What the sum is multiplied by before it is added to the loss.
+    """
+
     def __init__(self, alpha: float = 0.01) -> None:
         self.alpha = alpha
 
@@ -35,18 +49,32 @@ class L2Regularizer(Regularizer):
 
 
 class RegularizerApplicator(FromParams):
-    """Sums, over the trainable parameters, the first regularizer whose regex matches each one's name."""
+    """Sums penalties on a model's trainable parameters, which are chosen by their names.
+
+    Args:
+        regexes: Pairs of a regex and a regularizer. A parameter gets the first whose regex is found in its name. It is
+            an error if nothing matches at all.
+    """
 
     def __init__(self, regexes: Sequence[tuple[str, Regularizer]] | None = None) -> None:
         self._regularizers = regexes or []
 
     def __call__(self, module: torch.nn.Module) -> torch.Tensor:
-        penalty, matched = torch.zeros(()), not self._regularizers
+        penalty = torch.zeros(())
+        has_matched = False
         for name, parameter in module.named_parameters():
-            regularizer = next((each for regex, each in self._regularizers if matches_any([regex], name)), None)
-            matched |= regularizer is not None
-            if regularizer is not None and parameter.requires_grad:
+            regularizer = self._regularizer_for(name)
+            if regularizer is None:
+                continue
+            has_matched = True
+            if parameter.requires_grad:
                 penalty = penalty + regularizer(parameter)
-        if not matched:
+        if self._regularizers and not has_matched:
             raise ConfigurationError("The regularizer matches no parameter. `train --dry-run` lists their names.")
         return penalty
+
+    def _regularizer_for(self, parameter_name: str) -> Regularizer | None:
+        for regex, regularizer in self._regularizers:
+            if matches_any([regex], parameter_name):
+                return regularizer
+        return None

@@ -19,7 +19,8 @@ def flatten_leading(ids: Tensor, last_dim: int) -> Tensor:
     """`ids.flatten(0, last_dim)`, which torch lacks for a sparse tensor."""
     if not ids.is_sparse:
         return ids.flatten(0, last_dim)
-    ids, kept = ids.coalesce(), last_dim + 1
+    ids = ids.coalesce()
+    kept = last_dim + 1  # The first dimension that stays as it is.
     rows = torch.zeros_like(ids.values())
     for index, size in zip(ids.indices()[:kept], ids.shape[:kept], strict=True):
         rows = rows * size + index

@@ -21,7 +21,8 @@ def best_tree(scores: NDArray[Any]) -> Heads:
     if np.count_nonzero(heads[1:] == 0) == 1 and not _has_cycle(heads):
         return heads
     # Each arc from the root now costs more than any tree can gain, so the best has the fewest possible: one.
-    if (is_finite := np.isfinite(scores)).any():
+    is_finite = np.isfinite(scores)
+    if is_finite.any():
         spread = scores.max(where=is_finite, initial=-np.inf) - scores.min(where=is_finite, initial=np.inf)
         scores[:, 0] -= len(scores) * spread + 1
     return _tarjan(scores)
@@ -32,12 +33,16 @@ def decode_mst(energy: NDArray[Any], length: int, has_labels: bool = True) -> tu
 
     `energy` is (labels, heads, dependents), or (heads, dependents). The root's head is -1.
     """
-    if energy.ndim != 2 + has_labels:
-        raise ConfigurationError(f"The energy must have {2 + has_labels} dimensions, not {energy.ndim}.")
-    by_label = (energy if has_labels else energy[None])[:, :length, :length]
+    dimensions = 3 if has_labels else 2
+    if energy.ndim != dimensions:
+        raise ConfigurationError(f"The energy must have {dimensions} dimensions, not {energy.ndim}.")
+    if not has_labels:
+        energy = energy[None]
+    by_label = energy[:, :length, :length]
     scores = by_label.max(0).T.astype(np.float64)
     np.fill_diagonal(scores, -np.inf)
-    heads, labels = np.zeros(energy.shape[-1], np.int64), np.ones(energy.shape[-1], np.int64)
+    heads = np.zeros(energy.shape[-1], np.int64)
+    labels = np.ones(energy.shape[-1], np.int64)
     heads[:length] = _tarjan(scores)
     heads[0] = -1
     labels[:length] = by_label.argmax(0)[heads[:length], np.arange(length)]
@@ -71,8 +76,10 @@ def _tarjan(scores: NDArray[Any]) -> Heads:
 
     A merge reads only the rows that it merges, so the whole takes quadratic time.
     """
-    heads, row_of = _best_heads(scores), np.arange(len(scores))
-    rooted, cycles = {0}, []
+    heads = _best_heads(scores)
+    row_of = np.arange(len(scores))  # For each node, the row that it has been merged into.
+    rooted = {0}
+    cycles = []
     for node in range(1, len(scores)):
         path: dict[int, None] = {}
         row = int(row_of[node])
@@ -80,7 +87,8 @@ def _tarjan(scores: NDArray[Any]) -> Heads:
             if row in path:
                 rows = []
                 while row in path:
-                    rows.append(path.popitem()[0])
+                    latest, _ = path.popitem()
+                    rows.append(latest)
                 cycles.append(_merge(np.array(rows[::-1]), scores, heads, row_of))
             path[row] = None
             row = int(row_of[heads[row]])
@@ -94,7 +102,8 @@ def _tarjan(scores: NDArray[Any]) -> Heads:
 
 def _merge(rows: Heads, scores: NDArray[Any], heads: Heads, row_of: Heads) -> _Cycle:
     """The first row becomes what the cycle gains by each head outside it, against the arc that this would break."""
-    gains, merged = scores[rows] - scores[rows, heads[rows], None], rows[0]
+    merged = rows[0]
+    gains = scores[rows] - scores[rows, heads[rows], None]
     cycle = _Cycle(rows, heads[rows], gains.argmax(0).astype(np.min_scalar_type(len(rows))))
     is_merged = np.zeros(len(scores), bool)
     is_merged[rows] = True

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from operator import le
 from pathlib import Path
 
 import torch
@@ -24,8 +23,8 @@ def _first_names(weights: Mapping[str, torch.Tensor]) -> dict[str, str]:
     """For each name, the first that the same tensor has."""
     seen: dict[object, str] = {}
     return {
-        name: seen.setdefault((each.data_ptr(), each.shape, each.stride(), each.dtype), name)
-        for name, each in weights.items()
+        name: seen.setdefault((weight.data_ptr(), weight.shape, weight.stride(), weight.dtype), name)
+        for name, weight in weights.items()
     }
 
 
@@ -38,11 +37,15 @@ def copy_to_cpu(weights: Mapping[str, torch.Tensor]) -> Weights:
 
 def save_weights(weights: Mapping[str, torch.Tensor], path: PathOrUrl) -> None:
     """A tensor with several names, as tied weights have, is stored once. The file's metadata lists its other names."""
-    first_names, storages, separate = _first_names(weights), set(), {}
+    first_names = _first_names(weights)
+    storages = set()
+    separate = {}
     for name in dict.fromkeys(first_names.values()):
-        # safetensors refuses tensors that share memory.
-        storage = weights[name].untyped_storage().data_ptr()
-        separate[name] = (weights[name].clone() if storage in storages else weights[name]).detach().contiguous().cpu()
+        weight = weights[name]
+        storage = weight.untyped_storage().data_ptr()
+        if storage in storages:  # safetensors refuses tensors that share memory.
+            weight = weight.clone()
+        separate[name] = weight.detach().contiguous().cpu()
         storages.add(storage)
     aliases = {name: first for name, first in first_names.items() if name != first}
     # safetensors replaces the file with one that only its owner can read, whatever the umask.
@@ -77,12 +80,13 @@ def read_state_dict(
     Names that match an `ignore` regex are left out. With `strict`, an argument that matches nothing is an error.
     """
     weights = read_weights(path) if ".safetensors" in suffixes_of(path) else _read_pickled(path)
-    kept = {name: each for name, each in weights.items() if not matches_any(ignore or (), name)}
+    kept = {name: weight for name, weight in weights.items() if not matches_any(ignore or (), name)}
     if strict and ignore and len(kept) == len(weights):
         raise ConfigurationError(f"No name in {path} matches {list(ignore)}.")
     if strict and strip_prefix and not any(name.startswith(strip_prefix) for name in kept):
         raise ConfigurationError(f"No name in {path} starts with {strip_prefix}.")
-    return {name.removeprefix(strip_prefix or ""): each.to(int_to_device(cuda_device)) for name, each in kept.items()}
+    device = int_to_device(cuda_device)
+    return {name.removeprefix(strip_prefix or ""): weight.to(device) for name, weight in kept.items()}
 
 
 def _read_pickled(path: PathOrUrl) -> Weights:
@@ -97,21 +101,30 @@ def _read_pickled(path: PathOrUrl) -> Weights:
         weights = torch.load(file, "cpu", weights_only=True)
     except Exception:  # A damaged pickle raises anything, and torch's message advises loading it unsafely.
         weights = None
-    if not isinstance(weights, Mapping) or not all(isinstance(each, torch.Tensor) for each in weights.values()):
+    if not isinstance(weights, Mapping) or not all(isinstance(value, torch.Tensor) for value in weights.values()):
         raise DataError("this file is damaged, or holds more than tensors by name. No code is run from it.", path)
     return dict(weights)
 
 
 def grown_to_fit(weights: Weights, model: torch.nn.Module) -> Weights:
     """Where the model's tensor is larger, it keeps its own values around the old ones. Such a buffer stays its own."""
-    grown, parameters = dict(weights), dict(model.named_parameters(remove_duplicate=False))
+    grown = dict(weights)
+    parameters = dict(model.named_parameters(remove_duplicate=False))
     for name, own in model.state_dict().items():
         old = weights.get(name)
-        if old is not None and old.shape != own.shape and old.dim() == own.dim() and all(map(le, old.shape, own.shape)):
-            grown[name] = own.clone()
-            if name in parameters:
-                grown[name][tuple(map(slice, old.shape))] = old
+        if old is None or not _has_grown(old.shape, own.shape):
+            continue
+        grown[name] = own.clone()
+        if name in parameters:
+            old_corner = tuple(slice(size) for size in old.shape)
+            grown[name][old_corner] = old
     return grown
+
+
+def _has_grown(old: torch.Size, new: torch.Size) -> bool:
+    if old == new or len(old) != len(new):
+        return False
+    return all(old_size <= new_size for old_size, new_size in zip(old, new, strict=True))
 
 
 def load_weights(model: torch.nn.Module, weights: Weights) -> None:

@@ -119,3 +119,16 @@ def test_pooling_in_the_embedder_equals_embedding_and_then_pooling(averaged, len
     encoder.register_forward_hook(lambda *_: seen.append(1))
     embedder.pooled(text, encoder, mask)
     assert seen
+
+
+@pytest.mark.parametrize("kind", ["lstm", "gru"])
+def test_a_reset_row_of_a_stateful_encoder_starts_afresh_and_the_others_go_on(kind):
+    encoder = Seq2SeqEncoder.from_params({"type": kind, "input_size": 2, "hidden_size": 3, "stateful": True})
+    first, second = torch.randn(2, 2, 3, 2)
+    afresh, _ = encoder._module(second)
+    whole, _ = encoder._module(torch.cat([first, second], dim=1))
+    encoder(first, None)
+    encoder.reset_states(torch.tensor([True, False]))
+    torch.testing.assert_close(encoder(second, None), torch.stack([afresh[0], whole[1, 3:]]))
+    encoder.reset_states()
+    torch.testing.assert_close(encoder(second, None), afresh)

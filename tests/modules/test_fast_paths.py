@@ -12,6 +12,7 @@ from allentrain.modules.seq2seq_encoders import LstmSeq2SeqEncoder
 from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, ClsPooler, CnnEncoder
 from allentrain.modules.text_field_embedders import BasicTextFieldEmbedder
 from allentrain.modules.token_embedders import PretrainedTransformerEmbedder, TokenCharactersEncoder
+from allentrain.nn.fast_paths import promises
 from allentrain.testing import assert_same
 from allentrain.training.callbacks.model_graph import GraphRecorder
 from tests import pretrained, samples
@@ -164,6 +165,17 @@ def test_a_pooler_that_reads_more_than_its_base_gets_every_token(tiny):
     field = BasicTextFieldEmbedder({"tokens": PretrainedTransformerEmbedder(tiny("bert"))}).eval()
     tensors = {"tokens": {"token_ids": IDS, "mask": MASK}}
     torch.testing.assert_close(field.pooled(tensors, MeanPooler(16), MASK), field(tensors).sum(1))
+
+
+def test_a_subclass_inherits_no_promise_but_can_make_its_own():
+    class Silent(ClsPooler):
+        pass
+
+    class Outspoken(ClsPooler):
+        reads_first_token_only = True
+
+    poolers = [ClsPooler(2), ClsPooler(2, cls_is_last_token=True), Silent(2), Outspoken(2)]
+    assert [promises(pooler, "reads_first_token_only") for pooler in poolers] == [True, False, False, True]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -14,6 +14,12 @@ from allentrain.modules.seq2seq_encoders.seq2seq_encoder import Seq2SeqEncoder
 
 @Seq2SeqEncoder.register("compose")
 class ComposeEncoder(Seq2SeqEncoder):
+    """Runs several encoders, one after another.
+
+    Args:
+        encoders: In the order in which they run. Each one's input size must be the output size of the one before.
+    """
+
     def __init__(self, encoders: Annotated[Sequence[Seq2SeqEncoder], After()]) -> None:
         super().__init__()
         if not encoders:
@@ -22,8 +28,12 @@ class ComposeEncoder(Seq2SeqEncoder):
         for number, encoder in enumerate(encoders):
             self.add_module(f"encoder{number}", encoder)
         for number, (before, after) in enumerate(pairwise(encoders)):
-            names = f"encoders.{number + 1}'s input size", f"encoders.{number}'s output size"
-            check_dimensions_match(after.get_input_dim(), before.get_output_dim(), *names)
+            check_dimensions_match(
+                after.get_input_dim(),
+                before.get_output_dim(),
+                f"encoders.{number + 1}'s input size",
+                f"encoders.{number}'s output size",
+            )
 
     @override
     def get_input_dim(self) -> int:

@@ -17,7 +17,7 @@ Layers = Sequence[Sequence[int]]
 
 
 class _GatedConvolution(nn.Module):
-    """With weight normalization."""
+    """With weight normalization. `kept` is the share of its inputs that dropout leaves, which sets the first scale."""
 
     def __init__(self, input_dim: int, kept: float, width: int, output_dim: int, dilation: int = 1) -> None:
         super().__init__()
@@ -25,7 +25,8 @@ class _GatedConvolution(nn.Module):
         self.bias = nn.Parameter(torch.zeros(len(weight)))
         self.weight_g = nn.Parameter(weight.norm(dim=(1, 2), keepdim=True))
         self.weight_v = nn.Parameter(weight)
-        self._dilation, self._reach = dilation, dilation * (width - 1)
+        self._dilation = dilation
+        self._reach = dilation * (width - 1)
 
     def forward(self, inputs: Tensor, looks_ahead: bool) -> Tensor:
         weight = self.weight_v * (self.weight_g / self.weight_v.norm(dim=(1, 2), keepdim=True))
@@ -40,11 +41,15 @@ class _ResidualBlock(nn.Module):
             raise ConfigurationError(
                 f"A block lists [width, size] or [width, size, dilation], and ends at size {size}."
             )
-        sizes = [size, *(layer[1] for layer in layers)]
-        self._convolutions = nn.ModuleList(
-            _GatedConvolution(sizes[depth], 1 if depth else 1 - dropout, *layer) for depth, layer in enumerate(layers)
-        )
-        self._looks_ahead, self._dropout = looks_ahead, dropout
+        self._convolutions = nn.ModuleList()
+        input_dim = size
+        kept = 1 - dropout  # Only the block's input has dropout.
+        for width, output_dim, *dilation in layers:
+            self._convolutions.append(_GatedConvolution(input_dim, kept, width, output_dim, *dilation))
+            input_dim = output_dim
+            kept = 1
+        self._looks_ahead = looks_ahead
+        self._dropout = dropout
 
     def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
         outputs = dropout(inputs, self._dropout, self.training)
@@ -55,17 +60,29 @@ class _ResidualBlock(nn.Module):
 
 @Seq2SeqEncoder.register("gated-cnn-encoder")
 class GatedCnnEncoder(Seq2SeqEncoder):
-    """`layers` lists residual blocks. With `return_all_layers`, the result is a list of each block's output."""
+    """Two stacks of gated convolutions, which read forwards and backwards, and whose outputs are joined.
+
+    Args:
+        input_dim: The size of each token's vector as it comes in. The output is twice as large.
+        layers: A list of residual blocks. A block lists its convolutions, each as `[width, size]` or `[width, size,
+            dilation]`, and its last size must be `input_dim`.
+        dropout: In training, the chance that a feature of a block's input is dropped.
+        return_all_layers: Gives a list of every block's output, in place of the last one's. No built-in model reads
+            such a list.
+    """
 
     def __init__(
         self, input_dim: int, layers: Sequence[Layers], dropout: float = 0.0, return_all_layers: bool = False
     ) -> None:
         super().__init__()
-        self._forward_residual_blocks, self._backward_residual_blocks = (
-            nn.ModuleList(_ResidualBlock(input_dim, each, looks_ahead, dropout) for each in layers)
-            for looks_ahead in (False, True)
+        self._forward_residual_blocks = nn.ModuleList(
+            _ResidualBlock(input_dim, block, looks_ahead=False, dropout=dropout) for block in layers
         )
-        self._input_dim, self._return_all_layers = input_dim, return_all_layers
+        self._backward_residual_blocks = nn.ModuleList(
+            _ResidualBlock(input_dim, block, looks_ahead=True, dropout=dropout) for block in layers
+        )
+        self._input_dim = input_dim
+        self._return_all_layers = return_all_layers
 
     @override
     def get_input_dim(self) -> int:
@@ -80,8 +97,12 @@ class GatedCnnEncoder(Seq2SeqEncoder):
         return True
 
     def forward(self, token_embeddings: Tensor, mask: Tensor | None) -> Any:
-        mask, sides, outputs = mask_or_ones(mask, token_embeddings).unsqueeze(1), [token_embeddings.mT] * 2, []
-        for blocks in zip(self._forward_residual_blocks, self._backward_residual_blocks, strict=True):
-            sides = [block(side, mask) for block, side in zip(blocks, sides, strict=True)]
-            outputs.append(torch.cat(sides, dim=1).mT)
+        mask = mask_or_ones(mask, token_embeddings).unsqueeze(1)
+        forwards = backwards = token_embeddings.mT
+        outputs = []
+        pairs = zip(self._forward_residual_blocks, self._backward_residual_blocks, strict=True)
+        for forward_block, backward_block in pairs:
+            forwards = forward_block(forwards, mask)
+            backwards = backward_block(backwards, mask)
+            outputs.append(torch.cat([forwards, backwards], dim=1).mT)
         return outputs if self._return_all_layers else outputs[-1]

@@ -12,7 +12,11 @@ from allentrain.modules.seq2seq_encoders.seq2seq_encoder import Seq2SeqEncoder
 
 @Seq2SeqEncoder.register("pass_through")
 class PassThroughEncoder(Seq2SeqEncoder):
-    """Only zeroes the padding."""
+    """Leaves each token's vector as it is, and zeroes the padding.
+
+    Args:
+        input_dim: The size of each token's vector, coming in and going out.
+    """
 
     def __init__(self, input_dim: int) -> None:
         super().__init__()
@@ -32,6 +36,12 @@ class PassThroughEncoder(Seq2SeqEncoder):
 
 @Seq2SeqEncoder.register("feedforward")
 class FeedForwardEncoder(PassThroughEncoder):
+    """Transforms each token's vector alone, with no view of its neighbours.
+
+    Args:
+        feedforward: The layers that every token's vector goes through.
+    """
+
     def __init__(self, feedforward: Annotated[FeedForward, After()]) -> None:
         super().__init__(feedforward.get_input_dim())
         self._feedforward = feedforward

@@ -13,7 +13,21 @@ from allentrain.nn.util import add_positional_features, mask_or_ones
 
 @Seq2SeqEncoder.register("pytorch_transformer")
 class PytorchTransformer(Seq2SeqEncoder):
-    """With `causal`, each token sees only itself and those before it."""
+    """A transformer encoder that is trained from scratch.
+
+    Args:
+        input_dim: The size of each token's vector, coming in and going out. It must be a multiple of
+            `num_attention_heads`.
+        num_layers: How many layers of self-attention are stacked.
+        feedforward_hidden_dim: The size of the hidden layer that follows the attention in each layer.
+        num_attention_heads: How many parts each vector is cut into, each of which attends on its own.
+        positional_encoding: What is added to a token's vector to mark its position: fixed waves (`sinusoidal`) or a
+            learned vector (`embedding`). Unset, nothing is added.
+        positional_embedding_size: How many positions have a learned vector, with `embedding`. A longer text is refused.
+        dropout_prob: In training, the chance that an attention weight or a feature is dropped, within each layer.
+        activation: The function after each layer's hidden layer.
+        causal: Each token sees only itself and those before it, as a language model needs.
+    """
 
     def __init__(
         self,
@@ -40,7 +54,8 @@ class PytorchTransformer(Seq2SeqEncoder):
         is_learned = positional_encoding == "embedding"
         self._positional_embedding = nn.Embedding(positional_embedding_size, input_dim) if is_learned else None
         self._is_sinusoidal = positional_encoding == "sinusoidal"
-        self._input_dim, self._causal = input_dim, causal
+        self._input_dim = input_dim
+        self._causal = causal
 
     @override
     def get_input_dim(self) -> int:
@@ -51,11 +66,13 @@ class PytorchTransformer(Seq2SeqEncoder):
         return self._input_dim
 
     def forward(self, inputs: Tensor, mask: Tensor | None = None) -> Tensor:
-        length, mask = inputs.size(1), mask_or_ones(mask, inputs)
+        length = inputs.size(1)
+        mask = mask_or_ones(mask, inputs)
         if self._is_sinusoidal:
             inputs = add_positional_features(inputs)
         if self._positional_embedding is not None:
-            if length > (limit := self._positional_embedding.num_embeddings):
+            limit = self._positional_embedding.num_embeddings
+            if length > limit:
                 raise DataError(f"a text has {length} tokens, but the positional_embedding_size is {limit}.")
             inputs = inputs + self._positional_embedding(torch.arange(length, device=inputs.device))
         if self._causal:  # Padding comes last, where no real token sees it.

@@ -10,6 +10,15 @@ from allentrain.nn.util import mask_or_ones
 @Seq2VecEncoder.register("bag_of_embeddings")
 @Seq2VecEncoder.register("boe")
 class BagOfEmbeddingsEncoder(Seq2VecEncoder):
+    """The sum of the tokens' vectors, which takes no account of their order.
+
+    Args:
+        embedding_dim: The size of each token's vector, and so of the result.
+        averaged: Divides the sum by the number of tokens, so that a text's length does not change its scale.
+    """
+
+    has_no_dropout = True
+
     def __init__(self, embedding_dim: int, averaged: bool = False) -> None:
         super().__init__()
         self._embedding_dim = embedding_dim

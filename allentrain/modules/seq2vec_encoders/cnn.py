@@ -12,15 +12,25 @@ from allentrain.nn import Activation
 from allentrain.nn.fast_paths import may_stand_in
 from allentrain.nn.util import get_mask_from_sequence_lengths, mask_or_ones, masked_max
 
-_MAX_MODE = 2
+_MAX_MODE = 2  # What torch.embedding_bag calls the mode "max".
 
 
 @Seq2VecEncoder.register("cnn")
 class CnnEncoder(Seq2VecEncoder):
-    """Each filter's largest activation (ReLU by default) over the windows that hold only real tokens.
+    """Slides filters over the sequence, and keeps each one's largest activation.
 
-    A sequence that is shorter than a filter has no such window, and gets 0 from it.
+    Only windows of real tokens count. A sequence that is shorter than a filter has none, and gets 0 from it.
+
+    Args:
+        embedding_dim: The size of each token's vector as it comes in.
+        num_filters: How many filters there are of each width. Each gives one number.
+        ngram_filter_sizes: The filters' widths: how many neighbouring tokens each sees at once.
+        conv_layer_activation: The function on each filter's output. Unset, it is ReLU.
+        output_dim: Adds a linear layer to this size. Unset, the result's size is `num_filters` times the number of
+            widths.
     """
+
+    has_no_dropout = True
 
     def __init__(
         self,
@@ -53,7 +63,8 @@ class CnnEncoder(Seq2VecEncoder):
         lengths = mask_or_ones(mask, tokens).sum(1)
         convolutions = [getattr(self, f"conv_layer_{index}") for index in range(len(self._widths))]
         is_fast = may_stand_in(*convolutions, kinds=[nn.Conv1d]) and may_stand_in(self._activation)
-        flat, pooled = tokens.flatten(0, 1), []
+        flat = tokens.flatten(0, 1)
+        pooled = []
         for convolution, width in zip(convolutions, self._widths, strict=True):
             counts = (lengths - (width - 1)).clamp_(min=0)
             if is_fast:

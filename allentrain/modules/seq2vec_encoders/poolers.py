@@ -15,7 +15,15 @@ from allentrain.nn.util import get_final_encoder_states, mask_or_ones
 
 @Seq2VecEncoder.register("cls_pooler")
 class ClsPooler(Seq2VecEncoder):
-    """The first token's vector or, for models such as GPT-2, the last one's."""
+    """One token's vector, by default the first one's, which a transformer uses to sum up the text.
+
+    Args:
+        embedding_dim: The size of each token's vector, and so of the result.
+        cls_is_last_token: Takes the last real token, for models such as GPT-2 in which only that one has seen the whole
+            text.
+    """
+
+    reads_first_token_only = True
 
     def __init__(self, embedding_dim: int, cls_is_last_token: bool = False) -> None:
         super().__init__()
@@ -31,16 +39,26 @@ class ClsPooler(Seq2VecEncoder):
         return self._embedding_dim
 
     def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
-        return (
-            tokens[:, 0]
-            if self.reads_first_token_only
-            else get_final_encoder_states(tokens, mask_or_ones(mask, tokens))
-        )
+        if self.reads_first_token_only:
+            return tokens[:, 0]
+        return get_final_encoder_states(tokens, mask_or_ones(mask, tokens))
 
 
 @Seq2VecEncoder.register("bert_pooler")
 class BertPooler(ClsPooler):
-    """The pretrained model's own pooling layer, on the first token."""
+    """The pretrained model's own pooling layer, on the first token.
+
+    Args:
+        pretrained_model: The name on the Hugging Face Hub, or the folder, of the model whose pooling layer is taken.
+        override_weights_file: A file of weights for that whole model, from which the layer is taken instead.
+        override_weights_strip_prefix: What stands before the model's own names in `override_weights_file`.
+        load_weights: If false, the layer starts from random weights.
+        requires_grad: If false, the layer does not train.
+        dropout: In training, the chance that a feature of the pooled vector is dropped.
+        transformer_kwargs: Passed to transformers' `from_pretrained` when the model is loaded.
+    """
+
+    reads_first_token_only = True
 
     def __init__(
         self,

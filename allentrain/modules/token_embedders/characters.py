@@ -10,12 +10,12 @@ from typing_extensions import override
 from allentrain.common import After
 from allentrain.common.checks import check_dimensions_match
 from allentrain.common.config import defaults
-from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, CnnEncoder, Seq2VecEncoder
+from allentrain.modules.seq2vec_encoders import Seq2VecEncoder
 from allentrain.modules.time_distributed import TimeDistributed
 from allentrain.modules.token_embedders.embedding import Embedding
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
 from allentrain.nn import Dropout
-from allentrain.nn.fast_paths import all_within, may_stand_in
+from allentrain.nn.fast_paths import all_within, may_stand_in, promises
 from allentrain.nn.sparse_ids import as_dense, flatten_leading
 
 MAX_SHARED_WIDTH = 128
@@ -24,7 +24,13 @@ _NARROWEST_GROUP = 32
 
 
 class CharacterEmbedding(Embedding):
-    """An embedding whose namespace is by default `token_characters`."""
+    """A table with a vector for each character.
+
+    Args:
+        embedding_dim: The size of each character's vector.
+        vocab_namespace: The part of the vocabulary that lists the characters, which must be the indexer's `namespace`.
+            Unset, it is `token_characters`.
+    """
 
     def __init__(self, embedding_dim: int, vocab_namespace: str | None = None, **kwargs: Any) -> None:
         namespace = vocab_namespace or defaults.current()["character_namespace"]
@@ -32,12 +38,22 @@ class CharacterEmbedding(Embedding):
 
     @classmethod
     def choose_implementation(cls, name: object) -> tuple[type, str | None, str]:
-        return (cls, None, "the embedding") if name in (None, "embedding") else Embedding.choose_implementation(name)
+        if name in (None, "embedding"):
+            return cls, None, "the embedding"
+        return Embedding.choose_implementation(name)
 
 
 @TokenEmbedder.register("character_encoding")
 class TokenCharactersEncoder(TokenEmbedder):
-    """Embeds each word's characters and encodes them."""
+    """Makes each word's vector from its characters, so that an unknown word has one too.
+
+    Args:
+        embedding: Gives each character a vector.
+        encoder: Makes one vector of a word's characters' vectors. `cnn` is the usual choice.
+        dropout: In training, the chance that a feature of a word's vector is dropped.
+    """
+
+    takes_sparse_ids = True
 
     def __init__(
         self,
@@ -79,7 +95,7 @@ class TokenCharactersEncoder(TokenEmbedder):
 
     def _may_share_repeats(self, parts: list[nn.Module]) -> bool:
         # An encoder with dropout of its own must see each occurrence of a word.
-        has_no_dropout = type(self._encoder._module) in (CnnEncoder, BagOfEmbeddingsEncoder)
+        has_no_dropout = promises(self._encoder._module, "has_no_dropout")
         if self.training and (not has_no_dropout or self._embedding._module.scale_grad_by_freq):
             return False
         return may_stand_in(*parts, through_wrappers=True)
@@ -87,24 +103,29 @@ class TokenCharactersEncoder(TokenEmbedder):
     def _encode_by_length(self, token_characters: Tensor) -> Tensor:
         """Pads each word only to the longest of about its own length."""
         characters = flatten_leading(token_characters.to_sparse(), token_characters.dim() - 2)
-        (words, places), ids = characters.indices(), characters.values()
+        words, places = characters.indices()
+        ids = characters.values()
         lengths = ids.new_zeros(len(characters)).scatter_reduce_(0, words, places + 1, "amax")
         groups = lengths.clamp(min=_NARROWEST_GROUP).log2().ceil()
         encoded, order = [], []
         for group in groups.unique():
             is_member = groups == group
-            rows, is_own = is_member.cumsum(0) - 1, is_member[words]
-            padded = ids.new_zeros(int(is_member.sum()), max(_NARROWEST_GROUP, int(lengths[is_member].max())))
-            padded[rows[words[is_own]], places[is_own]] = ids[is_own]
+            row_of_word = is_member.cumsum(0) - 1
+            is_own = is_member[words]
+            width = max(_NARROWEST_GROUP, int(lengths[is_member].max()))
+            padded = ids.new_zeros(int(is_member.sum()), width)
+            padded[row_of_word[words[is_own]], places[is_own]] = ids[is_own]
             encoded.append(self._encode(padded))
             order.append(is_member.nonzero().squeeze(1))
         return nn.functional.embedding(torch.cat(order).argsort(), torch.cat(encoded))
 
 
 def _distinct_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct rows, and each row's place among them."""
     if not rows.is_cpu:
         return rows.unique(dim=0, return_inverse=True)
     # On the CPU, torch compares rows one tensor at a time. NumPy compares them as strings of bytes.
     array = np.ascontiguousarray(rows.numpy())
-    _, first, places = np.unique(array.view(f"V{array.strides[0]}").ravel(), return_index=True, return_inverse=True)
+    as_bytes = array.view(f"V{array.strides[0]}").ravel()
+    _, first, places = np.unique(as_bytes, return_index=True, return_inverse=True)
     return rows[torch.from_numpy(first)], torch.from_numpy(places)

@@ -1,29 +1,37 @@
 """A table of vectors."""
 
-import json
-import logging
-from contextlib import suppress
+from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from typing_extensions import override
 
-from allentrain.common.checks import ConfigurationError, DataError, check_dimensions_match, check_positive, suggest
+from allentrain.common.checks import ConfigurationError, check_positive, suggest
 from allentrain.data import Vocabulary
-from allentrain.data.word_vectors import Vector, read_vectors, why_unusable
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
 
-logger = logging.getLogger(__name__)
-
-_LEAST_COSINE = 0.5  # That of unrelated vectors is near 0.
+if TYPE_CHECKING:
+    from allentrain.modules.token_embedders.vector_file import VectorFile
 
 
 @TokenEmbedder.register("embedding")
 class Embedding(TokenEmbedder):
-    """Has a row for each string of `vocab_namespace`, or `num_embeddings` rows.
+    """A table with a vector for each word, or for whatever else a namespace of the vocabulary lists.
 
-    Words that `pretrained_file` lacks are drawn with the mean and spread of those that it has.
+    Args:
+        embedding_dim: The size of each vector in the table. With `pretrained_file`, it must be the size of the file's.
+        num_embeddings: How many rows the table has. Unset, it has one for each string of `vocab_namespace`.
+        projection_dim: Adds a linear layer to this size after the table. It trains even if the table does not.
+        weight: The table's first values, as a tensor. It is for use from Python.
+        padding_index: The id of a row that starts as zeros and gets no gradient.
+        trainable: If false, the table keeps its first values.
+        max_norm: A vector that is longer is scaled down to this length as it is looked up. The table is not changed.
+        norm_type: The p of the p-norm by which `max_norm` measures length.
+        scale_grad_by_freq: Divides each row's gradient by the number of times that its word occurs in the batch.
+        sparse: The gradient holds only the rows that a batch used. It needs an optimizer that takes sparse gradients.
+        vocab_namespace: The part of the vocabulary that has the rows' strings, which must be the indexer's `namespace`.
+        pretrained_file: A path or URL of word vectors in the text format of GloVe, word2vec or fastText, from which the
+            table starts. Words that it lacks are drawn with the mean and spread of those that it has.
     """
 
     def __init__(
@@ -50,9 +58,8 @@ class Embedding(TokenEmbedder):
         if pretrained_file is not None:
             if vocab is None or weight is not None:
                 raise ConfigurationError("pretrained_file needs a vocab, and cannot be combined with weight.")
-            weight = _pretrained_weight(
-                pretrained_file, vocab.get_token_to_index_vocabulary(vocab_namespace), embedding_dim
-            )
+            ids = vocab.get_token_to_index_vocabulary(vocab_namespace)
+            weight = _vector_file(pretrained_file).weight_for(ids, embedding_dim)
         elif weight is None:
             weight = nn.init.xavier_uniform_(torch.empty(num_embeddings, embedding_dim))
         if weight.shape != (num_embeddings, embedding_dim):
@@ -97,59 +104,34 @@ class Embedding(TokenEmbedder):
         model_path: str | None = None,
     ) -> None:
         """Adds rows for new strings: from the file that is given, or else `pretrained_file`, or else at random."""
-        namespace = vocab_namespace or (self.vocab_namespace if self._follows_vocab else None)
-        ids = {} if namespace is None else extended_vocab.get_token_to_index_vocabulary(namespace)
+        if not (vocab_namespace or self._follows_vocab):
+            return
+        ids = extended_vocab.get_token_to_index_vocabulary(vocab_namespace or self.vocab_namespace)
         if len(ids) <= self.num_embeddings:
             return
         fresh = self._from_source(ids, self.num_embeddings, extension_pretrained_file, model_path or "")
         if fresh is None:
             fresh = nn.init.xavier_uniform_(torch.empty(len(ids), self.weight.size(1)))
         rows = torch.cat([self.weight.detach(), fresh[self.num_embeddings :].to(self.weight)])
-        self.weight, self.num_embeddings = nn.Parameter(rows, self.weight.requires_grad), len(rows)
+        self.weight = nn.Parameter(rows, self.weight.requires_grad)
+        self.num_embeddings = len(rows)
 
     def fill_new_rows(self, vocab: Vocabulary, old_size: int, file: str | None, name: str) -> None:
         """Gives the rows after the first `old_size` their vectors from `file`, or else from `pretrained_file`."""
         ids = vocab.get_token_to_index_vocabulary(self.vocab_namespace)
         if not old_size < len(ids) <= self.num_embeddings:
             return
-        if (fresh := self._from_source(ids, old_size, file, name)) is not None:
+        fresh = self._from_source(ids, old_size, file, name)
+        if fresh is not None:
             self.weight.data[old_size : len(ids)] = fresh[old_size:]
 
     def _from_source(self, ids: dict[str, int], old_size: int, file: str | None, name: str) -> Tensor | None:
-        """A row for each id. An archive may have chosen `pretrained_file`, so the old rows must bear it out."""
-        size = self.weight.size(1)
+        """A row for each id, from the user's `file` or else from `pretrained_file`. With neither, `None`."""
         if file is not None:
-            return _pretrained_weight(file, ids, size)
-        if self.pretrained_file is None:
-            return None
-        if not (why := why_unusable(self.pretrained_file)):
-            vectors = {}
-            with suppress(DataError):  # Its message may quote the file.
-                vectors = read_vectors(self.pretrained_file, ids)
-            if self._came_from({ids[word]: vector for word, vector in vectors.items() if ids[word] < old_size}):
-                return _weight_of(vectors, self.pretrained_file, ids, size)
-            why = "its vectors are not those that the model has for the old words"
-        sources = json.dumps({name: "FILE"})
-        raise ConfigurationError(
-            f"The new words need their vectors from {self.pretrained_file}, but {why}.\n"
-            "Name the file yourself, or put null in its place for random vectors:\n"
-            f"  in training, -o '{{\"model.embedding_sources\": {sources}}}'\n"
-            f"  in evaluate, --embedding-sources-mapping '{sources}'",
-            path="model",
-        )
-
-    def _came_from(self, vectors: dict[int, Vector]) -> bool:
-        """Whether at least half of those rows are the same or, if training moves them, point much the same way."""
-        if not vectors:
-            return False
-        theirs = torch.from_numpy(np.stack(list(vectors.values())))
-        ours = self.weight.detach()[list(vectors)].to(theirs)
-        if theirs.shape != ours.shape:
-            return False
-        agree = torch.isclose(ours, theirs, rtol=1e-2, atol=1e-4).all(1)  # The weights may be of half precision.
-        if self.weight.requires_grad:
-            agree |= torch.cosine_similarity(ours, theirs) >= _LEAST_COSINE
-        return 2 * int(agree.sum()) >= len(agree)
+            return _vector_file(file).weight_for(ids, self.weight.size(1))
+        if self.pretrained_file is not None:
+            return _vector_file(self.pretrained_file).weight_if_source_of(self.weight, old_size, ids, name)
+        return None
 
 
 def _size_of(vocab: Vocabulary | None, namespace: str) -> int:
@@ -161,16 +143,7 @@ def _size_of(vocab: Vocabulary | None, namespace: str) -> int:
     return vocab.get_vocab_size(namespace)
 
 
-def _pretrained_weight(path: str, ids: dict[str, int], embedding_dim: int) -> Tensor:
-    return _weight_of(read_vectors(path, ids), path, ids, embedding_dim)
+def _vector_file(path: str) -> "VectorFile":
+    from allentrain.modules.token_embedders.vector_file import VectorFile  # A trained model never reads one.
 
-
-def _weight_of(vectors: dict[str, Vector], path: str, ids: dict[str, int], embedding_dim: int) -> Tensor:
-    if not vectors:
-        raise ConfigurationError(f"{path} has none of the vocabulary's {len(ids)} words.")
-    found = torch.from_numpy(np.stack(list(vectors.values())))
-    check_dimensions_match(embedding_dim, found.size(1), "embedding_dim", f"the size of the vectors in {path}")
-    logger.info("%s has vectors for %d of the vocabulary's %d words.", path, len(vectors), len(ids))
-    weight = torch.empty(len(ids), embedding_dim).normal_(float(found.mean()), float(found.std(correction=0)))
-    weight[[ids[word] for word in vectors]] = found
-    return weight
+    return VectorFile(path)

@@ -9,7 +9,11 @@ from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
 
 @TokenEmbedder.register("pass_through")
 class PassThroughTokenEmbedder(TokenEmbedder):
-    """For an indexer that already gives vectors."""
+    """Passes its input on, for an indexer that already gives vectors.
+
+    Args:
+        hidden_dim: The size of the indexer's vectors.
+    """
 
     def __init__(self, hidden_dim: int) -> None:
         super().__init__()
@@ -40,7 +44,13 @@ class EmptyEmbedder(TokenEmbedder):
 
 @TokenEmbedder.register("bag_of_word_counts")
 class BagOfWordCountsTokenEmbedder(TokenEmbedder):
-    """Gives one vector for a whole text: how often it has each word, or a projection of that."""
+    """Gives one vector for a whole text: how often it has each word of the vocabulary.
+
+    Args:
+        vocab_namespace: The part of the vocabulary whose words are counted, which must be the indexer's `namespace`.
+        projection_dim: Adds a linear layer from the counts to this size.
+        ignore_oov: Leaves out words that are not in the vocabulary, which otherwise share one count.
+    """
 
     def __init__(
         self,

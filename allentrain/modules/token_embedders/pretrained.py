@@ -23,7 +23,16 @@ SubTokenMode = Literal["avg", "first"]
 
 @TokenEmbedder.register("pretrained_transformer")
 class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
-    """An input longer than `max_length`, which by default is the model's own limit, is read in windows of that size."""
+    """A pretrained transformer's vector for each word piece.
+
+    Args:
+        max_length: The most pieces, with the special ones, that the model reads at once. A longer text is read in
+            windows of this size. Unset, it is the model's own limit.
+        sub_module: The name of the part of the model to run. Unset, that is the whole model or, of an encoder-decoder,
+            its encoder.
+        eval_mode: Keeps the transformer's dropout off in training too.
+        last_layer_only: If false, the vectors are a learned weighted average of all layers' outputs.
+    """
 
     def __init__(
         self,
@@ -41,12 +50,8 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
         if sub_module or self.config.is_encoder_decoder:
             self.transformer_model = model.get_submodule(sub_module or "encoder")
         self._scalar_mix = None if last_layer_only else ScalarMix(self.config.num_hidden_layers)
-        self._edges = [len(specials) for specials in Template.of(self.tokenizer, 1).specials]
-        positions = getattr(self.config, "max_position_embeddings", None)
-        limit = positions and positions - first_position(model)
-        if max_length is not None and not sum(self._edges) < max_length <= (limit or max_length):
-            raise ConfigurationError(f"max_length must be from {sum(self._edges) + 1} to the model's own {limit}.")
-        self._max_length = max_length or limit
+        self._specials_before, self._specials_after = map(len, Template.of(self.tokenizer, 1).specials)
+        self._max_length = _window_size(model, max_length, self._specials_before + self._specials_after)
         takes_types = "token_type_ids" in inspect.signature(self.transformer_model.forward).parameters
         self._has_types = takes_types and getattr(self.config, "type_vocab_size", 0) > 1
         self.eval_mode = eval_mode
@@ -74,21 +79,22 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
 
         The windows are made here, so no indexer has a `segment_concat_mask` to give.
         """
-        mask, type_ids = mask.bool(), type_ids if self._has_types else None
+        mask = mask.bool()
+        if not self._has_types:
+            type_ids = None
         if not self._max_length or mask.size(1) <= self._max_length:
             return self._encode(token_ids, mask, type_ids, first_token_only)
-        windows = Windows(mask, self._max_length, *self._edges)
-        type_ids = None if type_ids is None else windows.cut(type_ids)
-        return windows.joined(self._encode(windows.cut(token_ids), windows.mask, type_ids, False)) * mask.unsqueeze(2)
+        windows = Windows(mask, self._max_length, self._specials_before, self._specials_after)
+        if type_ids is not None:
+            type_ids = windows.cut(type_ids)
+        vectors = self._encode(windows.cut(token_ids), windows.mask, type_ids, first_token_only=False)
+        return windows.joined(vectors) * mask.unsqueeze(2)
 
     def _encode(self, token_ids: Tensor, mask: Tensor, type_ids: Tensor | None, first_token_only: bool) -> Tensor:
-        model, mix = self.transformer_model, self._scalar_mix
-        can_read_ids = may_stand_in(cpu_only=token_ids)
-        if can_read_ids and token_ids.max() >= (known := model.get_input_embeddings().num_embeddings):
-            raise ConfigurationError(
-                f"The model knows {known} pieces, but the text has the id {int(token_ids.max())}. "
-                "Give the tokenizer, the indexer and the embedder the same model_name and tokenizer_kwargs."
-            )
+        model = self.transformer_model
+        mix = self._scalar_mix
+        if may_stand_in(cpu_only=token_ids):  # Reading the ids would make a GPU wait, and a trace go wrong.
+            _check_ids(model, token_ids)
         if can_pack(model) and mask.any():
             layers = run_as(model, run_packed, token_ids, mask, type_ids, mix is not None, first_token_only)
         else:
@@ -99,21 +105,48 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
 
     def attention(self, tokens: TextTensors) -> list[tuple[list[str], Tensor]]:
         """Each text's pieces in its first window, and the last layer's attention among them, as the heads' mean."""
-        ids, mask = (each[:, : self._max_length] for each in word_pieces(tokens))
-        types = next((each["type_ids"][:, : self._max_length] for each in tokens.values() if "type_ids" in each), None)
+        first_window = slice(self._max_length)
+        ids, mask = (tensor[:, first_window] for tensor in word_pieces(tokens))
+        all_types = (tensors["type_ids"][:, first_window] for tensors in tokens.values() if "type_ids" in tensors)
         with showing_attention(self.transformer_model):
-            weights = self._run_padded(ids, mask, types, output_attentions=True).attentions[-1].mean(1)
-        texts = zip(pieces_of(self.tokenizer, ids, mask), weights, strict=True)
-        return [(pieces, own[: len(pieces), : len(pieces)]) for pieces, own in texts]
+            outputs = self._run_padded(ids, mask, next(all_types, None), output_attentions=True)
+        texts = zip(pieces_of(self.tokenizer, ids, mask), outputs.attentions[-1].mean(1), strict=True)
+        return [(pieces, weights[: len(pieces), : len(pieces)]) for pieces, weights in texts]
 
     def _run_padded(self, token_ids: Tensor, mask: Tensor, type_ids: Tensor | None, **options: Any) -> Any:
-        types = {} if type_ids is None or not self._has_types else {"token_type_ids": type_ids}
-        return self.transformer_model(input_ids=token_ids, attention_mask=mask.long(), **types, **options)
+        if type_ids is not None and self._has_types:
+            options["token_type_ids"] = type_ids
+        return self.transformer_model(input_ids=token_ids, attention_mask=mask.long(), **options)
+
+
+def _window_size(model: Any, max_length: int | None, num_specials: int) -> int | None:
+    """The most pieces that are read at once. `None` if neither the config nor the model has a limit."""
+    positions = getattr(model.config, "max_position_embeddings", None)
+    limit = positions - first_position(model) if positions else None
+    if max_length is None:
+        return limit
+    if not num_specials < max_length <= (limit or max_length):
+        raise ConfigurationError(f"max_length must be from {num_specials + 1} to the model's own {limit}.")
+    return max_length
+
+
+def _check_ids(model: Any, token_ids: Tensor) -> None:
+    known = model.get_input_embeddings().num_embeddings
+    if token_ids.max() >= known:
+        raise ConfigurationError(
+            f"The model knows {known} pieces, but the text has the id {int(token_ids.max())}. "
+            "Give the tokenizer, the indexer and the embedder the same model_name and tokenizer_kwargs."
+        )
 
 
 @TokenEmbedder.register("pretrained_transformer_mismatched")
 class PretrainedTransformerMismatchedEmbedder(TokenEmbedder):
-    """A word's vector is the mean of its pieces', or its first piece's. The other keys are the matched embedder's."""
+    """A pretrained transformer's vector for each whole word, as a tagger needs. Use the indexer of this name.
+
+    Args:
+        model_name: The model's name on the Hugging Face Hub, or its folder. The reader's indexer needs the same.
+        sub_token_mode: Whether a word's vector is the mean of its pieces' (`avg`) or its first piece's (`first`).
+    """
 
     forwards_keys_to = PretrainedTransformerEmbedder
 
@@ -135,16 +168,21 @@ class PretrainedTransformerMismatchedEmbedder(TokenEmbedder):
         type_ids: Tensor | None = None,
         segment_concat_mask: None = None,
     ) -> Tensor:
-        return pool_words(
-            self._matched_embedder(token_ids, wordpiece_mask, type_ids), offsets, mask, self.sub_token_mode
-        )
+        pieces = self._matched_embedder(token_ids, wordpiece_mask, type_ids)
+        return pool_words(pieces, offsets, mask, self.sub_token_mode)
 
 
 def pool_words(pieces: Tensor, offsets: Tensor, mask: Tensor, mode: SubTokenMode) -> Tensor:
+    """Each word's vector, from its pieces'. `offsets` has each word's first and last piece."""
     starts, ends = offsets.unbind(2)
-    sizes = (ends - starts + 1).clamp(0, None if mode == "avg" else 1).flatten() * mask.flatten()
-    firsts = (starts + torch.arange(len(pieces), device=pieces.device)[:, None] * pieces.size(1)).flatten()
-    bags = sizes.cumsum(0) - sizes
-    words = torch.repeat_interleave(sizes)
-    members = firsts[words] + torch.arange(len(words), device=pieces.device) - bags[words]
-    return torch.nn.functional.embedding_bag(members, pieces.flatten(0, 1), bags, mode="mean").unflatten(0, mask.shape)
+    most_pieces = None if mode == "avg" else 1
+    sizes = (ends - starts + 1).clamp(0, most_pieces).flatten() * mask.flatten()
+    # From here on, all texts are laid end to end. Each word is a bag, whose members are its pieces.
+    text_starts = torch.arange(len(pieces), device=pieces.device)[:, None] * pieces.size(1)
+    first_pieces = (starts + text_starts).flatten()
+    bag_starts = sizes.cumsum(0) - sizes
+    word_of_member = torch.repeat_interleave(sizes)
+    place_in_word = torch.arange(len(word_of_member), device=pieces.device) - bag_starts[word_of_member]
+    members = first_pieces[word_of_member] + place_in_word
+    words = torch.nn.functional.embedding_bag(members, pieces.flatten(0, 1), bag_starts, mode="mean")
+    return words.unflatten(0, mask.shape)

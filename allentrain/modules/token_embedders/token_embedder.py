@@ -10,5 +10,8 @@ class TokenEmbedder(nn.Module, Registrable):
 
     default_implementation = "embedding"
 
+    takes_sparse_ids = False
+    """Whether its ids may be a sparse tensor. A subclass does not inherit this: see `nn.fast_paths.promises`."""
+
     def get_output_dim(self) -> int:
         raise NotImplementedError

@@ -25,7 +25,7 @@ def pieces_of(tokenizer: Any, ids: Tensor, mask: Tensor) -> list[list[str]]:
 @contextmanager
 def showing_attention(model: Any) -> Iterator[Any]:
     """The fused kernels, which are the default, never have the attention weights as a whole."""
-    configs = {id(each.config): each.config for each in model.modules() if hasattr(each, "config")}.values()
+    configs = {id(part.config): part.config for part in model.modules() if hasattr(part, "config")}.values()
     usual = [config._attn_implementation for config in configs]
     for config in configs:
         config._attn_implementation = "eager"

@@ -8,11 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from allentrain.modules.transformer.packing import Packing
 from allentrain.nn.dropout import dropout
 from allentrain.nn.fast_paths import all_within, may_stand_in, run_as
-
-MIN_SHARE_OF_LONGEST = 0.6
-"""For attention, sequences are padded in groups, each down to this share of its longest."""
 
 
 def can_pack(model: Any) -> bool:
@@ -44,54 +42,6 @@ def first_position(model: Any) -> int:
     return 0 if padding is None else padding + 1
 
 
-class Packing:
-    """Lays a batch's real tokens end to end, with the longest sequences first."""
-
-    def __init__(self, mask: Tensor) -> None:
-        self.shape, device = mask.shape, mask.device
-        lengths, order = mask.sum(1).cpu().sort(descending=True, stable=True)
-        rows, self.positions = mask[order.to(device)].nonzero(as_tuple=True)
-        self.places = order.to(device)[rows] * mask.size(1) + self.positions
-        """Each token's place in the flattened batch."""
-        lengths = lengths[lengths > 0]
-        starts = lengths.cumsum(0) - lengths
-        self.firsts = starts.to(device)
-        sizes = _group_sizes(lengths.tolist())
-        self.masks, sources = [], []
-        for own_lengths, own_starts in zip(lengths.split(sizes), starts.split(sizes), strict=True):
-            steps = torch.arange(int(own_lengths[0]))
-            self.masks.append((steps < own_lengths[:, None]).to(device))
-            sources.append((own_starts[:, None] + steps.minimum(own_lengths[:, None] - 1)).flatten())
-        self._sources = torch.cat(sources).to(device)
-        self._real = torch.cat([each.flatten() for each in self.masks]).nonzero().squeeze(1)
-
-    def grouped(self, tokens: Tensor) -> list[Tensor]:
-        """Each group's (sequences, longest, ...)."""
-        padded = tokens if len(self._sources) == len(tokens) else tokens.index_select(0, self._sources)
-        blocks = padded.split([each.numel() for each in self.masks])
-        return [block.unflatten(0, each.shape) for block, each in zip(blocks, self.masks, strict=True)]
-
-    def ungrouped(self, padded: Tensor) -> Tensor:
-        return padded if len(padded) == len(self._real) else padded.index_select(0, self._real)
-
-    def unpacked(self, tokens: Tensor) -> Tensor:
-        """As a padded batch again. `tokens` may also be each sequence's first one alone."""
-        places = self.places if len(tokens) == len(self.places) else self.places[self.firsts]
-        return (
-            tokens.new_zeros(self.shape.numel(), tokens.size(1)).index_copy_(0, places, tokens).unflatten(0, self.shape)
-        )
-
-
-def _group_sizes(descending: list[int]) -> list[int]:
-    sizes, longest = [0], descending[0]
-    for length in descending:
-        if length < MIN_SHARE_OF_LONGEST * longest:
-            sizes.append(0)
-            longest = length
-        sizes[-1] += 1
-    return sizes
-
-
 class Attending(NamedTuple):
     """What a layer's attention needs beside its tokens and weights."""
 
@@ -108,25 +58,27 @@ def run_packed(
     With `first_token_only`, the last layer works out nothing else, and the other tokens get zeros too.
     """
     packing = Packing(mask)
-    inputs = {"input_ids": token_ids, **({} if type_ids is None else {"token_type_ids": type_ids})}
-    inputs = {name: ids.flatten()[packing.places][None] for name, ids in inputs.items()}
+    inputs = {"input_ids": packing.packed(token_ids)[None]}
+    if type_ids is not None:
+        inputs["token_type_ids"] = packing.packed(type_ids)[None]
     tokens = model.embeddings(**inputs, position_ids=packing.positions[None] + first_position(model))[0]
-    name, run_layer = _ARCHITECTURES[type(model).__name__]
+    architecture = _ARCHITECTURES[type(model).__name__]
     attending = Attending(packing, model.config.num_attention_heads, first_token_only)
-    return run_as(getattr(model, name), _run_encoder, run_layer, tokens, attending, all_layers)
+    encoder = getattr(model, architecture.encoder_name)
+    return run_as(encoder, _run_encoder, architecture.run_layer, tokens, attending, all_layers)
 
 
 def _run_encoder(
     encoder: Any, run_layer: Callable[..., Tensor], tokens: Tensor, attending: Attending, all_layers: bool
 ) -> list[Tensor]:
-    outputs, last = [], encoder.layer[-1]
+    outputs = []
+    last = encoder.layer[-1]
+    for_every_token = attending._replace(first_token_only=False)
     for layer in encoder.layer:
         run: Callable[..., Tensor] = run_as
         if layer.gradient_checkpointing and layer.training:
             run = partial(checkpoint, run_as, use_reentrant=False)
-        tokens = run(
-            layer, run_layer, tokens, attending if layer is last else attending._replace(first_token_only=False)
-        )
+        tokens = run(layer, run_layer, tokens, attending if layer is last else for_every_token)
         if all_layers or layer is last:
             outputs.append(attending.packing.unpacked(tokens))
     return outputs
@@ -165,9 +117,19 @@ def _distilbert_feedforward(block: Any, tokens: Tensor) -> Tensor:
     return run_as(block.dropout, _drop, block.lin2(block.activation(block.lin1(tokens))))
 
 
+class _Architecture(NamedTuple):
+    encoder_name: str
+    """The model's attribute that holds the layers."""
+    run_layer: Callable[..., Tensor]
+
+
+_BERT = _Architecture("encoder", _bert_layer)
 _ARCHITECTURES = {
-    **dict.fromkeys(["BertModel", "RobertaModel", "XLMRobertaModel", "CamembertModel"], ("encoder", _bert_layer)),
-    "DistilBertModel": ("transformer", _distilbert_layer),
+    "BertModel": _BERT,
+    "RobertaModel": _BERT,
+    "XLMRobertaModel": _BERT,
+    "CamembertModel": _BERT,
+    "DistilBertModel": _Architecture("transformer", _distilbert_layer),
 }
 _BLOCK_NAMES = {"embeddings", "encoder", "transformer", "layer", "attention", "self", "intermediate", "output", "ffn"}
 
@@ -189,13 +151,16 @@ def _mix(
         queries = packing.grouped(by_head(query, tokens))
     groups = zip(queries, keys, values, packing.masks, strict=True)
     mixed = torch.cat([_attend(*group, drop).flatten(2).flatten(0, 1) for group in groups])
-    return mixed if first_token_only else packing.ungrouped(mixed), tokens
+    if not first_token_only:
+        mixed = packing.ungrouped(mixed)
+    return mixed, tokens
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, drop: nn.Dropout) -> Tensor:
     """All three, and the result, are (sequences, tokens, heads, size)."""
-    queries, keys, values = (each.transpose(1, 2) for each in (queries, keys, values))
-    mask, chance = mask[:, None, None], drop.p if drop.training else 0.0
+    queries, keys, values = (tensor.transpose(1, 2) for tensor in (queries, keys, values))
+    mask = mask[:, None, None]
+    chance = drop.p if drop.training else 0.0
     if chance and queries.is_cpu:  # torch's fused kernel for the CPU has no dropout.
         scores = torch.add(torch.where(mask, 0.0, -torch.inf), queries @ keys.mT, alpha=keys.size(-1) ** -0.5)
         return (dropout(scores.softmax(-1), chance) @ values).transpose(1, 2)

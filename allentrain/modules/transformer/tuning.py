@@ -13,7 +13,15 @@ from allentrain.nn.pretrained_layers import layer_number
 
 @dataclass
 class Lora(FromParams):
-    """Trains an update of rank `r` to each of `target_modules`, by default peft's choice, and nothing else."""
+    """Trains a small, low-rank update to some of a pretrained model's layers, and freezes the rest (Hu et al. 2021).
+
+    Args:
+        r: The rank of each update. A higher one can learn more, and has more parameters.
+        alpha: Each update is multiplied by `alpha / r`.
+        dropout: In training, the chance that a feature of an update's input is dropped.
+        target_modules: The layers that get an update: a list of the ends of their names, or a regex for the whole name.
+            Unset, peft chooses by the architecture.
+    """
 
     r: int = 8
     alpha: float = 16
@@ -29,7 +37,27 @@ class Lora(FromParams):
 
 
 class PretrainedLoader:
-    """The config keys of every component that holds a pretrained model. docs/transformers.md describes them."""
+    """The config keys of every component that holds a pretrained model.
+
+    Args:
+        model_name: The model's name on the Hugging Face Hub, or its folder. The reader needs the same, so that the ids
+            mean the same pieces.
+        train_parameters: If false, no weight of the pretrained model trains.
+        freeze_layers: Keeps the embeddings and this many of the lowest layers from training.
+        lora: Trains a low-rank update in place of the model's own weights, which takes less memory.
+        gradient_checkpointing: Computes each layer again in the backward pass, which saves memory and takes longer.
+        load_weights: If false, the model has its architecture but starts from random weights.
+        override_weights_file: A safetensors or torch file, all of whose weights for the model replace the pretrained
+            ones. It must lack none.
+        override_weights_strip_prefix: What stands before the model's own names in `override_weights_file`. Names
+            without it are passed over.
+        reinit_modules: Gives random weights again to the last so many layers, to a list of layers by number (from 0),
+            or to the modules whose names match a list of regexes.
+        tokenizer_kwargs: Passed to transformers' `from_pretrained` for the tokenizer. Its `added_tokens` lists new
+            pieces, which the model gets vectors for. The reader needs the same.
+        transformer_kwargs: Passed to transformers' `from_pretrained` for the model, such as a `revision` or changes to
+            its config.
+    """
 
     auto_class = "AutoModel"
 
@@ -66,9 +94,11 @@ class PretrainedLoader:
         if lora is not None:
             lora.add_to(model)
         for name, parameter in model.named_parameters():
-            if not train_parameters or (freeze_layers is not None and layer_number(model, name) < freeze_layers):
+            is_in_frozen_layer = freeze_layers is not None and layer_number(model, name) < freeze_layers
+            if is_in_frozen_layer or not train_parameters:
                 parameter.requires_grad_(False)
         self._adopt(model)
 
     def _adopt(self, model: Any) -> None:
+        """Keeps the loaded model. A subclass may keep only a part of it."""
         self.transformer_model = model

@@ -11,20 +11,32 @@ class Windows:
     """
 
     def __init__(self, mask: Tensor, size: int, before: int, after: int) -> None:
-        width, stretch, device = mask.size(1), size - before - after, mask.device
-        inner = (mask.sum(1) - before - after).clamp(min=0)
-        counts = ((inner + stretch - 1) // stretch).clamp(min=1)
-        firsts = counts.cumsum(0) - counts
+        width = mask.size(1)
+        device = mask.device
+        stretch = size - before - after
+
+        # For each sequence: its tokens between the special ones, its number of windows, and the first of those.
+        inner_lengths = (mask.sum(1) - before - after).clamp(min=0)
+        counts = ((inner_lengths + stretch - 1) // stretch).clamp(min=1)
+        first_windows = counts.cumsum(0) - counts
+
+        # For each window: its sequence, the inner tokens that earlier windows hold, and those that it holds.
         rows = torch.repeat_interleave(counts)
-        skipped = ((torch.arange(len(rows), device=device) - firsts[rows]) * stretch)[:, None]
-        held = (inner[rows, None] - skipped).clamp(max=stretch)
+        skipped = ((torch.arange(len(rows), device=device) - first_windows[rows]) * stretch)[:, None]
+        held = (inner_lengths[rows, None] - skipped).clamp(max=stretch)
+
+        # For each slot of a window: how much further on its token is in the sequence.
         slots = torch.arange(size, device=device)
-        shifts = torch.where(slots < before + held, skipped, inner[rows, None] - held) * (slots >= before)
+        shifts = torch.where(slots < before + held, skipped, inner_lengths[rows, None] - held)
+        shifts = shifts.where(slots >= before, 0)
         self._sources = rows[:, None] * width + (slots + shifts).clamp(max=width - 1)
         self.mask = (slots < before + held + after) & mask[rows, :1]
+
+        # For each place in a sequence: the window and the slot that have its output.
         places = torch.arange(width, device=device)
-        windows = ((places - before).clamp(min=0) // stretch).minimum(counts[:, None] - 1)
-        self._way_back = (firsts[:, None] + windows) * size + (places - windows * stretch).clamp(max=size - 1)
+        own_windows = ((places - before).clamp(min=0) // stretch).minimum(counts[:, None] - 1)
+        own_slots = (places - own_windows * stretch).clamp(max=size - 1)
+        self._way_back = (first_windows[:, None] + own_windows) * size + own_slots
 
     def cut(self, ids: Tensor) -> Tensor:
         return ids.flatten()[self._sources]

@@ -9,6 +9,8 @@ from allentrain.common.checks import check_positive
 
 
 class Constraint(Registrable):
+    """Forbids some next tokens during a beam search."""
+
     def apply(self, history: Tensor, log_probs: Tensor) -> Tensor:
         """Gives `log_probs`, (hypotheses, tokens), with -inf for what may not follow each row of `history`."""
         raise NotImplementedError
@@ -16,7 +18,11 @@ class Constraint(Registrable):
 
 @Constraint.register("repeated-ngram-blocking")
 class RepeatedNGramBlockingConstraint(Constraint):
-    """No run of `ngram_size` tokens may occur twice in a sequence."""
+    """Keeps a sequence from repeating itself.
+
+    Args:
+        ngram_size: No run of this many tokens may occur twice in a sequence.
+    """
 
     def __init__(self, ngram_size: int) -> None:
         check_positive(ngram_size=ngram_size)

@@ -9,7 +9,10 @@ from allentrain.common.checks import ConfigurationError, check_positive
 
 
 class Sampler(Registrable):
-    """Each hypothesis has marks, which start as `num_marks` zeros. The beam keeps those whose first is highest."""
+    """Chooses the tokens by which each hypothesis of a beam search goes on.
+
+    Each hypothesis has marks, which start as `num_marks` zeros. The beam keeps those whose first is highest.
+    """
 
     default_implementation = "deterministic"
     num_marks = 1
@@ -21,6 +24,8 @@ class Sampler(Registrable):
 
 @Sampler.register("deterministic")
 class DeterministicSampler(Sampler):
+    """Takes the likeliest next tokens, as plain beam search does."""
+
     @override
     def extend(self, log_probs: Tensor, marks: Tensor, count: int) -> tuple[Tensor, Tensor]:
         best, tokens = log_probs.max(1, keepdim=True) if count == 1 else log_probs.topk(count)
@@ -29,7 +34,13 @@ class DeterministicSampler(Sampler):
 
 @Sampler.register("multinomial")
 class MultinomialSampler(Sampler):
-    """Draws the children. The beam keeps the likeliest of them."""
+    """Draws each hypothesis's next tokens by their probabilities. The beam keeps the likeliest of the results.
+
+    Args:
+        temperature: The log probabilities are divided by this before the draw. Below 1, likely tokens gain; above 1,
+            the draw is more even.
+        with_replacement: A hypothesis may draw the same token more than once.
+    """
 
     def __init__(self, temperature: float = 1.0, with_replacement: bool = False) -> None:
         check_positive(temperature=temperature)
@@ -37,11 +48,13 @@ class MultinomialSampler(Sampler):
         self.with_replacement = with_replacement
 
     def _narrowed(self, log_probs: Tensor, at_least: int) -> Tensor:
+        """With -inf for the tokens that may not be drawn. It leaves `at_least` of them."""
         return log_probs
 
     @override
     def extend(self, log_probs: Tensor, marks: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        weights = self._narrowed(log_probs / self.temperature, 1 if self.with_replacement else count)
+        at_least = 1 if self.with_replacement else count
+        weights = self._narrowed(log_probs / self.temperature, at_least)
         if self.with_replacement:
             tokens = torch.cat([_perturbed(weights).argmax(1, keepdim=True) for _ in range(count)], dim=1)
         else:
@@ -51,7 +64,11 @@ class MultinomialSampler(Sampler):
 
 @Sampler.register("top-k")
 class TopKSampler(MultinomialSampler):
-    """Draws among the `k` likeliest tokens, or as many as there are to be children."""
+    """Draws among a fixed number of the likeliest tokens.
+
+    Args:
+        k: How many tokens can be drawn. Without replacement, it is raised to the number that a hypothesis must draw.
+    """
 
     def __init__(self, k: int = 1, temperature: float = 1.0, with_replacement: bool = False) -> None:
         check_positive(k=k)
@@ -66,7 +83,11 @@ class TopKSampler(MultinomialSampler):
 
 @Sampler.register("top-p")
 class TopPSampler(MultinomialSampler):
-    """Draws among the fewest tokens that together have the probability `p`."""
+    """Draws among the likeliest tokens, as many as make up a given probability (nucleus sampling).
+
+    Args:
+        p: The draw is among the fewest tokens that together have this probability, but never too few to draw from.
+    """
 
     def __init__(self, p: float = 0.9, temperature: float = 1.0, with_replacement: bool = False) -> None:
         if not 0 <= p <= 1:
@@ -84,7 +105,12 @@ class TopPSampler(MultinomialSampler):
 
 @Sampler.register("gumbel")
 class GumbelSampler(Sampler):
-    """Stochastic beam search (Kool et al. 2019): the beam is a sample of whole sequences, without replacement."""
+    """Stochastic beam search (Kool et al. 2019): the beam is a sample of whole sequences, without replacement.
+
+    Args:
+        temperature: Each step's log probabilities are divided by this. Below 1, likely tokens gain; above 1, the sample
+            is more varied.
+    """
 
     num_marks = 2
 
@@ -99,9 +125,11 @@ class GumbelSampler(Sampler):
         drawn, tokens = _perturbed(totals).topk(count)
         # Shifted so that the best child has its parent's value: -log(exp(-ceiling) - exp(-best) + exp(-drawn)).
         shifted = -torch.logaddexp(-ceiling, (-torch.expm1(drawn - drawn[:, :1])).log() - drawn)
-        return torch.stack([shifted.where(drawn > -torch.inf, -torch.inf), totals.gather(1, tokens)], dim=2), tokens
+        shifted = shifted.where(drawn > -torch.inf, -torch.inf)
+        return torch.stack([shifted, totals.gather(1, tokens)], dim=2), tokens
 
 
 def _perturbed(log_probs: Tensor) -> Tensor:
     """With Gumbel noise, after which the largest is a draw from the distribution."""
-    return log_probs - torch.empty_like(log_probs).exponential_().clamp_(min=torch.finfo(log_probs.dtype).tiny).log_()
+    exponential = torch.empty_like(log_probs).exponential_().clamp_(min=torch.finfo(log_probs.dtype).tiny)
+    return log_probs - exponential.log_()

@@ -7,6 +7,8 @@ from allentrain.common import Registrable
 
 
 class FinalSequenceScorer(Registrable):
+    """Ranks the sequences that a beam search ends with."""
+
     default_implementation = "sequence-log-prob"
 
     def score(self, predictions: Tensor, log_probabilities: Tensor, end_index: int) -> Tensor:
@@ -16,6 +18,8 @@ class FinalSequenceScorer(Registrable):
 
 @FinalSequenceScorer.register("sequence-log-prob")
 class SequenceLogProbabilityScorer(FinalSequenceScorer):
+    """Ranks sequences by their log probability, which favours short ones."""
+
     @override
     def score(self, predictions: Tensor, log_probabilities: Tensor, end_index: int) -> Tensor:
         return log_probabilities
@@ -23,7 +27,11 @@ class SequenceLogProbabilityScorer(FinalSequenceScorer):
 
 @FinalSequenceScorer.register("length-normalized-sequence-log-prob")
 class LengthNormalizedSequenceLogProbabilityScorer(FinalSequenceScorer):
-    """The log probability over length ** `length_penalty`. The end token counts once."""
+    """Ranks sequences by their log probability over a power of their length, in which the end token counts once.
+
+    Args:
+        length_penalty: The power. 0 takes no account of length, and a higher one favours longer sequences.
+    """
 
     def __init__(self, length_penalty: float = 1.0) -> None:
         self.length_penalty = length_penalty

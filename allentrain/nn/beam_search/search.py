@@ -20,7 +20,19 @@ Step = Callable[..., tuple[Tensor, State]]
 
 
 class BeamSearch(Registrable):
-    """Each hypothesis has `per_node_beam_size` children, by default `beam_size`. None ends before `min_steps`."""
+    """Generates sequences a token at a time, and keeps the best few at each step.
+
+    Args:
+        end_index: The id of the token that ends a sequence.
+        max_steps: The most tokens that a sequence gets. One that has not ended by then is cut off.
+        beam_size: How many hypotheses are kept for each input. 1 is greedy decoding.
+        per_node_beam_size: How many next tokens are tried for each hypothesis. Unset, it is `beam_size`; fewer make the
+            beam more varied.
+        sampler: How those next tokens are chosen. Unset, they are the likeliest.
+        min_steps: A sequence has at least this many tokens before its end token.
+        final_sequence_scorer: How the finished sequences are ranked. Unset, it is by their log probability.
+        constraints: Rules that forbid some next tokens, such as those that would repeat a phrase.
+    """
 
     default_implementation = "beam_search"
 
@@ -46,7 +58,7 @@ class BeamSearch(Registrable):
         self.sampler = sampler or DeterministicSampler()
         self.min_steps = min_steps or 0
         self.final_sequence_scorer = final_sequence_scorer or SequenceLogProbabilityScorer()
-        self.constraints = [built(each, vocab=vocab) for each in constraints or ()]
+        self.constraints = [built(constraint, vocab=vocab) for constraint in constraints or ()]
 
     @torch.no_grad()
     def search(self, start_predictions: Tensor, start_state: State, step: Step) -> tuple[Tensor, Tensor]:
@@ -56,26 +68,34 @@ class BeamSearch(Registrable):
         next state. An input whose beam has all ended is not stepped again. A missing sequence scores -inf.
         """
         takes_number = len(inspect.signature(step).parameters) > 2
-        size, device = len(start_predictions), start_predictions.device
+        size = len(start_predictions)
+        device = start_predictions.device
         sequences = start_predictions.new_full((size, self.beam_size, self.max_steps), self.end_index)
         results = torch.full((size, self.beam_size), -torch.inf, device=device)
-        inputs, last, state = torch.arange(size, device=device), start_predictions, start_state
-        history, totals = last.new_empty(size, 0), results.new_zeros(size)
+        inputs = torch.arange(size, device=device)  # Those that are still being searched.
+        # These have a row for each hypothesis. At first, each input has one.
+        last = start_predictions
+        state = start_state
+        history = last.new_empty(size, 0)
+        totals = results.new_zeros(size)
         marks = results.new_zeros(size, self.sampler.num_marks)
         for number in range(self.max_steps):
             log_probs, state = step(last, state, number) if takes_number else step(last, state)
             log_probs = self._allowed(log_probs.float(), history)
             parents, last, marks = self._choose(log_probs, marks, history, len(inputs))
-            totals = (totals[parents] + log_probs[parents, last]).where(marks[..., 0] > -torch.inf, -torch.inf)
+            totals = totals[parents] + log_probs[parents, last]
+            totals = totals.where(marks[..., 0] > -torch.inf, -torch.inf)
             last = last.where(totals > -torch.inf, self.end_index)
             history = torch.cat([history[parents], last.unsqueeze(2)], dim=2)
             goes_on = (last != self.end_index).any(1) & (number + 1 < self.max_steps)
-            sequences[inputs[~goes_on], : last.size(1), : number + 1] = history[~goes_on]
-            results[inputs[~goes_on], : last.size(1)] = totals[~goes_on]
-            if not len(inputs := inputs[goes_on]):
+            finished = inputs[~goes_on]
+            sequences[finished, : last.size(1), : number + 1] = history[~goes_on]
+            results[finished, : last.size(1)] = totals[~goes_on]
+            inputs = inputs[goes_on]
+            if not len(inputs):
                 break
             parents, last, marks, totals, history = (
-                each[goes_on].flatten(0, 1) for each in (parents, last, marks, totals, history)
+                by_input[goes_on].flatten(0, 1) for by_input in (parents, last, marks, totals, history)
             )
             if self.beam_size > 1 or not goes_on.all():
                 state = {name: _rows(value, parents) for name, value in state.items()}
@@ -84,6 +104,7 @@ class BeamSearch(Registrable):
         return sequences.take_along_dim(order.unsqueeze(2), 1), scores
 
     def _allowed(self, log_probs: Tensor, history: Tensor) -> Tensor:
+        """With -inf for what may not come next. After its end, a hypothesis can only end again, at no cost."""
         for constraint in self.constraints:
             log_probs = constraint.apply(history, log_probs)
         is_end = torch.arange(log_probs.size(1), device=log_probs.device) == self.end_index
@@ -94,10 +115,13 @@ class BeamSearch(Registrable):
 
     def _choose(self, log_probs: Tensor, marks: Tensor, history: Tensor, inputs: int) -> tuple[Tensor, Tensor, Tensor]:
         """The next beam, each part (inputs, beam, ...): its parents' rows, its tokens and its marks."""
-        count = min(self.per_node_beam_size if history.size(1) else self.beam_size, log_probs.size(1))
+        is_first_step = history.size(1) == 0
+        wanted = self.beam_size if is_first_step else self.per_node_beam_size
+        count = min(wanted, log_probs.size(1))
         marks, tokens = self.sampler.extend(log_probs, marks, count)
         # A sampler that draws with replacement would multiply a sequence that has ended.
-        marks[(history[:, -1:] == self.end_index).any(1), 1:] = -torch.inf
+        has_ended = (history[:, -1:] == self.end_index).any(1)
+        marks[has_ended, 1:] = -torch.inf
         candidates = marks[..., 0].view(inputs, -1)
         best = candidates.topk(min(self.beam_size, candidates.size(1))).indices
         best += torch.arange(inputs, device=best.device).unsqueeze(1) * candidates.size(1)

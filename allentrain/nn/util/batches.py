@@ -19,7 +19,10 @@ def get_batch_size(batch: Any) -> int:
         return len(batch) if batch.dim() else 0
     if isinstance(batch, list):
         return len(batch)
-    return next(filter(None, map(get_batch_size, members_of(batch).values())), 0)
+    for member in members_of(batch).values():
+        if size := get_batch_size(member):
+            return size
+    return 0
 
 
 def get_text_field_mask(text_field_tensors: TextTensors, num_wrapping_dims: int = 0, padding_id: int = 0) -> Tensor:
@@ -46,17 +49,24 @@ def get_token_ids_from_text_field_tensors(text_field_tensors: TextTensors) -> Te
 
 def get_token_offsets_from_text_field_inputs(text_field_inputs: Sequence[Any]) -> Tensor | None:
     """The first `offsets` of a mismatched indexer, among an embedder's arguments."""
-    fields = (each.values() for each in text_field_inputs if isinstance(each, Mapping))
-    return next((tensors["offsets"] for field in fields for tensors in field if "offsets" in tensors), None)
+    for field in text_field_inputs:
+        if not isinstance(field, Mapping):
+            continue
+        for tensors in field.values():
+            if "offsets" in tensors:
+                return tensors["offsets"]
+    return None
 
 
 def batch_tensor_dicts(
     tensor_dicts: Sequence[Mapping[str, Tensor]], remove_trailing_dimension: bool = False
 ) -> dict[str, Tensor]:
-    stacks = {
-        key: torch.stack([each[key] for each in tensor_dicts]) for key in (tensor_dicts[0] if tensor_dicts else ())
-    }
-    return {key: each.squeeze(-1) if remove_trailing_dimension else each for key, each in stacks.items()}
+    if not tensor_dicts:
+        return {}
+    stacks = {key: torch.stack([tensors[key] for tensors in tensor_dicts]) for key in tensor_dicts[0]}
+    if remove_trailing_dimension:
+        return {key: stack.squeeze(-1) for key, stack in stacks.items()}
+    return stacks
 
 
 def sort_batch_by_length(tensor: Tensor, sequence_lengths: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -70,7 +80,8 @@ def add_sentence_boundary_token_ids(
 ) -> tuple[Tensor, Tensor]:
     """For (batch, tokens) ids, or (batch, tokens, characters). Gives the new ids and their mask."""
     edge = torch.zeros_like(tensor[:, :1])
-    ids, lengths = torch.cat([edge, tensor, edge], dim=1), mask.sum(1)
+    ids = torch.cat([edge, tensor, edge], dim=1)
+    lengths = mask.sum(1)
     ids[:, 0] = torch.as_tensor(sentence_begin_token).to(ids)
     ids[torch.arange(len(ids)), lengths + 1] = torch.as_tensor(sentence_end_token).to(ids)
     return ids, get_mask_from_sequence_lengths(lengths + 2, ids.size(1))

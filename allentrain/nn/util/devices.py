@@ -33,10 +33,15 @@ def int_to_device(device: torch.device | int) -> torch.device:
 
 
 def check_for_gpu(device: torch.device | int | Sequence[torch.device | int] | None) -> None:
-    for each in device if isinstance(device, Sequence) else [device]:
-        if isinstance(each, torch.device):
-            each = each.index or 0 if each.type == "cuda" else -1
-        int_to_device(-1 if each is None else each)
+    """Raises an error if a GPU is named that this machine does not have."""
+    if isinstance(device, Sequence):
+        for member in device:
+            check_for_gpu(member)
+    elif isinstance(device, torch.device):
+        if device.type == "cuda":
+            int_to_device(device.index or 0)
+    elif device is not None:
+        int_to_device(device)
 
 
 def get_device_of(tensor: Tensor) -> int:

@@ -26,8 +26,9 @@ def extend_layer(layer: nn.Module, new_dim: int) -> None:
 
 
 def get_frozen_and_tunable_parameter_names(model: nn.Module) -> tuple[list[str], list[str]]:
-    frozen = [name for name, each in model.named_parameters() if not each.requires_grad]
-    return frozen, [name for name, each in model.named_parameters() if each.requires_grad]
+    frozen = [name for name, parameter in model.named_parameters() if not parameter.requires_grad]
+    tunable = [name for name, parameter in model.named_parameters() if parameter.requires_grad]
+    return frozen, tunable
 
 
 def inspect_parameters(module: nn.Module, quiet: bool = False) -> dict[str, Any]:

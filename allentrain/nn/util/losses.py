@@ -22,15 +22,20 @@ def sequence_cross_entropy_with_logits(
     the sequences that are not empty. `gamma` and `alpha` are those of the focal loss (Lin et al. 2017): a lone `alpha`
     weights class 1, and leaves the rest to class 0.
     """
-    logits, targets = logits.flatten(0, -2), targets.flatten().long()
+    logits = logits.flatten(0, -2)
+    targets = targets.flatten().long()
     losses = nn.functional.cross_entropy(logits, targets, reduction="none", label_smoothing=label_smoothing or 0.0)
     if gamma:
-        losses = losses * (1 - logits.softmax(1).gather(1, targets.unsqueeze(1)).squeeze(1)) ** gamma
+        gold_probabilities = logits.softmax(1).gather(1, targets.unsqueeze(1)).squeeze(1)
+        losses = losses * (1 - gold_probabilities) ** gamma
     if alpha is not None:
         by_class = torch.as_tensor(alpha).to(losses)
-        losses = losses * (by_class if by_class.dim() else torch.stack([1 - by_class, by_class]))[targets]
+        if by_class.dim() == 0:
+            by_class = torch.stack([1 - by_class, by_class])
+        losses = losses * by_class[targets]
     weights = weights.flatten(1).to(losses.dtype)
-    totals, counts = (losses.view_as(weights) * weights).sum(1), weights.sum(1)
+    totals = (losses.view_as(weights) * weights).sum(1)
+    counts = weights.sum(1)
     tiny = torch.finfo(losses.dtype).tiny
     if average == "token":
         return totals.sum() / counts.sum().clamp(min=tiny)

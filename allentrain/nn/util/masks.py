@@ -24,7 +24,9 @@ def mask_or_ones(mask: Tensor | None, inputs: Tensor) -> Tensor:
 
 def _widened(mask: Tensor, vector: Tensor) -> Tensor:
     """A mask with fewer dimensions gains them after its first."""
-    return mask.bool()[(slice(None), *[None] * (vector.dim() - mask.dim()))]
+    while mask.dim() < vector.dim():
+        mask = mask.unsqueeze(1)
+    return mask.bool()
 
 
 def masked_softmax(vector: Tensor, mask: Tensor | None, dim: int = -1, memory_efficient: bool = False) -> Tensor:
@@ -61,14 +63,16 @@ def masked_topk(input_: Tensor, mask: Tensor, k: int | Tensor, dim: int = -1) ->
     """The `k` largest unmasked values in their first order, with a mask and their indices. `k` may vary by row."""
     if input_.shape != mask.shape:
         raise ValueError(f"The input is {list(input_.shape)}, but the mask is {list(mask.shape)}.")
-    values, mask = input_.movedim(dim, -1), mask.bool().movedim(dim, -1)
+    values = input_.movedim(dim, -1)
+    mask = mask.bool().movedim(dim, -1)
     wanted = torch.as_tensor(k, device=values.device).expand(values.shape[:-1])
     is_wanted = get_mask_from_sequence_lengths(wanted, int(wanted.max()))
     best = values.masked_fill(~mask, min_value_of_dtype(values.dtype)).topk(is_wanted.size(-1)).indices
     # Those that a row does not want must sort last.
     indices = best.where(is_wanted, best.amax(-1, keepdim=True)).sort().values
-    results = values.gather(-1, indices), is_wanted & mask.gather(-1, indices), indices
-    return results[0].movedim(-1, dim), results[1].movedim(-1, dim), results[2].movedim(-1, dim)
+    top_values = values.gather(-1, indices)
+    top_mask = is_wanted & mask.gather(-1, indices)
+    return top_values.movedim(-1, dim), top_mask.movedim(-1, dim), indices.movedim(-1, dim)
 
 
 def replace_masked_values(tensor: Tensor, mask: Tensor, replace_with: float) -> Tensor:

@@ -38,9 +38,8 @@ def batched_span_select(target: Tensor, spans: Tensor) -> tuple[Tensor, Tensor]:
 
 def masked_index_fill(target: Tensor, indices: Tensor, mask: Tensor, fill_value: int = 1) -> Tensor:
     """A copy of the (batch, tokens) `target`, filled at the unmasked `indices`."""
-    return masked_index_replace(target.unsqueeze(-1), indices, mask, target.new_full((*mask.shape, 1), fill_value))[
-        ..., 0
-    ]
+    filling = target.new_full((*mask.shape, 1), fill_value)
+    return masked_index_replace(target.unsqueeze(-1), indices, mask, filling).squeeze(-1)
 
 
 def masked_index_replace(target: Tensor, indices: Tensor, mask: Tensor, replace: Tensor) -> Tensor:

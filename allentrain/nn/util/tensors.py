@@ -11,8 +11,9 @@ def weighted_sum(matrix: Tensor, attention: Tensor) -> Tensor:
     """Sums the rows of (batch, ..., rows, size) by (batch, ..., rows), which may have further dimensions of queries."""
     if attention.dim() == matrix.dim() == 3:
         return attention @ matrix
-    widened = matrix[(slice(None), *[None] * (attention.dim() + 1 - matrix.dim()))]
-    return (attention.unsqueeze(-2) @ widened).squeeze(-2)
+    while matrix.dim() <= attention.dim():
+        matrix = matrix.unsqueeze(1)
+    return (attention.unsqueeze(-2) @ matrix).squeeze(-2)
 
 
 def logsumexp(tensor: Tensor, dim: int = -1, keepdim: bool = False) -> Tensor:
@@ -63,7 +64,7 @@ def tensors_equal(tensor1: Any, tensor2: Any, tolerance: float = 1e-12) -> bool:
     if isinstance(tensor1, list | tuple) and isinstance(tensor2, list | tuple):
         tensor1, tensor2 = dict(enumerate(tensor1)), dict(enumerate(tensor2))
     if isinstance(tensor1, Mapping) and isinstance(tensor2, Mapping):
-        return tensor1.keys() == tensor2.keys() and all(
-            tensors_equal(each, tensor2[key], tolerance) for key, each in tensor1.items()
-        )
+        if tensor1.keys() != tensor2.keys():
+            return False
+        return all(tensors_equal(tensor1[key], tensor2[key], tolerance) for key in tensor1)
     return not isinstance(tensor1, Tensor) and not isinstance(tensor2, Tensor) and tensor1 == tensor2
