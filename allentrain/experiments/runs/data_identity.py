@@ -7,11 +7,7 @@ from typing import Any
 from allentrain.common import JsonDict
 from allentrain.common.config.dotted_keys import flatten
 from allentrain.experiments.runs.record import RunRecord
-from allentrain.experiments.split_names import DEFAULT_SPLIT_SEED
-from allentrain.experiments.split_names import TEST
-from allentrain.experiments.split_names import TRAIN
-from allentrain.experiments.split_names import UNLABELLED
-from allentrain.experiments.split_names import VALIDATION
+from allentrain.experiments.split_names import DEFAULT_SPLIT_SEED, TRAIN, VALIDATION
 
 
 def identity_of(kind: str, config: JsonDict, record: RunRecord) -> str | None:

@@ -8,21 +8,14 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from allentrain.archives.file_names import META_NAME
+from allentrain.archives.file_names import CONFIG_NAME, META_NAME, RECORD_NAME, VOCABULARY_NAME
 from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import read_json_object, sync
 from allentrain.common.runtime.logging import log_to_file
-from allentrain.experiments.runs.file_names import FOLDERS
-from allentrain.experiments.runs.file_names import LOG_NAME
-from allentrain.experiments.runs.file_names import is_own
-from allentrain.experiments.runs.file_names import is_run
-from allentrain.experiments.runs.file_names import own_files
+from allentrain.experiments.runs.file_names import FOLDERS, LOG_NAME, is_own, is_run, own_files
 from allentrain.experiments.runs.output_guard import is_redirected_to
 from allentrain.experiments.runs.record import RunRecord
-from allentrain.archives.file_names import CONFIG_NAME
-from allentrain.archives.file_names import RECORD_NAME
-from allentrain.archives.file_names import VOCABULARY_NAME
 
 LOCK_NAME = ".lock"
 # Under --force the old run is moved into the first folder, which takes the second name once it holds all of it.

@@ -4,11 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from allentrain.archives.file_names import CONFIG_NAME, RECORD_NAME, VOCABULARY_NAME
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import read_json_object
-from allentrain.archives.file_names import CONFIG_NAME
-from allentrain.archives.file_names import RECORD_NAME
-from allentrain.archives.file_names import VOCABULARY_NAME
 
 LOG_NAME = "out.log"
 METRICS_NAME = "metrics.json"

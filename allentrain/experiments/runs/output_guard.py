@@ -9,17 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from allentrain.archives.file_names import CONFIG_NAME, META_NAME, WEIGHTS_NAME
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.config.credentials import texts_in
-from allentrain.common.files.digests import local_files
 from allentrain.common.file_utils import PathOrUrl
+from allentrain.common.files.digests import local_files
+from allentrain.experiments.runs.file_names import is_own, is_run, own_files
 from allentrain.experiments.split_names import data_paths
-from allentrain.experiments.runs.file_names import is_own, own_files
-from allentrain.experiments.runs.file_names import is_run
-from allentrain.archives.file_names import CONFIG_NAME
-from allentrain.archives.file_names import META_NAME
-from allentrain.archives.file_names import WEIGHTS_NAME
 
 STANDARD_INPUT = "-"
 _SWEEP_NAMES = ("sweep.json", "optuna.log", "best_config.json")

@@ -9,16 +9,14 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from allentrain.archives.file_names import CONFIG_NAME, RECORD_NAME
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import PathOrUrl, cached_path, read_json_object
-from allentrain.experiments.split_names import data_paths
 from allentrain.experiments.runs.data_identity import identity_of
-from allentrain.experiments.runs.file_names import METRICS_NAME
-from allentrain.experiments.runs.file_names import is_run
+from allentrain.experiments.runs.file_names import METRICS_NAME, is_run
 from allentrain.experiments.runs.record import RunRecord
-from allentrain.archives.file_names import CONFIG_NAME
-from allentrain.archives.file_names import RECORD_NAME
+from allentrain.experiments.split_names import data_paths
 from allentrain.training.callbacks.step_log import STEP_LOG_NAME
 
 SEED_KEYS = ("random_seed", "numpy_seed", "pytorch_seed")

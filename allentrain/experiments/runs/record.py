@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
+from allentrain.archives.file_names import RECORD_NAME
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import PathOrUrl, read_json_object, write_atomically
 from allentrain.data.dataset_readers.subset import SplitBy
-from allentrain.archives.file_names import RECORD_NAME
 
 FORMAT_VERSION = 2
 

@@ -9,9 +9,9 @@ from typing import Any
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.config.credentials import without_credentials
-from allentrain.common.files.digests import local_files
-from allentrain.common.file_utils import file_digest
 from allentrain.common.config.dotted_keys import flatten
+from allentrain.common.file_utils import file_digest
+from allentrain.common.files.digests import local_files
 from allentrain.data.fingerprint import Fingerprint
 from allentrain.experiments.runs.directory import SavedRun
 from allentrain.experiments.runs.file_names import METRICS_NAME
