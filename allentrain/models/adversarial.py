@@ -1,4 +1,4 @@
-"""Models for the `gan` trainer: one that learns a distribution, and one that adapts an encoder to a new domain."""
+"""The base of the models for the `gan` trainer, and one that adapts an encoder to a new domain."""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +15,9 @@ from allentrain.modules import FeedForward
 from allentrain.nn import InitializerApplicator
 from allentrain.nn.util import get_text_field_mask
 
-GENERATOR, DISCRIMINATOR = TURNS = ("generator", "discriminator")
+GENERATOR = "generator"
+DISCRIMINATOR = "discriminator"
+TURNS = (GENERATOR, DISCRIMINATOR)
 
 
 class _Verdict(NamedTuple):
@@ -81,10 +83,16 @@ class Adversarial(Model):
 
 @Model.register("domain_adversarial")
 class DomainAdversarial(Adversarial):
-    """The generator is any classifier or tagger. Its `layer` is pushed to encode two domains alike.
+    """Adapts a classifier or a tagger to a domain that has no labels, by making it encode both domains alike.
 
-    The discriminator learns to tell the domain of each vector. The generator's loss is its own, on the source, plus
-    `weight` times the discriminator's with the domains exchanged.
+    Train it with the `gan` trainer and the `two_domains` reader.
+
+    Args:
+        generator: The classifier or tagger. It learns from the source domain's labels, and gives the predictions.
+        layer: The name of the generator's submodule whose output should not give the domain away, such as `encoder`.
+        discriminator: The network that learns to tell the domain of each of that layer's vectors. A last layer with one
+            output is added to it.
+        weight: The generator's loss is its own plus this times the discriminator's with the domains exchanged.
     """
 
     def __init__(
@@ -101,23 +109,28 @@ class DomainAdversarial(Adversarial):
         super().__init__(vocab, generator, discriminator, size, initializer, **kwargs)
         if weight < 0:
             raise ConfigurationError(f"weight cannot be below 0, and it is {weight}.")
-        self._layer, self._weight = layer, weight
+        self._layer = layer
+        self._weight = weight
         refuse_regularizers(generator=generator)
         predict_like(self, generator)
 
     def forward(self, turn: str | None = None, **fields: Any) -> Outputs:
-        source = {name: each for name, each in fields.items() if not name.startswith(TARGET_PREFIX)}
-        target = {name.removeprefix(TARGET_PREFIX): each for name, each in fields.items() if name not in source}
+        source = {name: field for name, field in fields.items() if not name.startswith(TARGET_PREFIX)}
+        target = {name.removeprefix(TARGET_PREFIX): field for name, field in fields.items() if name not in source}
         with self._generator_learns(turn):
             if self.training and not target:
                 raise ConfigurationError("There is no target text. Use the two_domains reader, with both paths.")
             if turn is None or not target:
-                return {} if turn == DISCRIMINATOR else run_with_features(self.generator, self._layer, source)[0]
+                if turn == DISCRIMINATOR:
+                    return {}
+                outputs, _ = run_with_features(self.generator, self._layer, source)
+                return outputs
             if turn == DISCRIMINATOR:  # Without the labels, or the generator's metrics would count them twice.
                 source = {name: source[name] for name in target}
             outputs, source_vectors = run_with_features(self.generator, self._layer, source)
             _, target_vectors = run_with_features(self.generator, self._layer, target)
-        on_source, on_target = self._verdict(source_vectors, source), self._verdict(target_vectors, target)
+        on_source = self._verdict(source_vectors, source)
+        on_target = self._verdict(target_vectors, target)
         if turn == DISCRIMINATOR:
             return telling_apart(on_source, on_target)
         confusion = telling_apart(on_target, on_source)["loss"]

@@ -8,6 +8,8 @@ from torch import nn
 
 from allentrain.common.checks import ConfigurationError, suggest
 
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
 
 class ArgumentPicker:
     """Picks a module's arguments. For `x` it takes the field that is mapped to it, else `NAME_x`, else `x`."""
@@ -16,10 +18,12 @@ class ArgumentPicker:
         self._name = name
         self._mapping = mapping
         parameters = inspect.signature(module.forward).parameters.values()
-        named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-        self._required = [each.name for each in named if each.default is each.empty]
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
-        self._allowed = allowed if allowed is not None or takes_any else {each.name for each in named}
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+        named = [parameter for parameter in parameters if parameter.kind not in _VARIADIC]
+        self._required = [parameter.name for parameter in named if parameter.default is parameter.empty]
+        if allowed is None and not takes_any:
+            allowed = {parameter.name for parameter in named}
+        self._allowed = allowed
         for argument in mapping.values():
             if self._allowed is not None and argument not in self._allowed:
                 hint = suggest(argument, self._allowed, "arguments")
@@ -27,7 +31,8 @@ class ArgumentPicker:
 
     def sources(self, fields: Collection[str]) -> dict[str, str]:
         """The field for each argument."""
-        free, prefix = [field for field in fields if field not in self._mapping], f"{self._name}_"
+        free = [field for field in fields if field not in self._mapping]
+        prefix = f"{self._name}_"
         sources = {field: field for field in free}
         sources |= {field.removeprefix(prefix): field for field in free if field.startswith(prefix)}
         sources |= {argument: field for field, argument in self._mapping.items() if field in fields}

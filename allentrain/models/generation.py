@@ -30,7 +30,9 @@ class GenerationScores(torch.nn.Module):
 
     def __init__(self, bleu_ngram_weights: Sequence[float] | None = (0.25,) * 4) -> None:
         super().__init__()
-        self._overlaps = [ROUGE(), *([BLEU(bleu_ngram_weights)] if bleu_ngram_weights else [])]
+        self._overlaps: list[ROUGE | BLEU] = [ROUGE()]
+        if bleu_ngram_weights:
+            self._overlaps.append(BLEU(bleu_ngram_weights))
         self._exact_match = Average()
 
     def forward(self, predictions: Sequence[Any], targets: Sequence[Any]) -> None:

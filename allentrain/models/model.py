@@ -18,7 +18,7 @@ from allentrain.data.dataset import Dataset
 from allentrain.data.task import Task
 from allentrain.distributed import DdpAccelerator
 from allentrain.models.shown import Shown
-from allentrain.modules.token_embedders import PretrainedTransformerEmbedder
+from allentrain.modules.token_embedders import TokenEmbedder
 from allentrain.nn import RegularizerApplicator
 from allentrain.nn.util import move_to_device
 
@@ -46,8 +46,15 @@ class _PredictorOfTask:
 class Model(torch.nn.Module, Registrable):
     """Its `forward` takes a batch's fields by name, and returns a dict.
 
-    Given labels, that dict has a `loss`. It may add `loss_weight`, the count that the loss is a mean over, which is
-    by default the number of instances. Any other single number in it is averaged and reported like the loss.
+    Given labels, that dict has a `loss`. It may add `loss_weight`, the count that the loss is a mean over, which is by
+    default the number of instances. Any other single number in it is averaged and reported like the loss.
+
+    Args:
+        regularizer: Penalties that are added to the training loss, each on the parameters whose names match its regex.
+        ddp_accelerator: Kept as an attribute, for AllenNLP's models that wrap their own submodules with it. No built-in
+            model uses it.
+        initializer: Sets the first values of the parameters whose names match its regexes. The others keep their
+            modules' own.
     """
 
     for_task: str | None = None
@@ -132,7 +139,8 @@ class Model(torch.nn.Module, Registrable):
         parts = self._parts()
         if top_k is not None and not any(part.count_ranked() for part in parts):
             raise ConfigurationError(f"top_k would do nothing: {type(self).__name__} ranks no labels or sequences.")
-        return Shown(top_k, raw_outputs or any(part._keeps_raw_outputs or not is_built_in(part) for part in parts))
+        needs_raw_outputs = any(part._keeps_raw_outputs or not is_built_in(part) for part in parts)
+        return Shown(top_k, raw_outputs or needs_raw_outputs)
 
     def scores_shown(self, wanted: Shown) -> int:
         """About how many numbers one prediction holds."""
@@ -147,7 +155,9 @@ class Model(torch.nn.Module, Registrable):
 
     def attention_maps(self, batch: TensorDict, outputs: Outputs) -> list[AttentionMap]:
         """One for each instance of a validation batch. By default, those of a pretrained encoder on its `tokens`."""
-        encoder = next((each for each in self.modules() if isinstance(each, PretrainedTransformerEmbedder)), None)
+        embedders: Iterator[Any] = (module for module in self.modules() if isinstance(module, TokenEmbedder))
+        # On the class, as a submodule may be called `attention` too.
+        encoder = next((embedder for embedder in embedders if hasattr(type(embedder), "attention")), None)
         if encoder is None or "tokens" not in batch:
             return []
         return [AttentionMap(pieces, pieces, weights) for pieces, weights in encoder.attention(batch["tokens"])]
@@ -199,10 +209,10 @@ def to_numpy(tensor: torch.Tensor) -> Any:
 @contextmanager
 def evaluation_mode(module: torch.nn.Module) -> Iterator[None]:
     """Afterwards each submodule has its own mode back, which `module.train()` would not give a frozen one."""
-    modes = [(each, each.training) for each in module.modules()]
+    modes = {submodule: submodule.training for submodule in module.modules()}
     module.eval()
     try:
         yield
     finally:
-        for each, training in modes:
-            each.training = training
+        for submodule, training in modes.items():
+            submodule.training = training

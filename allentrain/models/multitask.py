@@ -24,17 +24,30 @@ from allentrain.modules.task_discriminator import TaskDiscriminator
 from allentrain.nn import InitializerApplicator
 from allentrain.nn.util import get_batch_size
 
-BACKBONE, DISCRIMINATOR = "backbone", "discriminator"
+BACKBONE = "backbone"
+DISCRIMINATOR = "discriminator"
 
 
 @Model.register("multitask")
 class MultiTaskModel(Model):
     """Runs the backbone once, and then the heads of the batch's `task`; with no such field, every head.
 
-    A task feeds the head of its own name, or those that `task_heads` lists. Each head's outputs and metrics start
-    with its name. The loss is the mean over instances of the weighted sum of their heads' losses.
+    The loss is the mean over instances of the weighted sum of their heads' losses.
 
-    A head with one of `private_encoders` reads that encoder's vectors after the shared ones.
+    Args:
+        backbone: The part that all tasks share. It turns a batch's text into vectors.
+        heads: The parts that turn the backbone's vectors into predictions, by name. Each one's outputs and metrics
+            start with its name.
+        loss_weights: What each head's loss is multiplied by, by the head's name. One that is not named has 1.
+        arg_name_mapping: For a head or `backbone`, which argument a batch's field goes to, as in `{backbone: {tokens:
+            'text'}}`.
+        allowed_arguments: For a head or `backbone`, the only arguments that it is given. Otherwise it gets all that its
+            `forward` names.
+        task_heads: The heads that each task feeds, as in `{atis: ['intent', 'slots']}`. A head that is not listed is
+            fed by the task of its own name.
+        private_encoders: Encoders that each serve one head, by the head's name. One reads the backbone's embeddings,
+            and its head reads its vectors after the shared ones.
+        task_discriminator: Learns to tell the task from the shared vectors, while the backbone learns to hide it.
     """
 
     default_predictor = "multitask"
@@ -55,14 +68,16 @@ class MultiTaskModel(Model):
         **kwargs: Any,
     ) -> None:
         super().__init__(vocab, **kwargs)
-        task_heads, private_encoders = task_heads or {}, private_encoders or {}
+        task_heads = task_heads or {}
+        private_encoders = private_encoders or {}
+        arg_name_mapping = arg_name_mapping or {}
+        allowed_arguments = allowed_arguments or {}
         shared_heads = [name for names in task_heads.values() for name in names]
         _check_head_names(heads)
         _check_among(heads, loss_weights=loss_weights, private_encoders=private_encoders, task_heads=shared_heads)
         _check_among([*heads, BACKBONE], arg_name_mapping=arg_name_mapping, allowed_arguments=allowed_arguments)
-        self.task_heads = {name: [name] for name in heads if name not in shared_heads} | {
-            task: list(names) for task, names in task_heads.items()
-        }
+        self.task_heads = {name: [name] for name in heads if name not in shared_heads}
+        self.task_heads |= {task: list(names) for task, names in task_heads.items()}
         self._tasks = sorted(self.task_heads)
         self._loss_weights = dict.fromkeys(heads, 1.0) | dict(loss_weights or {})
         if min(self._loss_weights.values()) < 0:
@@ -73,9 +88,7 @@ class MultiTaskModel(Model):
         self._check_namespaces()
         self._discriminator = self._build_discriminator(task_discriminator) if task_discriminator else None
         self._pickers = {
-            name: ArgumentPicker(
-                name, module, (arg_name_mapping or {}).get(name, {}), (allowed_arguments or {}).get(name)
-            )
+            name: ArgumentPicker(name, module, arg_name_mapping.get(name, {}), allowed_arguments.get(name))
             for name, module in [(BACKBONE, backbone), *self._heads.items()]
         }
         self._losses = WeightedMeans()
@@ -91,7 +104,8 @@ class MultiTaskModel(Model):
         return list(self._heads)
 
     def _build_head(self, name: str, lazy: Lazy[Head] | Head) -> Head:
-        size, source = self._backbone.get_output_dim(), "the backbone's output size"
+        size = self._backbone.get_output_dim()
+        source = "the backbone's output size"
         if size and name in self._private_encoders:
             private: Any = self._private_encoders[name]
             check_dimensions_match(
@@ -100,13 +114,15 @@ class MultiTaskModel(Model):
                 f"private_encoders.{name}'s input size",
                 "the size of the backbone's embeddings",
             )
-            size, source = size + private.get_output_dim(), "the backbone's output size plus its private encoder's"
+            size += private.get_output_dim()
+            source += " plus its private encoder's"
         tasks = [task for task, names in self.task_heads.items() if name in names]
         candidates = [own_namespace(name), f"{name}_tags", *map(own_namespace, tasks)]
-        namespace = next(filter(self.vocab.get_namespaces().__contains__, candidates), None)
+        namespace = next((candidate for candidate in candidates if candidate in self.vocab.get_namespaces()), None)
         supplied = {"vocab": self.vocab, "input_dim": size, "label_namespace": namespace}
         head = built(lazy, **{key: value for key, value in supplied.items() if value is not None})
-        if size and (needed := head.get_input_dim()):
+        needed = head.get_input_dim()
+        if size and needed:
             check_dimensions_match(needed, size, f"heads.{name}'s input size", source)
         return head
 
@@ -125,7 +141,9 @@ class MultiTaskModel(Model):
         if len(self._tasks) < 2:
             raise ConfigurationError("A task_discriminator needs at least two tasks.")
         size = self._backbone.get_output_dim()
-        return lazy.construct(num_tasks=len(self._tasks), **({"input_dim": size} if size else {}))
+        if not size:
+            return lazy.construct(num_tasks=len(self._tasks))
+        return lazy.construct(num_tasks=len(self._tasks), input_dim=size)
 
     def keep_only(self, name: str) -> None:
         """Keeps the head of that name, or else that task's heads, and the tasks that feed them."""
@@ -152,14 +170,18 @@ class MultiTaskModel(Model):
             return self._run_task(tasks.pop(), batch)
         parts = [(rows, self._run_task(part[TASK_KEY][0], part)) for rows, part in split_by_task(batch)]
         losses = [outputs["loss"] * len(rows) for rows, outputs in parts if "loss" in outputs]
-        return {"by_task": parts} | ({"loss": sum(losses) / len(batch[TASK_KEY])} if losses else {})
+        if not losses:
+            return {"by_task": parts}
+        return {"by_task": parts, "loss": sum(losses) / len(batch[TASK_KEY])}
 
     def _run_task(self, task: str | None, batch: TensorDict) -> Outputs:
-        names, size = self.heads_of(task), get_batch_size(batch)
+        names = self.heads_of(task)
+        size = get_batch_size(batch)
         shared = self._backbone(**self._pickers[BACKBONE].arguments(batch))
         by_head = {name: self._run_head(name, batch, shared) for name in names}
         if len(names) > 1:
-            self._check_labels(by_head, batch)
+            self._check_all_have_labels(by_head, batch)
+            self._check_shared_labels(names, batch)
         outputs = {**shared, "by_module": {BACKBONE: shared, **by_head}}
         losses = []
         for name, own in by_head.items():
@@ -169,7 +191,8 @@ class MultiTaskModel(Model):
                 is_sum = self._heads[name].loss_reduction == "sum"
                 weight = float(own.get("loss_weight", size))
                 total = own["loss"] if is_sum else own["loss"] * weight
-                outputs[f"{name}_loss"] = mean = total.detach() / (weight or 1)
+                mean = total.detach() / (weight or 1)
+                outputs[f"{name}_loss"] = mean
                 self._losses({name: mean}, weight)
                 losses.append(total * (self._loss_weights[name] / size))
         if self._discriminator is not None and task is not None:
@@ -178,7 +201,9 @@ class MultiTaskModel(Model):
             # A backbone that fools the discriminator is no worse for it, so validation leaves this out.
             if self.training:
                 losses.append(loss * self._discriminator.weight)
-        return outputs | ({"loss": sum(losses[1:], losses[0])} if losses else {})
+        if losses:
+            outputs["loss"] = sum(losses[1:], losses[0])
+        return outputs
 
     def _run_head(self, name: str, batch: TensorDict, shared: Outputs) -> Outputs:
         if name in self._private_encoders:
@@ -187,25 +212,27 @@ class MultiTaskModel(Model):
             shared = shared | {"encoded_text": torch.cat([shared["encoded_text"], private], dim=-1)}
         return self._heads[name](**self._pickers[name].arguments(batch | shared))
 
-    def _check_labels(self, by_head: Mapping[str, Outputs], batch: TensorDict) -> None:
-        """Of heads on one instance, none may silently go untrained, or learn another's label ids."""
+    def _check_all_have_labels(self, by_head: Mapping[str, Outputs], batch: TensorDict) -> None:
+        """Of heads on one instance, none may silently go untrained."""
         idle = [name for name, outputs in by_head.items() if outputs.get("loss") is None]
         if self.training and 0 < len(idle) < len(by_head):
             raise ConfigurationError(
                 f"The head {idle[0]!r} finds no labels among the fields {', '.join(batch)}. "
                 "Give it its field in arg_name_mapping."
             )
-        readers: dict[str, tuple[str, str]] = {}
-        for name in by_head:
-            sources, namespace = (
-                self._pickers[name].sources(batch),
-                getattr(self._heads[name], "label_namespace", ""),
-            )
-            for field in (
-                sources[key] for key in Task.of(self._heads[name]).gold_fields if key in sources and namespace
-            ):
-                other, other_namespace = readers.setdefault(field, (name, namespace))
-                if other_namespace != namespace:
+
+    def _check_shared_labels(self, names: Sequence[str], batch: TensorDict) -> None:
+        """Nor may one learn another's label ids."""
+        first_head_of: dict[str, str] = {}
+        for name in names:
+            namespace = getattr(self._heads[name], "label_namespace", "")
+            if not namespace:
+                continue
+            sources = self._pickers[name].sources(batch)
+            gold_fields = [sources[key] for key in Task.of(self._heads[name]).gold_fields if key in sources]
+            for field in gold_fields:
+                other = first_head_of.setdefault(field, name)
+                if self._heads[other].label_namespace != namespace:
                     raise ConfigurationError(
                         f"The heads {other!r} and {name!r} have different label namespaces, but both read {field!r}. "
                         "Give each its own field in arg_name_mapping."
@@ -242,10 +269,8 @@ class MultiTaskModel(Model):
 
     @override
     def get_regularization_penalty(self) -> Tensor | None:
-        penalties = [
-            super().get_regularization_penalty(),
-            *(h.get_regularization_penalty() for h in self.heads.values()),
-        ]
+        penalties = [super().get_regularization_penalty()]
+        penalties += [head.get_regularization_penalty() for head in self.heads.values()]
         present = [penalty for penalty in penalties if penalty is not None]
         return sum(present[1:], present[0]) if present else None
 

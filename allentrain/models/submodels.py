@@ -13,7 +13,7 @@ _READ_BY_PREDICTORS = ("for_task", "default_predictor", "label_encoding", "label
 
 def find_layer(model: Model, name: str) -> Any:
     """The submodule of that name, which must be able to tell its output's size."""
-    layers = {name: each for name, each in model.named_modules() if hasattr(each, "get_output_dim")}
+    layers = {path: module for path, module in model.named_modules() if hasattr(module, "get_output_dim")}
     if name not in layers:
         raise ConfigurationError(f"{type(model).__name__} has no layer {name!r}. {suggest(name, layers, 'layers', 10)}")
     return layers[name]
@@ -50,4 +50,6 @@ def refuse_regularizers(**parts: Model) -> None:
 
 def predict_like(model: Model, part: Model) -> None:
     """Has predictors treat `model` as they would treat the part that gives its outputs."""
-    vars(model).update({name: getattr(part, name) for name in _READ_BY_PREDICTORS if hasattr(part, name)})
+    for name in _READ_BY_PREDICTORS:
+        if hasattr(part, name):
+            setattr(model, name, getattr(part, name))

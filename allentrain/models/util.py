@@ -39,9 +39,11 @@ def weigh_classes(vocab: Vocabulary, namespace: str, weights: ClassWeights) -> T
         return None
     labels = vocab.get_token_to_index_vocabulary(namespace)
     if not isinstance(weights, dict):
-        if not (counts := vocab.label_counts.get(namespace)):
+        counts = vocab.label_counts.get(namespace)
+        if not counts:
             raise ConfigurationError("This vocabulary has no counts of its labels. Give class_weights by label.")
-        weights = {label: sum(counts.values()) / len(labels) / max(1, counts.get(label, 0)) for label in labels}
+        mean_count = sum(counts.values()) / len(labels)
+        weights = {label: mean_count / max(1, counts.get(label, 0)) for label in labels}
     for label, weight in weights.items():
         if label not in labels:
             raise ConfigurationError(f"class_weights names {label!r}.\n{suggest(label, labels, 'labels')}")

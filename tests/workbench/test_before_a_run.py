@@ -70,7 +70,7 @@ def test_describe_lists_kinds_names_and_keys_with_those_of_plugins():
     assert "Has a layer that it never uses." in describe("model")
     rows = [line.split() for line in describe("Model", "with_a_spare_layer").splitlines()]
     assert ["spare_size", "integer", "=", "3"] in rows
-    assert ["text_field_embedder", "text_field_embedder,", "required"] in rows
+    assert ["text_field_embedder", "text_field_embedder,", "required"] in [row[:3] for row in rows]
     assert "\nvocab " not in describe("model", "basic_classifier")
     assert "num_epochs" in describe("trainer", "gradient_descent")
     with pytest.raises(ConfigurationError, match="Did you mean crf_tagger"):

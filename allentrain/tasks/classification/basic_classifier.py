@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from allentrain.common import After
-from allentrain.common.checks import ConfigurationError
+from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.data import TextFieldTensors, Vocabulary
 from allentrain.metrics import CategoricalAccuracy
 from allentrain.models.model import Model, Outputs
@@ -24,39 +24,78 @@ from allentrain.models.util import (
 )
 from allentrain.modules import FeedForward, Seq2SeqEncoder, Seq2VecEncoder, TextFieldEmbedder
 from allentrain.nn import Dropout, InitializerApplicator
+from allentrain.nn.fast_paths import may_stand_in
 from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
+
+_IN_FINE_TUNING = (
+    "An archive keeps the num_labels that it was trained with: "
+    "to fine-tune it, leave out the rows with new labels, or train it again with room for them."
+)
 
 
 class Classifier(Model):
-    """Pools token vectors, applies dropout and an optional feed-forward network, and scores labels."""
+    """Pools token vectors, applies dropout and an optional feed-forward network, and scores labels.
+
+    Args:
+        seq2vec_encoder: Turns the vectors of a text's tokens into one vector.
+        feedforward: Layers between that vector and the last layer, which scores the labels.
+        dropout: The share of that vector's numbers that training sets to zero.
+        num_labels: How many labels it scores, in place of their number in the vocabulary. It is needed only if the
+            reader gives ids, with `skip_label_indexing`.
+        label_namespace: The part of the vocabulary that holds the labels. It must be the reader's.
+        class_weights: What each label's loss is multiplied by; one that is not named has 1. `balanced` weighs each by
+            how rare it is in the training data.
+        label_smoothing: The share of each target that is spread evenly over all the labels, which makes the model less
+            sure of itself.
+    """
 
     for_task = "classification"
     _class_weights: Tensor | None
 
-    def _add_layers(
+    def __init__(
         self,
-        before: dict[str, Any],
+        vocab: Vocabulary,
+        text_field_embedder: TextFieldEmbedder | None,
+        seq2seq_encoder: Seq2SeqEncoder | None,
         seq2vec_encoder: Seq2VecEncoder,
         feedforward: FeedForward | None,
+        *,
         dropout: float | None,
         num_labels: int | None,
         label_namespace: str,
-        class_weights: ClassWeights = None,
-        label_smoothing: float = 0.0,
+        class_weights: ClassWeights,
+        label_smoothing: float,
+        **kwargs: Any,
     ) -> None:
-        """`before` names the modules that make the token vectors, in order."""
+        """A head has no `text_field_embedder`, as its backbone makes the token vectors."""
+        super().__init__(vocab, **kwargs)
+        self._text_field_embedder: Any = text_field_embedder
+        self._seq2seq_encoder = seq2seq_encoder
         self._seq2vec_encoder = seq2vec_encoder
         self._feedforward = feedforward
         self._dropout = Dropout(dropout) if dropout else None
         self.label_namespace = label_namespace
+        check_positive(num_labels=num_labels or None)
         self._num_labels = num_labels or count_labels(self.vocab, label_namespace)
-        size = chained_output_dim(**before, seq2vec_encoder=seq2vec_encoder, feedforward=feedforward)
+        self._has_fixed_size = bool(num_labels)
+        size = chained_output_dim(
+            text_field_embedder=text_field_embedder,
+            seq2seq_encoder=seq2seq_encoder,
+            seq2vec_encoder=seq2vec_encoder,
+            feedforward=feedforward,
+        )
         self._classification_layer = nn.Linear(size, self._num_labels)
         self._accuracy = CategoricalAccuracy()
         if not 0 <= label_smoothing < 1:
             raise ConfigurationError(f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")
         self._label_smoothing = label_smoothing
-        self.register_buffer("_class_weights", weigh_classes(self.vocab, label_namespace, class_weights), False)
+        weights = weigh_classes(vocab, label_namespace, class_weights)
+        if weights is not None and len(weights) != self._num_labels:
+            raise ConfigurationError(
+                f"class_weights are for the vocabulary's {len(weights)} labels, but num_labels is {num_labels}. "
+                f"Leave one of them out.\n{_IN_FINE_TUNING}"
+            )
+        self.register_buffer("_class_weights", weights, persistent=False)
 
     def _classify(self, vectors: Tensor, label: Tensor | None) -> Outputs:
         if self._dropout is not None:
@@ -71,12 +110,39 @@ class Classifier(Model):
             return outputs
         if label.dim() != 1 or label.is_floating_point():
             raise ConfigurationError("This model takes one label. Use a multi_label_classifier, or a regressor.")
+        self._check_room_for(label)
         weights = self._class_weights
         outputs["loss"] = nn.functional.cross_entropy(logits, label, weights, label_smoothing=self._label_smoothing)
         if weights is not None:
             outputs["loss_weight"] = weights[label].sum()
         self._accuracy(logits, label)
         return outputs
+
+    def _check_room_for(self, label: Tensor) -> None:
+        """Not done when it is built, so that an archive whose vocabulary has labels to spare still opens."""
+        if self._has_fixed_size and self.training and self._count_named_labels() > self._num_labels:
+            raise self._size_error(self._count_named_labels())
+        # Reading the ids makes a GPU wait, which is worth it only where the vocabulary did not set the size.
+        may_read_ids = (self._has_fixed_size or label.is_cpu) and may_stand_in()
+        if not may_read_ids or not (label >= self._num_labels).any():
+            return
+        largest = int(label.max())
+        if largest < self._count_named_labels():
+            raise self._size_error(self._count_named_labels())
+        raise DataError(
+            f"a label has the id {largest}, but the model has only the ids 0 to {self._num_labels - 1}. "
+            f"Correct the label, or set num_labels to at least {largest + 1}.\n{_IN_FINE_TUNING}"
+        )
+
+    def _count_named_labels(self) -> int:
+        is_known = self.label_namespace in self.vocab.get_namespaces()
+        return self.vocab.get_vocab_size(self.label_namespace) if is_known else 0
+
+    def _size_error(self, count: int) -> ConfigurationError:
+        return ConfigurationError(
+            f"num_labels is {self._num_labels}, but there are {count} labels in {self.label_namespace!r}. "
+            f"Leave num_labels out, and the model takes their number.\n{_IN_FINE_TUNING}"
+        )
 
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
@@ -94,7 +160,14 @@ class Classifier(Model):
 
 @Model.register("basic_classifier")
 class BasicClassifier(Classifier):
-    """Embeds, optionally encodes, pools, applies dropout and an optional feed-forward network, and scores labels."""
+    """Embeds, optionally encodes, pools, applies dropout and an optional feed-forward network, and scores labels.
+
+    Args:
+        text_field_embedder: Gives each token a vector. It needs an embedder under the name of each of the reader's
+            `token_indexers`.
+        seq2seq_encoder: Makes each token's vector depend on its neighbours, before they are pooled.
+        namespace: The part of the vocabulary in which raw outputs look up the input's `tokens`.
+    """
 
     def __init__(
         self,
@@ -112,14 +185,20 @@ class BasicClassifier(Classifier):
         label_smoothing: float = 0.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(vocab, **kwargs)
-        self._text_field_embedder = text_field_embedder
-        self._seq2seq_encoder = seq2seq_encoder
-        self._namespace = namespace
-        before = {"text_field_embedder": text_field_embedder, "seq2seq_encoder": seq2seq_encoder}
-        self._add_layers(
-            before, seq2vec_encoder, feedforward, dropout, num_labels, label_namespace, class_weights, label_smoothing
+        super().__init__(
+            vocab,
+            text_field_embedder,
+            seq2seq_encoder,
+            seq2vec_encoder,
+            feedforward,
+            dropout=dropout,
+            num_labels=num_labels,
+            label_namespace=label_namespace,
+            class_weights=class_weights,
+            label_smoothing=label_smoothing,
+            **kwargs,
         )
+        self._namespace = namespace
         if initializer is not None:
             initializer(self)
 
@@ -128,12 +207,12 @@ class BasicClassifier(Classifier):
         if self._seq2seq_encoder is None:
             pooled = self._text_field_embedder.pooled(tokens, self._seq2vec_encoder, mask)
         else:
-            pooled = self._seq2vec_encoder(
-                self._seq2seq_encoder(self._text_field_embedder(tokens), mask=mask), mask=mask
-            )
+            encoded = self._seq2seq_encoder(self._text_field_embedder(tokens), mask=mask)
+            pooled = self._seq2vec_encoder(encoded, mask=mask)
         outputs = self._classify(pooled, label) | {"mask": mask}
         with suppress(ValueError):  # A model of characters alone has no token ids.
-            if (ids := get_token_ids_from_text_field_tensors(tokens)).shape == mask.shape:  # Not pieces of words.
+            ids = get_token_ids_from_text_field_tensors(tokens)
+            if ids.shape == mask.shape:  # Not pieces of words.
                 outputs["token_ids"] = ids
         return outputs
 
@@ -144,9 +223,10 @@ class BasicClassifier(Classifier):
         mask = output_dict.pop("mask", None)
         if mask is not None and "token_ids" in output_dict:
             output_dict["token_ids"] = without_padding(output_dict["token_ids"], mask)
-        if mask is not None and "token_ids" in output_dict and self._namespace in self.vocab.get_namespaces():
-            words = self.vocab.get_index_to_token_vocabulary(self._namespace)
-            output_dict["tokens"] = [
-                [words.get(each, str(each)) for each in ids.tolist()] for ids in output_dict["token_ids"]
-            ]
+            if self._namespace in self.vocab.get_namespaces():
+                output_dict["tokens"] = list(map(self._words_of, output_dict["token_ids"]))
         return super().make_output_human_readable(output_dict)
+
+    def _words_of(self, ids: Any) -> list[str]:
+        words = self.vocab.get_index_to_token_vocabulary(self._namespace)
+        return [words.get(token_id, str(token_id)) for token_id in ids.tolist()]

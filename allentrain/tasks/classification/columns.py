@@ -2,47 +2,44 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from allentrain.common.checks import DataError, suggest
+from allentrain.common.checks import DataError
 from allentrain.data.formats.numbers import read_number
 from allentrain.data.formats.sample import FileSample
+from allentrain.data.formats.text_columns import check_choices
 
-LabelType = Literal["single", "multiple", "number"]
-
-_LABEL_NAMES = ("label", "labels", "category", "class", "intent", "target", "sentiment", "topic", "tag", "score")
+LABEL_NAMES = ("label", "labels", "category", "class", "intent", "target", "sentiment", "topic", "tag", "score")
 
 
 class Columns(NamedTuple):
     text: str
     label: str
-    label_type: LabelType
+    label_type: str
+    """As the readers' key of that name."""
 
 
 def choose_columns(sample: FileSample) -> Columns:
-    columns = sample.columns
-    if len(columns) < 2:
+    if len(sample.columns.keys() - {sample.second_text_column}) < 2:
         raise DataError("a header and rows are needed, with a column of texts and a column of labels.")
-    noun = "key" if sample.format == "json_lines" else "column"
-    for name in (sample.text_column, sample.label_column):
-        if name is not None and name not in columns:
-            raise DataError(f"there is no {noun} named {name!r}.\n{suggest(name, columns, f'{noun}s')}")
+    check_choices(sample)
     text = sample.text_column or _longest(sample)
-    label = sample.label_column or _label_beside(text, sample)
-    return Columns(text, label, _label_type(columns[label]))
+    label = sample.label_column or label_beside([text, sample.second_text_column], sample)
+    return Columns(text, label, _label_type(sample.columns[label]))
 
 
 def _longest(sample: FileSample) -> str:
     def rank(name: str) -> tuple[bool, float]:
         texts = map(str, sample.columns[name])
-        return name.casefold() not in _LABEL_NAMES, fmean(len(text.split()) + len(text) / 100 for text in texts)
+        return name.casefold() not in LABEL_NAMES, fmean(len(text.split()) + len(text) / 100 for text in texts)
 
-    return max((name for name in sample.columns if name != sample.label_column), key=rank)
+    taken = (sample.label_column, sample.second_text_column)
+    return max((name for name in sample.columns if name not in taken), key=rank)
 
 
-def _label_beside(text: str, sample: FileSample) -> str:
-    others = {name: values for name, values in sample.columns.items() if name != text}
-    named_like_labels = [name for name in others if name.casefold() in _LABEL_NAMES]
+def label_beside(texts: Sequence[str | None], sample: FileSample) -> str:
+    others = {name: values for name, values in sample.columns.items() if name not in texts}
+    named_like_labels = [name for name in others if name.casefold() in LABEL_NAMES]
     repetitive = [name for name, values in others.items() if len(set(map(str, values))) <= len(values) / 2]
     candidates = named_like_labels or repetitive or list(others)
     if len(candidates) > 1:
@@ -50,7 +47,7 @@ def _label_beside(text: str, sample: FileSample) -> str:
     return candidates[0]
 
 
-def _label_type(values: Sequence[Any]) -> LabelType:
+def _label_type(values: Sequence[Any]) -> str:
     """Whole numbers are taken for classes."""
     if isinstance(values[0], list):
         return "multiple"

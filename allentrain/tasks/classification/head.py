@@ -16,7 +16,12 @@ from allentrain.tasks.classification.basic_classifier import Classifier
 
 @Head.register("classifier")
 class ClassifierHead(Head, Classifier):
-    """The top of `basic_classifier`. `input_dim` is not needed, as every encoder knows its sizes."""
+    """One label for a text, from a backbone's vectors: the top of `basic_classifier`.
+
+    Args:
+        input_dim: The size of the backbone's vectors, for a `seq2vec_encoder` that leaves out its own. The backbone
+            usually supplies it.
+    """
 
     def __init__(
         self,
@@ -30,9 +35,17 @@ class ClassifierHead(Head, Classifier):
         class_weights: ClassWeights = None,
         label_smoothing: float = 0.0,
     ) -> None:
-        super().__init__(vocab)
-        self._add_layers(
-            {}, seq2vec_encoder, feedforward, dropout, num_labels, label_namespace, class_weights, label_smoothing
+        super().__init__(
+            vocab,
+            text_field_embedder=None,
+            seq2seq_encoder=None,
+            seq2vec_encoder=seq2vec_encoder,
+            feedforward=feedforward,
+            dropout=dropout,
+            num_labels=num_labels,
+            label_namespace=label_namespace,
+            class_weights=class_weights,
+            label_smoothing=label_smoothing,
         )
 
     @override

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
-from allentrain.metrics import CategoricalAccuracy, FBetaMultiLabelMeasure
+from allentrain.metrics import FBetaMultiLabelMeasure
 from allentrain.models.model import Model, Outputs, to_numpy
 from allentrain.models.util import label_names
 from allentrain.tasks.classification.basic_classifier import BasicClassifier
@@ -16,7 +16,16 @@ from allentrain.tasks.classification.basic_classifier import BasicClassifier
 
 @Model.register("multi_label_classifier")
 class MultiLabelClassifier(BasicClassifier):
-    """Gives each label whose probability reaches `threshold`. A class weight scales the loss where that label is on."""
+    """The layers of `basic_classifier`, with a yes or a no for each label. Its reader's `label_type` must be
+    `multiple`.
+
+    Args:
+        threshold: A label is given if its probability reaches this.
+        class_weights: What the loss is multiplied by where a label is on; one that is not named has 1. `balanced`
+            weighs each by how rare it is in the training data.
+        label_smoothing: Moves each target, a 0 or a 1, this share of the way to a half.
+        num_labels: It is not needed. If it is given, it must be the number of labels in the vocabulary.
+    """
 
     for_task = "multi_label"
 
@@ -25,8 +34,7 @@ class MultiLabelClassifier(BasicClassifier):
         if not 0 < threshold < 1:
             raise ConfigurationError(f"threshold must be between 0 and 1, not {threshold}.")
         self._threshold = threshold
-        self._f1 = {each: FBetaMultiLabelMeasure(1, each, threshold=threshold) for each in ("micro", "macro")}
-        self._accuracy = CategoricalAccuracy()
+        self._f1 = {average: FBetaMultiLabelMeasure(1, average, threshold=threshold) for average in ("micro", "macro")}
 
     @override
     def _judge(self, logits: Tensor, label: Tensor | None) -> Outputs:
@@ -35,6 +43,8 @@ class MultiLabelClassifier(BasicClassifier):
             return outputs
         if label.dim() != 2:
             raise ConfigurationError('A multi_label_classifier needs a reader whose label_type is "multiple".')
+        if label.size(1) != self._num_labels:
+            raise self._size_error(label.size(1))
         for metric in self._f1.values():
             metric(outputs["probs"], label)
         self._accuracy.count(((outputs["probs"] >= self._threshold) == label).all(1))

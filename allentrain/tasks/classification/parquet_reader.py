@@ -19,15 +19,16 @@ ROWS_AT_ONCE = 4096
 
 @DatasetReader.register("parquet")
 class ParquetReader(CsvReader):
-    """Takes the keys of `csv`, and holds one batch of rows at a time. An error's line is its row, from 1."""
+    """Reads labelled texts from a Parquet file, one batch of rows at a time. An error's line is its row, from 1."""
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        arrow, wanted = import_extra("pyarrow", "parquet"), self._columns(labelled)
+        arrow = import_extra("pyarrow", "parquet")
+        wanted = self._columns(labelled)
         try:
             with import_extra("pyarrow.parquet", "parquet").ParquetFile(cached_path(file_path)) as file:
-                for name in set(wanted) - set(names := file.schema_arrow.names):
-                    raise DataError(f"there is no column named {name!r}.\n{suggest(name, names, 'columns')}", file_path)
+                names = file.schema_arrow.names
+                _check_columns(wanted, names, file_path)
                 id_column = None if labelled else next((name for name in names if fold(name) == ID_KEY), None)
                 batches = file.iter_batches(ROWS_AT_ONCE, columns=list({*wanted, id_column} - {None}))
                 rows = (row for batch in batches for row in batch.to_pylist())
@@ -38,10 +39,16 @@ class ParquetReader(CsvReader):
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        for text in record[: 1 + self.reads_pairs]:
+        for text in record[: len(self._text_columns)]:
             if not isinstance(text, str):
                 raise DataError(f"the text must be a string, not {text!r:.40}.")
-        return self._from_cells(*record)
+        return self._from_cells(record)
+
+
+def _check_columns(wanted: list[str], names: list[str], file_path: str) -> None:
+    missing = [name for name in wanted if name not in names]
+    if missing:
+        raise DataError(f"there is no column named {missing[0]!r}.\n{suggest(missing[0], names, 'columns')}", file_path)
 
 
 def _plain_id(value: Any) -> Any:

@@ -1,10 +1,11 @@
 """Readers of texts, or pairs of texts, that have a label, several labels or a number."""
 
 import json
+import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from typing_extensions import override
@@ -19,16 +20,24 @@ from allentrain.data.formats.numbers import read_number
 from allentrain.data.formats.table import read_columns
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
-from allentrain.data.tokenizers import SpacySentenceSplitter, Tokenizer
-from allentrain.tasks.classification.columns import LabelType
+from allentrain.data.tokenizers import Tokenizer
+
+LabelType = Literal["single", "multiple", "number"]
 
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNORECASE)
 
 
 class ClassificationReader(RecordReader):
-    """Makes instances with the fields `tokens` and `label`. With `skip_label_indexing`, labels are already ids.
+    """Makes instances with the fields `tokens` and `label`.
 
-    With a `label_type` of `multiple`, a label is a list, or a text with `label_delimiter` between the labels.
+    Args:
+        tokenizer: Splits each text into tokens. Without one, it is split into words and punctuation.
+        max_sequence_length: Keeps only this many tokens from the start of a text.
+        skip_label_indexing: Takes each label for its own id, a whole number from 0. The model then needs `num_labels`.
+        label_namespace: The part of the vocabulary that holds the labels. It must be the model's.
+        label_type: Whether a text has one label, any number of them, or a number. Several labels are a list, or a text
+            with `label_delimiter` between them.
+        label_delimiter: What stands between the labels in one cell, if `label_type` is `multiple`.
     """
 
     for_task = "classification"
@@ -69,11 +78,21 @@ class ClassificationReader(RecordReader):
             fields["label"] = self._label_field(label)
         return Instance(fields)
 
+    def _from_texts(self, texts: Sequence[str], label: Any) -> Instance:
+        """For a file's text, or its pair of texts."""
+        if self.reads_pairs:
+            instance = self.text_to_instance(texts[0], label, second_text=texts[1])
+        else:
+            instance = self.text_to_instance(texts[0], label)
+        instance.origin = tuple(texts) if self.reads_pairs else texts[0]
+        return instance
+
     def _text_field(self, text: str, second_text: str | None = None) -> Any:
-        tokenizer, limit = self._tokenizer, self._max_sequence_length
-        tokens = (
-            tokenizer.tokenize_for_field(text) if second_text is None else tokenizer.tokenize_pair(text, second_text)
-        )
+        if second_text is None:
+            tokens = self._tokenizer.tokenize_for_field(text)
+        else:
+            tokens = self._tokenizer.tokenize_pair(text, second_text)
+        limit = self._max_sequence_length
         return TextField(tokens if limit is None else tokens[:limit], self._token_indexers)
 
     def _label_field(self, label: Any) -> Field[Any]:
@@ -93,15 +112,22 @@ class ClassificationReader(RecordReader):
             return self._checked_label(_label_text(value))
         if self._label_type == "number":
             return read_number(_label_text(value))
-        parts = value if isinstance(value, list) else filter(str.strip, _label_text(value).split(self._label_delimiter))
-        return list(dict.fromkeys(self._checked_label(_label_text(part)) for part in parts))
+        if not isinstance(value, list):
+            value = filter(str.strip, _label_text(value).split(self._label_delimiter))
+        return list(dict.fromkeys(self._checked_label(_label_text(part)) for part in value))
 
 
 @DatasetReader.register("text_classification_json")
 class TextClassificationJsonReader(ClassificationReader):
-    """Reads one JSON object a line. With a `label_key` of null, the data is unlabelled.
+    """Reads labelled texts, or pairs of texts, from a file with one JSON object a line.
 
-    With `segment_sentences`, `tokens` is a list of spaCy's sentences.
+    Args:
+        segment_sentences: Has spaCy split each text into sentences, and makes `tokens` a list of them. No built-in
+            model reads such a list.
+        text_key: The key of each object that holds the text.
+        label_key: The key that holds the label. With null, the data is unlabelled.
+        second_text_key: The key that holds a pair's second text. The two become one sequence, with a separator between
+            them.
     """
 
     def __init__(
@@ -120,28 +146,37 @@ class TextClassificationJsonReader(ClassificationReader):
         self.second_text_key = second_text_key or self.second_text_key
         self.reads_pairs = second_text_key is not None
         self._label_key = label_key
-        self._splitter = SpacySentenceSplitter() if segment_sentences else None
+        self._splitter = _sentence_splitter() if segment_sentences else None
 
     @override
     def _text_field(self, text: str, second_text: str | None = None) -> Any:
         field = super()._text_field
         if self._splitter is None:
             return field(text, second_text)
-        return ListField([field(each, second_text) for each in self._splitter.split_sentences(text) or [""]])
+        sentences = self._splitter.split_sentences(text) or [""]
+        return ListField([field(sentence, second_text) for sentence in sentences])
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
         values = parse_json_object(record)
-        text = text_value(values, [self.text_key])
-        pair = {"second_text": text_value(values, [self.second_text_key])} if self.reads_pairs else {}
+        texts = [text_value(values, [self.text_key])]
+        if self.reads_pairs:
+            texts.append(text_value(values, [self.second_text_key]))
         if not labelled or self._label_key is None:
-            return self.text_to_instance(text, **pair)
-        return self.text_to_instance(text, self._read_label(json_value(values, self._label_key)), **pair)
+            return self._from_texts(texts, None)
+        return self._from_texts(texts, self._read_label(json_value(values, self._label_key)))
 
 
 @DatasetReader.register("csv")
 class CsvReader(ClassificationReader):
-    """Reads CSV or TSV by the names in its header. With a `label_column` of null, the data is unlabelled."""
+    """Reads labelled texts, or pairs of texts, from CSV or TSV by the names in its header.
+
+    Args:
+        text_column: The name of the column that holds the text.
+        label_column: The name of the column that holds the label. With null, the data is unlabelled.
+        second_text_column: The name of the column that holds a pair's second text. The two become one sequence, with a
+            separator between them.
+    """
 
     def __init__(
         self,
@@ -154,6 +189,7 @@ class CsvReader(ClassificationReader):
         self.text_key = text_column
         self.second_text_key = second_text_column or self.second_text_key
         self.reads_pairs = second_text_column is not None
+        self._text_columns = [text_column] if second_text_column is None else [text_column, second_text_column]
         self._label_columns = [] if label_column is None else [label_column]
 
     @override
@@ -165,17 +201,25 @@ class CsvReader(ClassificationReader):
         return _refusing_totals(rows) if labelled and self._label_columns and self._label_type != "single" else rows
 
     def _columns(self, labelled: bool) -> list[str]:
-        return [self.text_key, self.second_text_key][: 1 + self.reads_pairs] + self._label_columns * labelled
+        return self._text_columns + self._label_columns if labelled else self._text_columns
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
         if labelled and not any(map(str.strip, record)) and self._label_columns:
             raise DataError("this row has neither a text nor a label.")
-        return self._from_cells(*map(check_decoded, record))
+        return self._from_cells(list(map(check_decoded, record)))
 
-    def _from_cells(self, text: str, *rest: Any) -> Instance:
-        pair, labels = ({"second_text": rest[0]}, rest[1:]) if self.reads_pairs else ({}, rest)
-        return self.text_to_instance(text, self._read_label(labels[0]) if labels else None, **pair)
+    def _from_cells(self, cells: Sequence[Any]) -> Instance:
+        """The texts come first, and then the label if there is one."""
+        if len(cells) == len(self._text_columns):
+            return self._from_texts(cells, None)
+        return self._from_texts(cells[:-1], self._read_label(cells[-1]))
+
+
+def _sentence_splitter() -> Any:
+    from allentrain.data.tokenizers import SpacySentenceSplitter  # Few configs need it.
+
+    return SpacySentenceSplitter()
 
 
 def _refusing_totals(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
@@ -190,7 +234,8 @@ def _refusing_totals(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any
 def _label_text(label: Any) -> str:
     if isinstance(label, str):
         return label
-    if label is None or not isinstance(label, int | float) or label != label:
+    is_nan = isinstance(label, float) and math.isnan(label)
+    if is_nan or not isinstance(label, int | float):
         hint = ' For several, set the reader\'s label_type to "multiple".' if isinstance(label, list) else ""
         raise DataError(f"the label must be a string or a number, not {json.dumps(label, default=repr)[:40]}.{hint}")
     # A table with a gap in it is often saved with 1.0 for 1.

@@ -15,7 +15,12 @@ _LOSSES = {"mse": nn.functional.mse_loss, "mae": nn.functional.l1_loss, "huber":
 
 @Model.register("regressor")
 class Regressor(BasicClassifier):
-    """The layers of `basic_classifier`, with one output: the `value`."""
+    """The layers of `basic_classifier`, with one output: the `value`. Its reader's `label_type` must be `number`.
+
+    Args:
+        loss: `mse` is the squared error and `mae` the absolute one, which outliers sway less. `huber` is squared below
+            1 and absolute above.
+    """
 
     for_task = "regression"
     refused_keys = ("num_labels", "class_weights", "label_smoothing")
@@ -36,8 +41,9 @@ class Regressor(BasicClassifier):
         if not label.is_floating_point():
             raise ConfigurationError('A regressor needs a reader whose label_type is "number".')
         self._error(value, label)
-        for metric in () if self.training else self._correlations.values():  # They keep every value.
-            metric(value, label)
+        if not self.training:  # They keep every value.
+            for metric in self._correlations.values():
+                metric(value, label)
         return {"value": value, "loss": self._loss(value, label)}
 
     @override
@@ -50,5 +56,6 @@ class Regressor(BasicClassifier):
 
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:
-        correlations = {name: each.get_metric(reset) for name, each in self._correlations.items()}
-        return self._error.get_metric(reset) | ({} if self.training else correlations)
+        correlations = {name: metric.get_metric(reset) for name, metric in self._correlations.items()}
+        error = self._error.get_metric(reset)
+        return error if self.training else error | correlations

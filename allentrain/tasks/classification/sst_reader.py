@@ -17,8 +17,14 @@ from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token, Tokenizer
 
 # What each of the scores 0 to 4 becomes. With two classes, neutral phrases are left out.
+_LEFT_OUT = "-"
 _CLASSES = {"5-class": "01234", "3-class": "00122", "2-class": "00-11"}
-_PARTS = re.compile(r"\(\s*([^\s()]*)|\)|[^ \t\r\n()]+")
+_PARTS = re.compile(r"\(\s*(?P<score>[^\s()]*)|\)|[^ \t\r\n()]+")
+
+
+class _Node(NamedTuple):
+    score: int
+    words: list[str]
 
 
 class _Phrase(NamedTuple):
@@ -29,7 +35,15 @@ class _Phrase(NamedTuple):
 
 @DatasetReader.register("sst_tokens")
 class SstReader(RecordReader):
-    """Reads one bracketed tree a line. With `use_subtrees`, each phrase is an instance too."""
+    """Reads the Stanford Sentiment Treebank: one bracketed tree a line, with a score from 0 to 4 at each node.
+
+    Args:
+        tokenizer: Splits the words anew, joined by spaces, as a pretrained model needs. Without one, they stay as the
+            tree has them.
+        use_subtrees: Makes an instance of each phrase, and not only of each whole sentence.
+        granularity: `3-class` joins the two negative scores, and the two positive ones. `2-class` also leaves out what
+            is neutral.
+    """
 
     for_task = "classification"
 
@@ -53,13 +67,17 @@ class SstReader(RecordReader):
                 yield number, BlankRecord()
                 continue
             try:
-                phrases = _phrases(check_decoded(line))
+                nodes = _nodes(check_decoded(line))
             except DataError as error:
                 yield number, error
                 continue
-            for score, words in phrases if self._use_subtrees and labelled else phrases[:1]:
-                if not labelled or self._classes[score] != "-":
-                    yield number, _Phrase(words, self._classes[score], sentence=phrases[0][1])
+            root = nodes[0]
+            if not (self._use_subtrees and labelled):
+                nodes = [root]
+            for node in nodes:
+                label = self._classes[node.score]
+                if not labelled or label != _LEFT_OUT:
+                    yield number, _Phrase(node.words, label, sentence=root.words)
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
@@ -76,18 +94,18 @@ class SstReader(RecordReader):
         return instance
 
 
-def _phrases(tree: str) -> list[tuple[int, list[str]]]:
-    """Each node's score and words, with parents before their children."""
-    phrases: list[tuple[int, list[str]]] = []
+def _nodes(tree: str) -> list[_Node]:
+    """With parents before their children."""
+    nodes: list[_Node] = []
     unclosed: list[list[str]] = []
     for part in _PARTS.finditer(tree.strip()):
-        if not unclosed and (phrases or part[1] is None):
+        if not unclosed and (nodes or part["score"] is None):
             raise DataError("a line must be one tree in brackets, such as (3 (2 It) (4 works)).")
-        if part[1] is not None:
-            if part[1] not in tuple("01234"):
-                raise DataError(f"a bracket must open with a score from 0 to 4, not {part[1]!r}.")
+        if part["score"] is not None:
+            if part["score"] not in tuple("01234"):
+                raise DataError(f"a bracket must open with a score from 0 to 4, not {part['score']!r}.")
             unclosed.append([])
-            phrases.append((int(part[1]), unclosed[-1]))
+            nodes.append(_Node(int(part["score"]), unclosed[-1]))
         elif part[0] == ")":
             unclosed.pop()
         else:
@@ -95,4 +113,4 @@ def _phrases(tree: str) -> list[tuple[int, list[str]]]:
                 words.append(part[0])
     if unclosed:
         raise DataError("a bracket is not closed.")
-    return phrases
+    return nodes

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from string import Template
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from typing_extensions import override
 
 from allentrain.common import JsonDict
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.task import Comparison, Starter, Task
-from allentrain.tasks.classification.columns import LabelType, choose_columns
+
+if TYPE_CHECKING:
+    from allentrain.tasks.classification.columns import Columns
 
 _MODEL = Template("""\
   // The mean of the words' vectors: quick, and a fair baseline. Try seq2vec_encoder: { type: 'cnn', num_filters: 64 }.
@@ -23,24 +25,31 @@ _INDEXERS = "{ tokens: { type: 'single_id', lowercase_tokens: true } }"
 
 
 class LabelledTexts(Task):
+    """A subclass names its readers' `label_type`, and its starter's `model` and `metric`."""
+
     gold_roles = gold_fields = ("label",)
     predictor = "text_classifier"
+    column_options = ("text_column", "second_text_column", "label_column")
 
-    label_type: ClassVar[LabelType]
+    label_type: ClassVar[str]
     model: ClassVar[str]
     metric = "-loss"
 
     @override
     def recognizes(self, sample: FileSample) -> bool:
-        return sample.format != "conll" and choose_columns(sample).label_type == self.label_type
+        return sample.format != "conll" and _columns_of(sample).label_type == self.label_type
 
     @override
     def starter(self, sample: FileSample) -> Starter:
-        columns = choose_columns(sample)
+        columns = _columns_of(sample)
         if sample.format == "json_lines":
             reader = {"type": "text_classification_json", "text_key": columns.text, "label_key": columns.label}
+            second_text_setting = "second_text_key"
         else:
             reader = {"type": "csv", "text_column": columns.text, "label_column": columns.label}
+            second_text_setting = "second_text_column"
+        if sample.second_text_column is not None:
+            reader[second_text_setting] = sample.second_text_column
         if self.label_type != "single":
             reader["label_type"] = self.label_type
         return Starter(reader, _MODEL.substitute(kind=self.model), self.metric, _INDEXERS)
@@ -78,6 +87,12 @@ class Regression(LabelledTexts):
 
     label_type = "number"
     model = "regressor"
+
+
+def _columns_of(sample: FileSample) -> "Columns":
+    from allentrain.tasks.classification.columns import choose_columns  # Only `init` needs it.
+
+    return choose_columns(sample)
 
 
 def _in_one_line(texts: object) -> str:

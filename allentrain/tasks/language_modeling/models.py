@@ -46,7 +46,8 @@ class CausalModel(Model):
         raise NotImplementedError
 
     def forward(self, tokens: TextFieldTensors) -> Outputs:
-        ids, mask = get_token_ids_from_text_field_tensors(tokens), get_text_field_mask(tokens)
+        ids = get_token_ids_from_text_field_tensors(tokens)
+        mask = get_text_field_mask(tokens)
         has_next = nn.functional.pad(mask[:, 1:], (0, 1))
         if has_next.any():
             losses = nn.functional.cross_entropy(self._logits(ids, has_next), ids[:, 1:][mask[:, 1:]], reduction="none")
@@ -69,7 +70,18 @@ class CausalModel(Model):
 
 @Model.register("language_model")
 class LanguageModel(CausalModel):
-    """The `encoder` must look only backwards. To generate, it reads the last `context` tokens."""
+    """Predicts each token from those before it, with embeddings and an encoder that it trains from scratch.
+
+    Args:
+        embedding_dim: The size of each token's vector.
+        encoder: Reads the tokens' vectors. It must look only backwards: a recurrent one that is not `bidirectional`, or
+            a transformer with `causal`.
+        namespace: The part of the vocabulary that holds the tokens. It must be that of the reader's indexer.
+        dropout: The share of the numbers in the encoder's input, and in its output, that training sets to zero.
+        tie_weights: Scores the next token with the embeddings' own weights. The encoder's output size must then be
+            `embedding_dim`.
+        context: How many of the last tokens it reads to generate the next.
+    """
 
     def __init__(
         self,
@@ -86,7 +98,8 @@ class LanguageModel(CausalModel):
         super().__init__(vocab, **kwargs)
         check_dimensions_match(encoder.get_input_dim(), embedding_dim, "encoder's input size", "embedding_dim")
         _check_causal(encoder)
-        self._namespace, self._context = namespace, context
+        self._namespace = namespace
+        self._context = context
         self._embedding = Embedding(embedding_dim, count_labels(vocab, namespace))
         self._encoder = encoder
         self._dropout = Dropout(dropout)
@@ -103,18 +116,21 @@ class LanguageModel(CausalModel):
     def _logits(self, ids: Tensor, mask: Tensor) -> Tensor:
         width = int(mask.sum(1).max())
         ids, mask = ids[:, :width], mask[:, :width]
-        return self._projection(self._dropout(self._encoder(self._dropout(self._embedding(ids)), mask)[mask]))
+        encoded = self._encoder(self._dropout(self._embedding(ids)), mask)
+        return self._projection(self._dropout(encoded[mask]))
 
     @override
     def next_token(self, last: Tensor, state: State) -> tuple[Tensor, State]:
         ids = torch.cat([state["ids"], last.unsqueeze(1)], dim=1)[:, -self._context :]
-        logits = self._projection(self._encoder(self._embedding(ids), torch.ones_like(ids, dtype=torch.bool))[:, -1])
-        logits[:, : 2 * self.vocab.is_padded(self._namespace)] = -torch.inf  # Padding and the unknown token.
+        encoded = self._encoder(self._embedding(ids), torch.ones_like(ids, dtype=torch.bool))
+        logits = self._projection(encoded[:, -1])
+        if self.vocab.is_padded(self._namespace):
+            logits[:, :2] = -torch.inf  # Padding and the unknown token.
         return logits.log_softmax(1), {"ids": ids}
 
     @override
     def text_of(self, ids: list[int], keeps_spaces: bool) -> str:
-        tokens = (self.vocab.get_token_from_index(each, self._namespace) for each in ids)
+        tokens = (self.vocab.get_token_from_index(token_id, self._namespace) for token_id in ids)
         return "".join(token if keeps_spaces else f" {token}" for token in tokens)
 
 
@@ -132,7 +148,12 @@ def _check_causal(encoder: Seq2SeqEncoder) -> None:
 
 @Model.register("pretrained_language_model")
 class PretrainedLanguageModel(PretrainedLoader, CausalModel):
-    """A causal model of transformers, such as GPT-2. With `load_weights` false, it is trained from scratch."""
+    """A causal model of transformers, such as GPT-2. With `load_weights` false, it is trained from scratch.
+
+    Args:
+        model_name: The name of a causal model on the Hugging Face Hub, or its folder. The reader's tokenizer and
+            indexer need the same.
+    """
 
     auto_class = "AutoModelForCausalLM"
 
@@ -143,7 +164,8 @@ class PretrainedLanguageModel(PretrainedLoader, CausalModel):
 
     @override
     def _logits(self, ids: Tensor, mask: Tensor) -> Tensor:
-        if (width := int(mask.sum(1).max())) > self._limit:
+        width = int(mask.sum(1).max())
+        if width > self._limit:
             raise DataError(
                 f"the model reads {self._limit} pieces at most, not {width}. Shorten the text, or block_size."
             )

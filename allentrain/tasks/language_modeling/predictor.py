@@ -1,4 +1,4 @@
-"""The predictors of models that write text."""
+"""The predictor of language models."""
 
 from threading import Lock
 from typing import Annotated, Any
@@ -22,9 +22,12 @@ _SAMPLING_LOCK = Lock()
 
 @Predictor.register("language_model")
 class LanguageModelPredictor(Predictor):
-    """Gives a text's `log_probability` and a `continuation`, which by default is 100 tokens of nucleus sampling.
+    """Gives a text's `log_probability`, and a `continuation` of it.
 
-    The draws follow from the text and `seed`. With a `beam_search` of null, nothing is generated.
+    Args:
+        beam_search: How the continuation is found: by default, 100 tokens of nucleus sampling. With null, nothing is
+            generated.
+        seed: The draws follow from this and the text, so the same two give the same continuation.
     """
 
     def __init__(
@@ -53,8 +56,6 @@ class LanguageModelPredictor(Predictor):
         ids = torch.tensor([prompt], device=self._model._get_prediction_device())
         with _SAMPLING_LOCK, seeded(derive_seed(self._seed, prompt)):
             sequences, scores = self._search.search(ids[:, -1], {"ids": ids[:, :-1]}, self._causal.next_token)
-        best = until_end(sequences, scores, self._search.end_index)[0][0]
-        return {
-            "continuation": self._causal.text_of(best, getattr(self._dataset_reader, "keeps_spaces", False)),
-            **prediction,
-        }
+        (beam,) = until_end(sequences, scores, self._search.end_index)
+        keeps_spaces = getattr(self._dataset_reader, "keeps_spaces", False)
+        return {"continuation": self._causal.text_of(beam[0], keeps_spaces), **prediction}

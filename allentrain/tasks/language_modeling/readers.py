@@ -1,7 +1,7 @@
 """The reader of running text."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from typing_extensions import override
 
@@ -18,12 +18,33 @@ from allentrain.data.tokenizers import CharacterTokenizer, PretrainedTransformer
 _LINES_AT_ONCE = 1000
 
 
+class _Part(NamedTuple):
+    """`start` and `end` are shares of the file's characters."""
+
+    path: str
+    start: float
+    end: float
+
+
+def _part_of(data_path: Any) -> _Part:
+    if not isinstance(data_path, Mapping):
+        return _Part(data_path, 0, 1)
+    given = {"start": 0, "end": 1, **data_path}
+    if given.keys() != set(_Part._fields) or not 0 <= given["start"] < given["end"] <= 1:
+        raise ConfigurationError('A part of a file is written {"path": FILE, "start": 0, "end": 0.9}.')
+    return _Part(given["path"], given["start"], given["end"])
+
+
 @DatasetReader.register("language_modeling")
 class LanguageModelingReader(RecordReader):
-    """Cuts a file into blocks that overlap by one token, so that each token but the very first is predicted once.
+    """Cuts a text into blocks that overlap by one token, so that each token but the very first is predicted once.
 
-    The data path may be `{"path": ..., "start": 0.9, "end": 1}`, for that share of the file's characters. A tokenizer
-    of words drops the line ends, so each gets the token `@end@`.
+    The data path may be `{"path": ..., "start": 0.9, "end": 1}`, for that share of the file's characters.
+
+    Args:
+        tokenizer: Splits the text into tokens. Without one, each character is a token. A tokenizer of words drops the
+            line ends, so each gets the token `@end@`.
+        block_size: How many tokens are predicted in one block. A model sees no further back than its block's start.
     """
 
     for_task = "language_modeling"
@@ -55,18 +76,20 @@ class LanguageModelingReader(RecordReader):
             yield lines[-1][0], tokens
 
     def _lines(self, file_path: Any) -> Iterator[tuple[int, str]]:
-        part = {"start": 0, "end": 1, **(file_path if isinstance(file_path, Mapping) else {"path": file_path})}
-        if part.keys() != {"path", "start", "end"} or not 0 <= part["start"] < part["end"] <= 1:
-            raise ConfigurationError('A part of a file is written {"path": FILE, "start": 0, "end": 0.9}.')
-        size = sum(len(text) for _, text in numbered_lines(part["path"], self.encoding))
-        start, end = (int(part[key] * size) for key in ("start", "end"))
-        for number, text in numbered_lines(part["path"], self.encoding):
+        part = _part_of(file_path)
+        size = sum(len(text) for _, text in numbered_lines(part.path, self.encoding))
+        # Both count from the start of the line in hand.
+        start = int(part.start * size)
+        end = int(part.end * size)
+        for number, text in numbered_lines(part.path, self.encoding):
             try:
-                if own := check_decoded(text)[max(0, start) : max(0, end)]:
-                    yield number, own
+                within = check_decoded(text)[max(0, start) : max(0, end)]
             except DataError as error:
-                raise error.at(part["path"], number) from None
-            start, end = start - len(text), end - len(text)
+                raise error.at(part.path, number) from None
+            if within:
+                yield number, within
+            start -= len(text)
+            end -= len(text)
 
     def _tokens(self, text: str) -> Sequence[Any]:
         if isinstance(self._tokenizer, PretrainedTransformerTokenizer):
@@ -83,6 +106,7 @@ class LanguageModelingReader(RecordReader):
         return instance
 
     def text_to_instance(self, text: str) -> Instance:
-        if not (tokens := self._tokens(text)):
+        tokens = self._tokens(text)
+        if not tokens:
             raise DataError("the text is empty, so there is nothing to go on from.")
-        return self._parse(tokens, False)
+        return self._parse(tokens, labelled=False)

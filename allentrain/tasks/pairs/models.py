@@ -25,7 +25,13 @@ from allentrain.nn.util import get_text_field_mask, masked_max, masked_mean, mas
 
 
 class PairClassifier(Model):
-    """A subclass scores the labels from the embedded premise and hypothesis."""
+    """A subclass scores the labels from the embedded premise and hypothesis.
+
+    Args:
+        text_field_embedder: Gives each token of both texts a vector. It needs an embedder under the name of each of the
+            reader's `token_indexers`.
+        matrix_attention: Scores how well each word of the premise matches each word of the hypothesis.
+    """
 
     for_task = "pairs"
 
@@ -40,12 +46,6 @@ class PairClassifier(Model):
         self._text_field_embedder = text_field_embedder
         self._matrix_attention = matrix_attention
         self._accuracy = CategoricalAccuracy()
-
-    def _finish_building(self, initializer: InitializerApplicator | None, **last_layers: FeedForward) -> None:
-        size, labels = chained_output_dim(**last_layers), count_labels(self.vocab, "labels")
-        check_dimensions_match(size, labels, f"{list(last_layers)[-1]}'s output size", "the number of labels")
-        if initializer is not None:
-            initializer(self)
 
     def _logits(self, texts: list[Tensor], masks: list[Tensor]) -> Tensor:
         raise NotImplementedError
@@ -82,7 +82,16 @@ class PairClassifier(Model):
 
 @Model.register("decomposable_attention")
 class DecomposableAttention(PairClassifier):
-    """Attends, compares and aggregates (Parikh et al. 2016). The hypothesis's encoder is by default the premise's."""
+    """Labels a pair of texts by aligning their words, and comparing each word with its match (Parikh et al. 2016).
+
+    Args:
+        attend_feedforward: Turns each word's vector into the one by which it is matched.
+        compare_feedforward: Reads each word's vector, joined to the mean of the other text's words that match it.
+        aggregate_feedforward: Scores the labels from the two texts' summed comparisons. Its last layer must have one
+            output for each label.
+        premise_encoder: Makes the vectors of the premise's words depend on their neighbours, before they are matched.
+        hypothesis_encoder: The same, for the hypothesis. Without one, `premise_encoder` serves both.
+    """
 
     def __init__(
         self,
@@ -110,7 +119,9 @@ class DecomposableAttention(PairClassifier):
         self._aggregate_feedforward = aggregate_feedforward
         self._premise_encoder = premise_encoder
         self._hypothesis_encoder = hypothesis_encoder or premise_encoder
-        self._finish_building(initializer, aggregate_feedforward=aggregate_feedforward)
+        _check_scores_each_label(vocab, aggregate_feedforward, "aggregate_feedforward")
+        if initializer is not None:
+            initializer(self)
 
     @override
     def _logits(self, texts: list[Tensor], masks: list[Tensor]) -> Tensor:
@@ -126,7 +137,18 @@ class DecomposableAttention(PairClassifier):
 
 @Model.register("esim")
 class ESIM(PairClassifier):
-    """The enhanced sequential inference model (Chen et al. 2017)."""
+    """Labels a pair of texts by encoding them, aligning their words, and encoding the comparisons (Chen et al. 2017).
+
+    Args:
+        encoder: Encodes each of the texts before their words are matched.
+        projection_feedforward: Reads each word's vector, its match, their difference and their product: four times the
+            encoder's output.
+        inference_encoder: Encodes each text's sequence of comparisons.
+        output_feedforward: Reads the mean and the maximum of both those encodings: four times `inference_encoder`'s
+            output.
+        output_logit: Scores the labels. Its last layer must have one output for each.
+        dropout: The share of numbers that training sets to zero before each encoder, and before `output_feedforward`.
+    """
 
     def __init__(
         self,
@@ -144,22 +166,37 @@ class ESIM(PairClassifier):
     ) -> None:
         super().__init__(vocab, text_field_embedder, matrix_attention, **kwargs)
         size = chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder)
-        names = "projection_feedforward's input size", "4 times encoder's output size"
-        check_dimensions_match(projection_feedforward.get_input_dim(), 4 * size, *names)
+        check_dimensions_match(
+            projection_feedforward.get_input_dim(),
+            4 * size,
+            "projection_feedforward's input size",
+            "4 times encoder's output size",
+        )
         chained_output_dim(projection_feedforward=projection_feedforward, inference_encoder=inference_encoder)
         self._encoder = encoder
         self._projection_feedforward = projection_feedforward
         self._inference_encoder = inference_encoder
         self._output_feedforward = output_feedforward
         self._output_logit = output_logit
-        self.dropout, self.rnn_input_dropout = Dropout(dropout), InputVariationalDropout(dropout)
-        self._finish_building(initializer, output_feedforward=output_feedforward, output_logit=output_logit)
+        self.dropout = Dropout(dropout)
+        self.rnn_input_dropout = InputVariationalDropout(dropout)
+        chained_output_dim(output_feedforward=output_feedforward, output_logit=output_logit)
+        _check_scores_each_label(vocab, output_logit, "output_logit")
+        if initializer is not None:
+            initializer(self)
 
     @override
     def _logits(self, texts: list[Tensor], masks: list[Tensor]) -> Tensor:
-        texts, pooled = list(map(self._encoder, map(self.rnn_input_dropout, texts), masks)), []
+        texts = [self._encoder(self.rnn_input_dropout(text), mask) for text, mask in zip(texts, masks, strict=True)]
+        pooled = []
         for text, other, mask in zip(texts, self._aligned(texts, texts, masks), masks, strict=True):
             compared = self._projection_feedforward(torch.cat([text, other, text - other, text * other], dim=2))
-            vectors, real = self._inference_encoder(self.rnn_input_dropout(compared), mask), mask.unsqueeze(2)
+            vectors = self._inference_encoder(self.rnn_input_dropout(compared), mask)
+            real = mask.unsqueeze(2)
             pooled += [masked_mean(vectors, real, 1), masked_max(vectors, real, 1) * real.any(1)]
         return self._output_logit(self._output_feedforward(self.dropout(torch.cat(pooled, dim=1))))
+
+
+def _check_scores_each_label(vocab: Vocabulary, last: FeedForward, key: str) -> None:
+    labels = count_labels(vocab, "labels")
+    check_dimensions_match(last.get_output_dim(), labels, f"{key}'s output size", "the number of labels")

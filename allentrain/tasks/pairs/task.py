@@ -3,7 +3,7 @@
 from typing_extensions import override
 
 from allentrain.data.formats.sample import FileSample
-from allentrain.data.task import Task
+from allentrain.data.task import Starter, Task
 from allentrain.tasks.classification.task import Classification
 
 
@@ -12,8 +12,13 @@ class Pairs(Classification):
     """One label for each pair of texts, as in natural language inference."""
 
     predictor = "textual_entailment"
-    starter = Task.starter
 
     @override
     def recognizes(self, sample: FileSample) -> bool:
         return False
+
+    @override
+    def starter(self, sample: FileSample) -> Starter:
+        from allentrain.tasks.pairs.starter import starter_for
+
+        return starter_for(sample)

@@ -13,10 +13,12 @@ from allentrain.nn.util import mask_or_ones
 class AttachmentScores(Metric):
     """`UAS` and `LAS` are the shares of tokens with the right head, or head and label; `UEM` and `LEM`, of sentences.
 
-    Tokens whose gold label is among `ignore_classes` do not count.
+    Args:
+        ignore_classes: Tokens whose gold label has one of these ids do not count.
     """
 
     counts: Any
+    """Tokens with the right head, with the right head and label, and in all. Then the same three of sentences."""
 
     def __init__(self, ignore_classes: list[int] | None = None) -> None:
         self._ignore_classes = ignore_classes or []
@@ -30,10 +32,13 @@ class AttachmentScores(Metric):
         gold_labels: Tensor,
         mask: Tensor | None = None,
     ) -> None:
-        mask = mask_or_ones(mask, gold_indices) & ~torch.isin(gold_labels, gold_labels.new_tensor(self._ignore_classes))
+        is_ignored = torch.isin(gold_labels, gold_labels.new_tensor(self._ignore_classes))
+        mask = mask_or_ones(mask, gold_indices) & ~is_ignored
         attached = predicted_indices == gold_indices
         right = torch.stack([attached, attached & (predicted_labels == gold_labels), torch.ones_like(mask)])
-        self.counts = self.counts + torch.cat([(right & mask).sum((1, 2)), (right | ~mask).all(2).sum(1)]).cpu()
+        tokens = (right & mask).sum((1, 2))
+        sentences = (right | ~mask).all(2).sum(1)
+        self.counts = self.counts + torch.cat([tokens, sentences]).cpu()
 
     def compute(self) -> dict[str, float]:
         by_kind = self.counts.view(2, 3).double()

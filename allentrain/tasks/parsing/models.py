@@ -33,9 +33,27 @@ Arcs = Tensor | list[Tensor]
 
 @Model.register("biaffine_parser")
 class BiaffineDependencyParser(Model):
-    """Scores each word's head, and then the relation to it. Outside training, the result is a tree with one root.
+    """Scores each word's head, and then the relation to it. The loss is a mean over words.
 
-    Every token is scored, but for those with one of the `unscored_pos_tags`. The loss is a mean over words.
+    Args:
+        text_field_embedder: Gives each word a vector. It needs an embedder under the name of each of the reader's
+            `token_indexers`.
+        encoder: Makes each word's vector depend on the rest of its sentence.
+        tag_representation_dim: The size of the vectors from which a relation is scored.
+        arc_representation_dim: The size of the vectors from which a word's head is scored.
+        tag_feedforward: Makes the vectors for relations from the encoder's, in place of one layer with ELU. Its output
+            size must be `tag_representation_dim`.
+        arc_feedforward: Makes the vectors for heads from the encoder's, in place of one layer with ELU. Its output size
+            must be `arc_representation_dim`.
+        pos_tag_embedding: Adds a vector for each word's part of speech, from the namespace `pos`. A prediction then
+            needs `upos_tags` as input.
+        use_mst_decoding_for_validation: Outside training, gives the best tree with one root. Without it, each word
+            takes its likeliest head, which may make no tree.
+        dropout: The share of features that training sets to zero after the encoder and after each feedforward, the same
+            ones for a whole sentence.
+        input_dropout: The share of the numbers in the encoder's input that training sets to zero.
+        unscored_pos_tags: Words with these parts of speech, such as `PUNCT`, do not count in the metrics. With null,
+            every word counts, except in AllenNLP's archives.
     """
 
     for_task = "parsing"
@@ -63,7 +81,9 @@ class BiaffineDependencyParser(Model):
         self.text_field_embedder = text_field_embedder
         self._pos_tag_embedding = pos_tag_embedding
         self.encoder = encoder
-        embedded = sum(each.get_output_dim() for each in (text_field_embedder, pos_tag_embedding) if each is not None)
+        embedded = text_field_embedder.get_output_dim()
+        if pos_tag_embedding is not None:
+            embedded += pos_tag_embedding.get_output_dim()
         check_dimensions_match(encoder.get_input_dim(), embedded, "encoder's input size", "the embeddings' size")
         size = encoder.get_output_dim()
         self.head_arc_feedforward = _projection(arc_feedforward, size, arc_representation_dim, "arc")
@@ -75,11 +95,12 @@ class BiaffineDependencyParser(Model):
             tag_representation_dim, tag_representation_dim, count_labels(vocab, "head_tags")
         )
         self._head_sentinel = nn.Parameter(torch.randn(1, 1, size))
-        self._dropout, self._input_dropout = InputVariationalDropout(dropout), Dropout(input_dropout)
+        self._dropout = InputVariationalDropout(dropout)
+        self._input_dropout = Dropout(input_dropout)
         self.use_mst_decoding_for_validation = use_mst_decoding_for_validation
-        self._unscored_pos_tags = set(
-            defaults.current()["unscored_pos_tags"] if unscored_pos_tags is None else unscored_pos_tags
-        )
+        if unscored_pos_tags is None:
+            unscored_pos_tags = defaults.current()["unscored_pos_tags"]
+        self._unscored_pos_tags = set(unscored_pos_tags)
         self._attachment_scores = AttachmentScores()
         if initializer is not None:
             initializer(self)
@@ -104,15 +125,15 @@ class BiaffineDependencyParser(Model):
                 raise DataError("this parser was trained with part-of-speech tags. Give them as 'upos_tags'.")
             vectors = torch.cat([vectors, self._pos_tag_embedding(padded(pos_tags))], dim=-1)
         encoded = self.encoder(self._input_dropout(vectors), mask)
-        nodes = self._dropout(torch.cat([self._head_sentinel.expand(len(mask), 1, -1).to(encoded), encoded], dim=1))
+        root = self._head_sentinel.expand(len(mask), 1, -1).to(encoded)
+        nodes = self._dropout(torch.cat([root, encoded], dim=1))
         arcs = self._arc_log_probs(nodes, mask)
         sides = [self._dropout(layer(nodes)) for layer in (self.head_tag_feedforward, self.child_tag_feedforward)]
         heads = self._decode(arcs, mask)
         with torch.no_grad():
-            relations = torch.zeros_like(heads).masked_scatter_(
-                mask, self._relation_logits(sides, heads, mask).argmax(1)
-            )
-        outputs = {"words": [each["words"] for each in metadata], "mask": mask, "arc_log_probs": arcs}
+            likeliest = self._relation_logits(sides, heads, mask).argmax(1)
+            relations = torch.zeros_like(heads).masked_scatter_(mask, likeliest)
+        outputs = {"words": [sentence["words"] for sentence in metadata], "mask": mask, "arc_log_probs": arcs}
         outputs |= {"heads": heads, "head_tags": relations}
         if head_tags is None or head_indices is None:
             return outputs
@@ -128,11 +149,13 @@ class BiaffineDependencyParser(Model):
         }
 
     def _arc_log_probs(self, nodes: Tensor, mask: Tensor) -> Arcs:
-        sides = [self._dropout(layer(nodes)) for layer in (self.head_arc_feedforward, self.child_arc_feedforward)]
+        # The layers' names are AllenNLP's: the one called `head` is for the word that seeks its head.
+        seekers = self._dropout(self.head_arc_feedforward(nodes))
+        candidates = self._dropout(self.child_arc_feedforward(nodes))
         is_large = mask.numel() * mask.size(1) > MAX_PADDED_ARCS
         if not (is_large and may_stand_in(self.arc_attention)):
-            return self._score_arcs(sides[0][:, 1:], sides[1], mask)
-        sentences = zip(sides[0].split(1), sides[1].split(1), mask.split(1), mask.sum(1).tolist(), strict=True)
+            return self._score_arcs(seekers[:, 1:], candidates, mask)
+        sentences = zip(seekers.split(1), candidates.split(1), mask.split(1), mask.sum(1).tolist(), strict=True)
         return [
             self._score_arcs(words[:, 1 : length + 1], heads[:, : length + 1], is_real[:, :length])[0]
             for words, heads, is_real, length in sentences
@@ -172,7 +195,7 @@ class BiaffineDependencyParser(Model):
     def _scored(self, mask: Tensor, metadata: list[dict[str, Any]]) -> Tensor:
         if not self._unscored_pos_tags:
             return mask
-        counts = [tag not in self._unscored_pos_tags for each in metadata for tag in each["pos"]]
+        counts = [tag not in self._unscored_pos_tags for sentence in metadata for tag in sentence["pos"]]
         return mask.masked_scatter(mask, mask.new_tensor(counts))
 
     @override
@@ -182,7 +205,7 @@ class BiaffineDependencyParser(Model):
         return {
             "words": output_dict["words"],
             "predicted_heads": heads,
-            "predicted_dependencies": [[names[each] for each in ids.tolist()] for ids in relations],
+            "predicted_dependencies": [[names[tag_id] for tag_id in ids.tolist()] for ids in relations],
         }
 
     @override

@@ -12,7 +12,7 @@ from allentrain.data.fields import Field, MetadataField, SequenceLabelField, Tex
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token, Tokenizer
-from allentrain.tasks.tagging.conll_readers import ColumnsReader
+from allentrain.tasks.tagging.conll_readers import ColumnsReader, width_of
 
 _FORM, _UPOS, _XPOS, _HEAD, _RELATION = 1, 3, 4, 6, 7
 _NO_TAG = "_"
@@ -20,9 +20,12 @@ _NO_TAG = "_"
 
 @DatasetReader.register("universal_dependencies")
 class UniversalDependenciesDatasetReader(ColumnsReader):
-    """Makes the fields `words`, `pos_tags`, `head_tags` and `head_indices`, from the basic trees.
+    """Reads the basic trees of a CoNLL-U file, as the fields `words`, `pos_tags`, `head_tags` and `head_indices`.
 
-    A `tokenizer` may add annotations, but must keep the words as they are.
+    Args:
+        use_language_specific_pos: Takes the parts of speech from the column XPOS, in place of UPOS.
+        tokenizer: Reads the words anew, joined by spaces, to add annotations such as spaCy's. It must keep the words as
+            they are.
     """
 
     for_task = "parsing"
@@ -44,18 +47,20 @@ class UniversalDependenciesDatasetReader(ColumnsReader):
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        if len(record[0][1]) != 10:
-            raise DataError(f"CoNLL-U has 10 columns with tabs between them, not {len(record[0][1])}.")
+        if width_of(record) != 10:
+            raise DataError(f"CoNLL-U has 10 columns with tabs between them, not {width_of(record)}.")
         for number, (line, cells) in enumerate(record, 1):
             if cells[0] != str(number):
                 raise DataError(f"word {number} has the id {cells[0]!r}. Is a blank line missing?", line=line)
-            if labelled and not (cells[_HEAD].isdecimal() and number != int(cells[_HEAD]) <= len(record)):
+            if labelled and not _may_be_head(cells[_HEAD], number, len(record)):
                 raise DataError(f"the head must be 0 or the id of another word, not {cells[_HEAD]!r}.", line=line)
-        words, tags = self._words(record, _FORM), self._column(record, self._pos_column)
+        words = self._words(record, _FORM)
+        tags = self._column(record, self._pos_column)
         if not labelled:
             return self.text_to_instance(words, tags)
         heads = map(int, self._column(record, _HEAD))
-        return self.text_to_instance(words, tags, list(zip(self._tags(record, _RELATION), heads, strict=True)))
+        dependencies = list(zip(self._tags(record, _RELATION), heads, strict=True))
+        return self.text_to_instance(words, tags, dependencies)
 
     def text_to_instance(
         self,
@@ -73,4 +78,10 @@ class UniversalDependenciesDatasetReader(ColumnsReader):
         if dependencies is not None:
             fields["head_tags"] = SequenceLabelField([tag for tag, _ in dependencies], text, "head_tags")
             fields["head_indices"] = SequenceLabelField([head for _, head in dependencies], text, "head_index_tags")
-        return Instance(fields)
+        instance = Instance(fields)
+        instance.origin = list(words)
+        return instance
+
+
+def _may_be_head(cell: str, word: int, length: int) -> bool:
+    return cell.isdecimal() and int(cell) != word and int(cell) <= length

@@ -17,8 +17,9 @@ class SquadEmAndF1(WeightedMeans):
 
     def __call__(self, answer: str, gold_answers: Sequence[str]) -> None:  # type: ignore[override]
         """With no gold answers, the right answer is empty."""
-        ours, theirs = _words(answer), [_words(each) for each in gold_answers or [""]]
-        super().__call__({"em": float(ours in theirs), "f1": max(_f1(ours, each) for each in theirs)})
+        predicted = _words(answer)
+        golds = [_words(text) for text in gold_answers or [""]]
+        super().__call__({"em": float(predicted in golds), "f1": max(_f1(predicted, gold) for gold in golds)})
 
     def compute(self) -> dict[str, float]:
         return {"em": 0.0, "f1": 0.0} | super().compute()
@@ -28,5 +29,8 @@ def _words(text: str) -> list[str]:
     return re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(_NO_PUNCTUATION)).split()
 
 
-def _f1(ours: list[str], theirs: list[str]) -> float:
-    return 2 * (Counter(ours) & Counter(theirs)).total() / (len(ours) + len(theirs)) if ours or theirs else 1.0
+def _f1(predicted: list[str], gold: list[str]) -> float:
+    if not predicted and not gold:
+        return 1.0
+    shared = (Counter(predicted) & Counter(gold)).total()
+    return 2 * shared / (len(predicted) + len(gold))

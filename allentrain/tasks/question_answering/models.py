@@ -1,6 +1,6 @@
 """Finds the answer to a question in a text."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,15 @@ from allentrain.models.model import Model, Outputs
 from allentrain.modules.text_field_embedders import BasicTextFieldEmbedder
 from allentrain.modules.token_embedders import PretrainedTransformerEmbedder
 from allentrain.tasks.question_answering.metrics import SquadEmAndF1
+
+
+class _Window(NamedTuple):
+    """Its best span, by the places of its pieces in the window."""
+
+    score: float
+    first: float
+    last: float
+    no_answer_score: float
 
 
 class _EmbedderWithHead(PretrainedTransformerEmbedder):
@@ -27,9 +36,15 @@ class _EmbedderWithHead(PretrainedTransformerEmbedder):
 
 @Model.register("transformer_qa")
 class TransformerQA(Model):
-    """The answer is the span of at most `max_answer_length` pieces that scores highest in any window.
+    """Answers a question with the span of its context that scores highest in any window. The loss is a mean over
+    windows.
 
-    With `allow_no_answer`, it is empty if every window's first piece scores higher. The loss is a mean over windows.
+    Args:
+        transformer_model_name: The name of a pretrained model on the Hugging Face Hub, or its folder. One that was
+            trained to answer questions keeps its last layer. The reader needs the same.
+        max_answer_length: The most word pieces that a predicted answer may have.
+        allow_no_answer: Gives an empty answer if every window's first piece, which stands for none, scores higher than
+            the best span.
     """
 
     for_task = "question_answering"
@@ -48,7 +63,8 @@ class TransformerQA(Model):
         embedder = _EmbedderWithHead(transformer_model_name, **kwargs)
         self._text_field_embedder = BasicTextFieldEmbedder({"tokens": embedder})
         self._linear_layer = embedder.loaded_head.pop().requires_grad_()
-        self._max_answer_length, self._allow_no_answer = max_answer_length, allow_no_answer
+        self._max_answer_length = max_answer_length
+        self._allow_no_answer = allow_no_answer
         self._scores = SquadEmAndF1()
 
     def forward(
@@ -61,41 +77,46 @@ class TransformerQA(Model):
     ) -> Outputs:
         """The tensors are (questions, windows, ...). `context_span` has the context's first piece and its end."""
         is_window = token_ids[..., 0] >= 0
-        ids, types = token_ids[is_window].long(), type_ids[is_window].long()
+        ids = token_ids[is_window].long()
+        types = type_ids[is_window].long()
         pieces = {"token_ids": ids.clamp(min=0), "mask": ids >= 0, "type_ids": types.clamp(min=0)}
         logits = self._linear_layer(self._text_field_embedder({"tokens": pieces})).float()
-        places, (first, end) = torch.arange(ids.size(1), device=ids.device), context_span[is_window].split(1, dim=1)
+        places = torch.arange(ids.size(1), device=ids.device)
+        first, end = context_span[is_window].split(1, dim=1)
         in_context = (places >= first) & (places < end)
         logits = logits.masked_fill(~(in_context | (places == 0)).unsqueeze(2), -torch.inf)
         found = self._best_spans(logits.detach(), in_context).split(is_window.sum(1).tolist())
-        answers = [self._answer(*each) for each in zip(found, metadata, strict=True)]
-        outputs: Outputs = {key: [each[key] for each in answers] for key in answers[0]}
+        answers = [self._answer(windows, question) for windows, question in zip(found, metadata, strict=True)]
+        outputs: Outputs = {key: [answer[key] for answer in answers] for key in answers[0]}
         if answer_span is not None:
             outputs |= {"loss": nn.functional.cross_entropy(logits, answer_span[is_window]), "loss_weight": len(ids)}
-            for answer, each in zip(outputs["best_span_str"], metadata, strict=True):
-                self._scores(answer, each["answers"])
+            for answer, question in zip(outputs["best_span_str"], metadata, strict=True):
+                self._scores(answer, question["answers"])
         return outputs
 
     def _best_spans(self, logits: Tensor, in_context: Tensor) -> Tensor:
-        """For each window: its best span's score, first piece and last piece, and the score for no answer."""
+        """A row for each window, with the columns of `_Window`."""
         starts, ends = logits.masked_fill(~in_context.unsqueeze(2), -torch.inf).unbind(2)
         longest = self._max_answer_length
         reachable = nn.functional.pad(ends, (0, longest - 1), value=-torch.inf).unfold(1, longest, 1)
         scores, best = (starts.unsqueeze(2) + reachable).flatten(1).max(1)
-        return torch.stack(
-            [scores, best // longest, best // longest + best % longest, logits[:, 0].sum(1)], dim=1
-        ).cpu()
+        first = best // longest
+        last = first + best % longest
+        return torch.stack([scores, first, last, logits[:, 0].sum(1)], dim=1).cpu()
 
-    def _answer(self, windows: Tensor, metadata: dict[str, Any]) -> Outputs:
-        window = int(windows[:, 0].argmax())
-        score, *span, _ = windows[window].tolist()
+    def _answer(self, rows: Tensor, metadata: dict[str, Any]) -> Outputs:
+        windows = [_Window(*row) for row in rows.tolist()]
+        number = max(range(len(windows)), key=lambda number: windows[number].score)
+        best = windows[number]
+        to_beat = min(window.no_answer_score for window in windows) if self._allow_no_answer else -torch.inf
         start = end = 0
-        if score > (float(windows[:, 3].min()) if self._allow_no_answer else -torch.inf):
-            first, last = (int(each + metadata["shifts"][window]) for each in span)
-            start, end = int(metadata["offsets"][first, 0]), int(metadata["offsets"][last, 1])
+        if best.score > to_beat:
+            shift = metadata["shifts"][number]
+            start = int(metadata["offsets"][int(best.first + shift), 0])
+            end = int(metadata["offsets"][int(best.last + shift), 1])
         text = metadata["context"][start:end]
         start += len(text) - len(text.lstrip())  # Some tokenizers count the space before a word as its own.
-        return {"id": metadata["id"], "best_span_str": text.lstrip(), "start": start, "end": end, "score": score}
+        return {"id": metadata["id"], "best_span_str": text.lstrip(), "start": start, "end": end, "score": best.score}
 
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:

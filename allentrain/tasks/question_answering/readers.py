@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import override
@@ -22,11 +22,33 @@ from allentrain.data.tokenizers import PretrainedTransformerTokenizer
 logger = logging.getLogger(__name__)
 
 
+class _Windows(NamedTuple):
+    """The arrays have a row for each window."""
+
+    token_ids: np.ndarray
+    type_ids: np.ndarray
+    starts: np.ndarray
+    """Which of the context's pieces each begins with."""
+    sizes: np.ndarray
+    """How many of them each holds."""
+    first_place: int
+    """Where in a window they begin, after the question."""
+
+
 @DatasetReader.register("transformer_squad")
 class TransformerSquadReader(RecordReader):
-    """An instance is one question, with all the windows of its context: `length_limit` pieces that overlap by `stride`.
+    """Reads SQuAD's JSON. An instance is one question, with all the windows that its context is cut into.
 
     `answer_span` is each window's first and last piece of the first answer, or (0, 0) if it does not hold it all.
+
+    Args:
+        transformer_model_name: The name or the folder of the pretrained model whose tokenizer cuts the texts into
+            pieces. It must be the model's.
+        length_limit: The most pieces that a window has, with its question and special tokens.
+        stride: How many of the context's pieces one window shares with the next.
+        skip_impossible_questions: Leaves out the questions that have no answer, in training and in scoring.
+        max_query_length: Keeps only this many pieces from the start of a question.
+        tokenizer_kwargs: Arguments for loading the pretrained tokenizer.
     """
 
     for_task = "question_answering"
@@ -49,24 +71,20 @@ class TransformerSquadReader(RecordReader):
         self._encode = lru_cache(maxsize=2)(lambda text: tokenizer.encode([text])[0])  # Questions share a context.
         if not 0 <= stride < length_limit - max_query_length - self._template.num_specials:
             raise ConfigurationError("length_limit must leave more than stride pieces beside max_query_length.")
-        self._length_limit, self._stride, self._max_query_length = length_limit, stride, max_query_length
+        self._length_limit = length_limit
+        self._stride = stride
+        self._max_query_length = max_query_length
         self._skip_impossible_questions = skip_impossible_questions
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        try:
-            text = "".join(check_decoded(line, number) for number, line in numbered_lines(file_path, self.encoding))
-            questions = list(_questions(json.loads(text if labelled else mend_surrogates(text))))
-        except json.JSONDecodeError as error:
-            raise DataError(f"this is not valid JSON ({error.msg}).", file_path, error.lineno) from None
-        except DataError as error:
-            raise error.at(file_path) from None
-        except (TypeError, AttributeError, RecursionError):
-            raise DataError("SQuAD's format has lists of objects under data, paragraphs and qas.", file_path) from None
-        kept = [each for each in questions if each.get("answers") or not (labelled and self._skip_impossible_questions)]
+        questions = read_questions(file_path, self.encoding, mends_text=not labelled)
+        kept = questions
+        if labelled and self._skip_impossible_questions:
+            kept = [question for question in questions if question.get("answers")]
         if len(kept) < len(questions):
             logger.info("Left out the %d questions of %s that have no answer.", len(questions) - len(kept), file_path)
-        return ((0, each) for each in kept)
+        return ((0, question) for question in kept)
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
@@ -83,32 +101,53 @@ class TransformerSquadReader(RecordReader):
         """`labels` has each answer's offset in the context, and its text."""
         if not isinstance(context, str):
             raise DataError("'context' must be a string.")
-        encoding, query = self._encode(context), self._encode(question.strip()).ids[: self._max_query_length]
-        pieces, offsets = encoding.ids, np.array(encoding.offsets, np.int32).reshape(-1, 2)
-        first, middle, last = ([(each.text_id, each.type_id) for each in part] for part in self._template.specials)
-        before = [*first, *((each, self._template.type_ids[0]) for each in query), *middle]
-        room = self._length_limit - len(before) - len(last)
-        starts = np.arange(0, max(1, len(pieces) - self._stride), room - self._stride)
-        sizes = np.minimum(room, len(pieces) - starts)
-        windows = np.full((2, len(starts), len(before) + sizes.max() + len(last)), -1, np.int32)
-        for number, start in enumerate(starts):
-            own = [*before, *((each, self._template.type_ids[1]) for each in pieces[start : start + room]), *last]
-            windows[:, number, : len(own)] = np.array(own).T
-        metadata = {"id": id, "context": context, "offsets": offsets, "shifts": starts - len(before)}
+        encoding = self._encode(context)
+        offsets = np.array(encoding.offsets, np.int32).reshape(-1, 2)
+        windows = self._windows(self._encode(question.strip()).ids[: self._max_query_length], encoding.ids)
+        shifts = windows.starts - windows.first_place
+        metadata = {"id": id, "context": context, "offsets": offsets, "shifts": shifts}
+        context_span = np.stack([np.zeros_like(windows.sizes), windows.sizes], 1) + windows.first_place
         fields: dict[str, Field[Any]] = {
-            "token_ids": TensorField(windows[0], -1),
-            "type_ids": TensorField(windows[1].astype(np.int8)),
-            "context_span": TensorField(np.stack([np.zeros_like(sizes), sizes], 1) + len(before)),
+            "token_ids": TensorField(windows.token_ids, -1),
+            "type_ids": TensorField(windows.type_ids.astype(np.int8)),
+            "context_span": TensorField(context_span),
             "metadata": MetadataField(metadata),
         }
         if labels is not None:
             metadata["answers"] = [text for _, text in labels]
             span = _pieces_of(*labels[0], offsets) if labels else np.array([-1, -1])
-            is_inside = (span[0] >= starts) & (span[1] < starts + sizes)
-            fields["answer_span"] = TensorField((span - metadata["shifts"][:, None]) * is_inside[:, None])
+            is_inside = (span[0] >= windows.starts) & (span[1] < windows.starts + windows.sizes)
+            fields["answer_span"] = TensorField(np.where(is_inside[:, None], span - shifts[:, None], 0))
         instance = Instance(fields)
         instance.origin = context
         return instance
+
+    def _windows(self, question: list[int], context: list[int]) -> _Windows:
+        question_type, context_type = self._template.type_ids
+        first, middle, last = ([(token.text_id, token.type_id) for token in part] for part in self._template.specials)
+        before = [*first, *((piece, question_type) for piece in question), *middle]
+        room = self._length_limit - len(before) - len(last)
+        starts = np.arange(0, max(1, len(context) - self._stride), room - self._stride)
+        sizes = np.minimum(room, len(context) - starts)
+        ids_and_types = np.full((2, len(starts), len(before) + sizes.max() + len(last)), -1, np.int32)
+        for number, start in enumerate(starts):
+            window = [*before, *((piece, context_type) for piece in context[start : start + room]), *last]
+            ids_and_types[:, number, : len(window)] = np.array(window).T
+        token_ids, type_ids = ids_and_types
+        return _Windows(token_ids, type_ids, starts, sizes, first_place=len(before))
+
+
+def read_questions(file_path: str, encoding: str, mends_text: bool = False) -> list[JsonDict]:
+    """Each of a SQuAD file's questions, with its `context`."""
+    try:
+        text = "".join(check_decoded(line, number) for number, line in numbered_lines(file_path, encoding))
+        return list(_questions(json.loads(mend_surrogates(text) if mends_text else text)))
+    except json.JSONDecodeError as error:
+        raise DataError(f"this is not valid JSON ({error.msg}).", file_path, error.lineno) from None
+    except DataError as error:
+        raise error.at(file_path) from None
+    except (TypeError, AttributeError, RecursionError):
+        raise DataError("SQuAD's format has lists of objects under data, paragraphs and qas.", file_path) from None
 
 
 def _questions(document: Any) -> Iterator[JsonDict]:
@@ -119,10 +158,11 @@ def _questions(document: Any) -> Iterator[JsonDict]:
 
 
 def _answers(answers: Any, context: str) -> list[tuple[int, str]]:
-    if not isinstance(answers, list) or not all(isinstance(each, dict) for each in answers):
+    if not isinstance(answers, list) or not all(isinstance(answer, dict) for answer in answers):
         raise DataError("'answers' must be a list of objects with 'text' and 'answer_start'.")
-    found = [(json_value(each, "answer_start"), text_value(each, ["text"])) for each in answers]
-    for start, text in found[:1]:
+    found = [(json_value(answer, "answer_start"), text_value(answer, ["text"])) for answer in answers]
+    if found:
+        start, text = found[0]  # Of the others, only the texts are used.
         if type(start) is not int or start < 0 or not text.strip() or not context.startswith(text, start):
             raise DataError(f"the answer {text!r} is not at character {start!r} of the context.")
     return found

@@ -48,10 +48,17 @@ class Pairs:
 
 @DataLoader.register("retrieval")
 class RetrievalLoader(DatasetLoader):
-    """A batch has each distinct `candidate` once, each query's column as `label`, and a mask of its `negatives`.
+    """Batches of queries, with the candidates that they are ranked against, for `bi_encoder`.
 
-    In training, the candidates are the batch's own and `sampled_negatives` more. When scored, each query has
-    `validation_negatives` of its own, whatever the batch; with null, it is ranked against the whole file.
+    A batch has each distinct `candidate` once, each query's column as `label`, and a mask of its `negatives`.
+
+    Args:
+        batch_size: How many queries a batch has. In training, each is ranked against the candidates of all of them.
+        shuffle: Whether each training epoch takes the queries in a new order.
+        sampled_negatives: How many more candidates, drawn from the whole file, each training batch has.
+        validation_negatives: How many wrong candidates a query is ranked against when it is scored, whatever the batch.
+            With null, it is all those of the file.
+        batches_per_epoch: Ends an epoch after this many batches, in place of one pass over the data.
     """
 
     def __init__(
@@ -89,7 +96,8 @@ class RetrievalLoader(DatasetLoader):
         # Seeded by the rows, so that the draw is the same on any process and after any resume.
         random = np.random.default_rng(derive_seed(np.asarray(rows).tolist()))
         drawn = random.choice(size, min(size, len(own) + self._sampled_negatives), replace=False)
-        candidates = np.union1d(own, drawn[~np.isin(drawn, own)][: self._sampled_negatives])
+        others = drawn[~np.isin(drawn, own)]
+        candidates = np.union1d(own, others[: self._sampled_negatives])
         return self._batch(rows, candidates, self._wrong(rows, candidates))
 
     @override
@@ -116,7 +124,8 @@ class RetrievalLoader(DatasetLoader):
         columns = {candidate: column for column, candidate in enumerate(candidates.tolist())}
         mask = np.ones((len(rows), len(candidates)), bool)
         for marks, row in zip(mask, rows, strict=True):
-            marks[[columns[each] for each in self._pairs.right[row] & columns.keys()]] = False
+            right = self._pairs.right[row] & columns.keys()
+            marks[[columns[candidate] for candidate in right]] = False
         return mask
 
     def _batch(self, rows: Rows, candidates: Ints, negatives: Any) -> TensorDict:

@@ -12,9 +12,12 @@ from allentrain.metrics.metric import Metric
 
 @Metric.register("ranking")
 class Ranking(Metric):
-    """`recall@k` for each k of `recall_at`, and `mrr`, the mean reciprocal rank.
+    """How near the top the right candidate is ranked: `recall@k`, and `mrr`, the mean reciprocal rank.
 
     A tie counts against the right candidate, or a model that scored everything alike would be perfect.
+
+    Args:
+        recall_at: For each k of these, `recall@k` is the share of queries whose right candidate is among the best k.
     """
 
     count: int
@@ -30,7 +33,9 @@ class Ranking(Metric):
         """`scores` and `mask` are (queries, candidates). `gold` is the column of each query's right candidate."""
         gold = gold.unsqueeze(1)
         rivals = ~(scores < scores.gather(1, gold))  # Not >=, by which NaN would come first.
-        ranks = 1 + (rivals if mask is None else rivals & mask).scatter(1, gold, False).sum(1).cpu().double()
+        if mask is not None:
+            rivals = rivals & mask
+        ranks = 1 + rivals.scatter(1, gold, False).sum(1).cpu().double()
         self.count += len(ranks)
         self.totals = self.totals + torch.stack([*(ranks <= k for k in self._recall_at), 1 / ranks]).sum(1)
 

@@ -19,7 +19,16 @@ from allentrain.tasks.retrieval.metrics import Ranking
 
 
 class Tower(nn.Module, FromParams):
-    """One vector for a text, by the steps of `basic_classifier`. With a `feedforward` alone, for a feature vector."""
+    """One vector for a text, by the steps of `basic_classifier`. With a `feedforward` alone, for a feature vector.
+
+    Args:
+        text_field_embedder: Gives each token a vector. It needs an embedder under the name of each of the reader's
+            `token_indexers`.
+        seq2seq_encoder: Makes each token's vector depend on its neighbours, before they are pooled.
+        seq2vec_encoder: Turns the vectors of a text's tokens into one vector.
+        feedforward: Layers that turn the pooled vector, or a feature vector, into the one that is compared.
+        dropout: The share of the pooled or feature vector's numbers that training sets to zero.
+    """
 
     def __init__(
         self,
@@ -31,7 +40,8 @@ class Tower(nn.Module, FromParams):
     ) -> None:
         super().__init__()
         self.reads_text = text_field_embedder is not None and seq2vec_encoder is not None
-        if not self.reads_text and (feedforward is None or text_field_embedder or seq2seq_encoder or seq2vec_encoder):
+        reads_vectors = feedforward is not None and not (text_field_embedder or seq2seq_encoder or seq2vec_encoder)
+        if not self.reads_text and not reads_vectors:
             raise ConfigurationError(
                 "Give a text_field_embedder and a seq2vec_encoder for text, or only a feedforward for feature vectors."
             )
@@ -52,8 +62,10 @@ class Tower(nn.Module, FromParams):
             given, wanted = ("feature vectors", "text") if self.reads_text else ("text", "feature vectors")
             raise ConfigurationError(f"The reader gives {given} to an encoder of {wanted}. See candidate_encoder.")
         if self.reads_text:
-            mask, inputs = get_text_field_mask(inputs), self.text_field_embedder(inputs)
-            encoded = inputs if self.seq2seq_encoder is None else self.seq2seq_encoder(inputs, mask=mask)
+            mask = get_text_field_mask(inputs)
+            encoded = self.text_field_embedder(inputs)
+            if self.seq2seq_encoder is not None:
+                encoded = self.seq2seq_encoder(encoded, mask=mask)
             inputs = self.seq2vec_encoder(encoded, mask=mask)
         else:
             check_dimensions_match(inputs.size(1), self.feedforward.get_input_dim(), "candidate_dim", "input_dim")
@@ -63,9 +75,18 @@ class Tower(nn.Module, FromParams):
 
 @Model.register("bi_encoder")
 class BiEncoder(Model):
-    """Without a `candidate_encoder`, one encoder serves both sides. A score is the dot product of two vectors.
+    """Ranks candidates for a query by the similarity of their vectors. Train it with the `retrieval` data loader.
 
-    The loss is the cross entropy of the right candidate against the `negatives`, on scores over `temperature`.
+    The loss is the cross entropy of the right candidate against the `negatives`.
+
+    Args:
+        query_encoder: Turns a query into a vector.
+        candidate_encoder: Turns a candidate into a vector of the same size. Without one, `query_encoder` serves both
+            sides.
+        similarity: A score is the dot product of two vectors. With `cosine`, each is first scaled to a length of 1.
+        temperature: The loss divides the scores by this, so a lower one sharpens it. With null, it is 0.1 for `cosine`
+            and 1 for `dot`.
+        recall_at: For each k of these, `recall@k` is the share of queries whose right candidate is among the best k.
     """
 
     for_task = "retrieval"
@@ -110,7 +131,7 @@ class BiEncoder(Model):
             return self._ranked(outputs["query_vector"], outputs["candidate_vector"], label, negatives)
         if self.training:
             raise ConfigurationError("The batch has no negatives. Set data_loader.type to retrieval.")
-        if len(outputs) == 2:
+        if query is not None and candidate is not None:
             outputs["score"] = (outputs["query_vector"] * outputs["candidate_vector"]).sum(-1)
         return outputs
 

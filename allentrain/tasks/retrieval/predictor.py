@@ -1,7 +1,7 @@
 """The predictor of bi-encoders."""
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import override
@@ -15,11 +15,21 @@ from allentrain.models import Model
 from allentrain.predictors.predictor import Predictor, with_ids
 
 
+class _Request(NamedTuple):
+    query: str | None
+    candidate: Any
+    to_rank: list[Any]
+
+
 @Predictor.register("retrieval")
 class RetrievalPredictor(Predictor):
-    """Ranks an input's `candidates`, or else the predictor's, for its query, and gives the best `top_k`.
+    """Ranks an input's `candidates` for its query.
 
     With none to rank, it gives the vector of the query, of the `candidate`, or of both with their score.
+
+    Args:
+        candidates: The texts, or feature vectors, that are ranked for an input with no `candidates` of its own.
+        top_k: Gives only this many of the best candidates.
     """
 
     def __init__(
@@ -54,41 +64,47 @@ class RetrievalPredictor(Predictor):
     def predict_batch_json(self, inputs: list[JsonDict]) -> list[JsonDict]:
         """Each distinct text or vector is encoded once, however many inputs hold it."""
         requests = list(map(self._request, inputs))
-        queries = self._vectors("query", [query for query, _, _ in requests])
-        vectors = self._vectors("candidate", [each for _, one, many in requests for each in (one, *many)])
-        results = []
-        for query, candidate, candidates in requests:
-            own = {"query_vector": queries.get(_key(query)), "candidate_vector": vectors.get(_key(candidate))}
-            result: JsonDict = {name: vector.tolist() for name, vector in own.items() if vector is not None}
-            if candidates:
-                result = self._ranking(own["query_vector"], candidates, vectors)
-            elif len(result) == 2:
-                result["score"] = float(np.dot(*result.values()))
-            results.append(result)
-        return with_ids(results, inputs)
+        queries = self._vectors("query", [request.query for request in requests])
+        candidates = [value for request in requests for value in (request.candidate, *request.to_rank)]
+        vectors = self._vectors("candidate", candidates)
+        return with_ids([self._answer(request, queries, vectors) for request in requests], inputs)
 
-    def _request(self, inputs: JsonDict) -> tuple[str | None, Any, list[Any]]:
+    def _answer(self, request: _Request, queries: dict[Any, Any], vectors: dict[Any, Any]) -> JsonDict:
+        if request.to_rank:
+            return self._ranking(queries[_key(request.query)], request.to_rank, vectors)
+        result: JsonDict = {}
+        if request.query is not None:
+            result["query_vector"] = queries[_key(request.query)].tolist()
+        if request.candidate is not None:
+            result["candidate_vector"] = vectors[_key(request.candidate)].tolist()
+        if request.query is not None and request.candidate is not None:
+            result["score"] = float(np.dot(result["query_vector"], result["candidate_vector"]))
+        return result
+
+    def _request(self, inputs: JsonDict) -> _Request:
         query_key = present_key(inputs, self._query_keys)
         candidate = inputs.get(present_key(inputs, self._candidate_keys))
         if candidate is not None and not inputs.keys() & {query_key, "candidates"}:
-            return None, candidate, []
+            return _Request(None, candidate, [])
         if "candidates" in inputs and not (isinstance(inputs["candidates"], list) and inputs["candidates"]):
             raise DataError("'candidates' must be a list of at least one candidate.")
-        if None in (candidates := inputs.get("candidates", self._candidates or [])):
+        candidates = inputs.get("candidates", self._candidates or [])
+        if None in candidates:
             raise DataError("a candidate cannot be null.")
-        return text_value(inputs, [query_key]), candidate, candidates
+        return _Request(text_value(inputs, [query_key]), candidate, candidates)
 
     def _vectors(self, side: str, values: list[Any]) -> dict[Any, Any]:
         distinct = {_key(value): value for value in values if value is not None}
         instances = [self._dataset_reader.text_to_instance(**{side: value}) for value in distinct.values()]
         outputs = self.predict_batch_instance(instances)
-        return {key: np.array(each[f"{side}_vector"]) for key, each in zip(distinct, outputs, strict=True)}
+        return {key: np.array(output[f"{side}_vector"]) for key, output in zip(distinct, outputs, strict=True)}
 
     def _ranking(self, query: Any, candidates: list[Any], vectors: dict[Any, Any]) -> JsonDict:
-        scores = np.stack([vectors[_key(each)] for each in candidates]) @ query
+        scores = np.stack([vectors[_key(candidate)] for candidate in candidates]) @ query
         best = np.argsort(-scores, kind="stable")[: self._shown.top_k].tolist()
         return {"ranking": [{"index": i, "candidate": candidates[i], "score": float(scores[i])} for i in best]}
 
 
 def _key(value: Any) -> Any:
+    """A list cannot be a key. In a tuple, its JSON cannot be taken for a text."""
     return value if isinstance(value, str) else (json.dumps(value),)

@@ -19,7 +19,12 @@ from allentrain.data.tokenizers import Tokenizer
 
 
 class PairsReader(RecordReader):
-    """Makes instances with the fields `query` and `candidate`. A query with two right candidates takes two records."""
+    """Makes instances with the fields `query` and `candidate`. A query with two right candidates takes two records.
+
+    Args:
+        tokenizer: Splits each query and candidate into tokens. Without one, they are split into words and punctuation.
+        max_sequence_length: Keeps only this many tokens from the start of a query or a candidate.
+    """
 
     for_task = "retrieval"
     text_key = "query"
@@ -62,7 +67,13 @@ class PairsReader(RecordReader):
 
 @DatasetReader.register("retrieval_json")
 class RetrievalJsonReader(PairsReader):
-    """Reads one JSON object a line. With `candidate_dim`, a candidate is a list of that many numbers."""
+    """Reads a query and a candidate that is right for it from each JSON line.
+
+    Args:
+        query_key: The key of each object that holds the query.
+        candidate_key: The key that holds the right candidate.
+        candidate_dim: Makes a candidate a list of this many numbers, in place of a text.
+    """
 
     def __init__(
         self,
@@ -73,7 +84,9 @@ class RetrievalJsonReader(PairsReader):
     ) -> None:
         super().__init__(**kwargs)
         check_positive(candidate_dim=candidate_dim)
-        self.text_key, self.candidate_key, self._candidate_dim = query_key, candidate_key, candidate_dim
+        self.text_key = query_key
+        self.candidate_key = candidate_key
+        self._candidate_dim = candidate_dim
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
@@ -86,11 +99,17 @@ class RetrievalJsonReader(PairsReader):
 
 @DatasetReader.register("retrieval_csv")
 class RetrievalCsvReader(PairsReader):
-    """Reads CSV or TSV by the names in its header."""
+    """Reads a query and a candidate that is right for it from each row of CSV or TSV, by the names in its header.
+
+    Args:
+        query_column: The name of the column that holds the query.
+        candidate_column: The name of the column that holds the right candidate.
+    """
 
     def __init__(self, query_column: str = "query", candidate_column: str = "candidate", **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.text_key, self.candidate_key = query_column, candidate_column
+        self.text_key = query_column
+        self.candidate_key = candidate_column
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:

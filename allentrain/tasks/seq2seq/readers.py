@@ -12,7 +12,7 @@ from allentrain.common.util import END_SYMBOL, START_SYMBOL
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.fields import Field, MetadataField, TextField
-from allentrain.data.formats.table import table_rows
+from allentrain.data.formats.table import read_columns, table_rows
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import PretrainedTransformerTokenizer, Token, Tokenizer
@@ -20,10 +20,32 @@ from allentrain.data.tokenizers import PretrainedTransformerTokenizer, Token, To
 
 @DatasetReader.register("seq2seq")
 class Seq2SeqDatasetReader(RecordReader):
-    """Reads a source and a target from each row of a table with no header, as `source_tokens` and `target_tokens`.
+    """Reads a source and a target from each row of a table, as `source_tokens` and `target_tokens`.
 
-    The target's tokenizer and indexers are by default the source's. A pretrained tokenizer adds its own special
-    tokens, so it gets no start and end symbols. `source_prefix` goes before each source, as T5 expects.
+    A pretrained tokenizer adds its own special tokens, so its side gets no start and end symbols.
+
+    Args:
+        source_tokenizer: Splits each source into tokens. Without one, it is split into words and punctuation.
+        target_tokenizer: Splits each target into tokens. Without one, the source's does.
+        source_token_indexers: Turn the source's tokens into ids. Without them, each token has one id, in the namespace
+            `tokens`.
+        target_token_indexers: Turn the target's tokens into ids. Without them, the source's do.
+        source_add_start_token: Puts `start_symbol` before each source.
+        source_add_end_token: Puts `end_symbol` after each source.
+        target_add_start_token: Puts `start_symbol` before each target, as `simple_seq2seq` needs.
+        target_add_end_token: Puts `end_symbol` after each target, as `simple_seq2seq` needs.
+        start_symbol: The token that marks a text's start. `simple_seq2seq` knows only the default.
+        end_symbol: The token that marks a text's end. `simple_seq2seq` knows only the default.
+        delimiter: The character between the source and the target, in a file with no header.
+        source_max_tokens: Keeps only this many tokens from the start of a source.
+        target_max_tokens: Trains on only this many tokens from the start of a target. The metrics still compare with
+            all of it.
+        quoting: With 0, a cell may be in double quotes. With 3, those are ordinary characters. It applies to a file
+            with no header.
+        source_prefix: A text that goes before each source, such as the instruction that T5 expects.
+        source_column: For a file with a header, the name of the column that holds the source. With null, there is no
+            header, and the source is the first of two cells.
+        target_column: For a file with a header, the name of the column that holds the target.
     """
 
     for_task = "seq2seq"
@@ -48,32 +70,43 @@ class Seq2SeqDatasetReader(RecordReader):
         source_prefix: str = "",
         encoding: str = "utf-8",
         max_instances: int | None = None,
+        source_column: str | None = None,
+        target_column: str | None = None,
     ) -> None:
         super().__init__(source_token_indexers, encoding, max_instances=max_instances)
         check_positive(source_max_tokens=source_max_tokens, target_max_tokens=target_max_tokens)
         if len(delimiter) != 1:
             raise ConfigurationError(f"delimiter must be one character, not {delimiter!r}.")
+        if (source_column is None) != (target_column is None):
+            raise ConfigurationError(
+                "Give both source_column and target_column or, for a file with no header, neither."
+            )
         source_tokenizer = source_tokenizer or Tokenizer.default()
         self._source = _Side(
             source_tokenizer,
             self._token_indexers,
             source_max_tokens,
-            [start_symbol] * source_add_start_token,
-            [end_symbol] * source_add_end_token,
+            start=[start_symbol] if source_add_start_token else [],
+            end=[end_symbol] if source_add_end_token else [],
         )
         self._target = _Side(
             target_tokenizer or source_tokenizer,
             target_token_indexers or self._token_indexers,
             target_max_tokens,
-            [start_symbol] * target_add_start_token,
-            [end_symbol] * target_add_end_token,
+            start=[start_symbol] if target_add_start_token else [],
+            end=[end_symbol] if target_add_end_token else [],
         )
         self._delimiter = delimiter
         self._has_quotes = quoting != csv.QUOTE_NONE
         self._source_prefix = source_prefix
+        self.text_key = source_column or self.text_key
+        self._target_column = target_column
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
+        if self._target_column is not None:
+            columns = [self.text_key, self._target_column] if labelled else [self.text_key]
+            return read_columns(file_path, columns, self.encoding, for_prediction=not labelled)
         return table_rows(
             lambda: numbered_lines(file_path, self.encoding),
             self._delimiter,
@@ -90,10 +123,12 @@ class Seq2SeqDatasetReader(RecordReader):
                 f"a row is a source and a target with {self._delimiter!r} between them, and has {len(cells)} cells."
             )
         if labelled and not all(cells[:2]):
-            raise DataError(
-                f"the {'target' if cells[0] else 'source'} is empty. The file must have no title or header."
-            )
-        return self.text_to_instance(*cells[: 1 + labelled])
+            hint = " The file must have no title or header." if self._target_column is None else ""
+            raise DataError(f"the {'target' if cells[0] else 'source'} is empty.{hint}")
+        source = cells[0]
+        instance = self.text_to_instance(source, cells[1]) if labelled else self.text_to_instance(source)
+        instance.origin = source
+        return instance
 
     def text_to_instance(self, source: str, target: str | None = None) -> Instance:
         fields: dict[str, Field[Any]] = {"source_tokens": self._source.field(self._source_prefix + source)}
@@ -105,6 +140,8 @@ class Seq2SeqDatasetReader(RecordReader):
 
 
 class _Side:
+    """How the source, or the target, becomes a field."""
+
     def __init__(
         self,
         tokenizer: Tokenizer,
@@ -113,7 +150,11 @@ class _Side:
         start: list[str],
         end: list[str],
     ) -> None:
-        self._tokenizer, self._indexers, self._limit, self._start, self._end = tokenizer, indexers, limit, start, end
+        self._tokenizer = tokenizer
+        self._indexers = indexers
+        self._limit = limit
+        self._start = start
+        self._end = end
         self._is_pretrained = isinstance(tokenizer, PretrainedTransformerTokenizer)
         if self._is_pretrained and limit is not None:
             raise ConfigurationError("A pretrained tokenizer cuts its own texts. Set its max_length instead.")

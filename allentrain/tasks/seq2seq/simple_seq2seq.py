@@ -23,10 +23,32 @@ from allentrain.nn.util import get_final_encoder_states, get_text_field_mask, ge
 
 @Model.register("simple_seq2seq")
 class SimpleSeq2Seq(Model):
-    """The decoder is as wide as the encoder's output, and starts from its final state. The loss is a mean over tokens.
+    """Encodes a source, and writes its target token by token with an LSTM. The loss is a mean over tokens.
 
-    At each step it attends from its last state, and reads the result with the last token. With `attend_after_step`,
-    it attends from its new state, and the result reaches the output layer at once (Luong et al. 2015).
+    The decoder is as wide as the encoder's output, and starts from its final state.
+
+    Args:
+        source_embedder: Gives each token of the source a vector. It needs an embedder under the name of each of the
+            reader's `source_token_indexers`.
+        encoder: Makes each source token's vector depend on the rest of the source.
+        beam_search: How a target is searched for outside training, and how long it may be.
+        attention: Lets each step look at all of the source's tokens. Without it, the decoder sees only the encoder's
+            final state.
+        target_namespace: The part of the vocabulary that holds the target's tokens. It must be that of the reader's
+            `target_token_indexers`.
+        target_embedding_dim: The size of a target token's vector. With null, it is that of a source token's.
+        scheduled_sampling_ratio: How often, in training, a step reads the model's own last guess in place of the gold
+            token.
+        use_bleu: Whether validation reports BLEU, beside ROUGE and exact match.
+        bleu_ngram_weights: What single tokens, pairs, triples and so on each weigh in BLEU.
+        target_pretrain_file: A file of word vectors, from which the target's embeddings start.
+        target_decoder_layers: How many LSTM layers the decoder stacks.
+        attend_after_step: Attends from a step's new state, so that the result reaches the output layer at once (Luong
+            et al. 2015). Otherwise a step attends from the last state, and reads the result with the last token.
+        dropout: The share of numbers that training sets to zero in the embeddings, and in the encoder's and the
+            decoder's outputs.
+        label_smoothing: The share of each target that is spread evenly over all the tokens, which makes the model less
+            sure of itself.
     """
 
     for_task = "seq2seq"
@@ -59,12 +81,12 @@ class SimpleSeq2Seq(Model):
             raise ConfigurationError(f"The target_namespace needs the tokens {START_SYMBOL} and {END_SYMBOL}.\n{hint}")
         if attend_after_step and attention is None:
             raise ConfigurationError("attend_after_step needs an attention.")
-        self._target_namespace, self._start_index, self._end_index = (
-            target_namespace,
-            ids[START_SYMBOL],
-            ids[END_SYMBOL],
-        )
-        self._source_embedder, self._encoder, self._attention = source_embedder, encoder, attention
+        self._target_namespace = target_namespace
+        self._start_index = ids[START_SYMBOL]
+        self._end_index = ids[END_SYMBOL]
+        self._source_embedder = source_embedder
+        self._encoder = encoder
+        self._attention = attention
         size = chained_output_dim(source_embedder=source_embedder, encoder=encoder)
         embedding_dim = target_embedding_dim or source_embedder.get_output_dim()
         self._target_embedder = Embedding(
@@ -78,7 +100,8 @@ class SimpleSeq2Seq(Model):
         self._blend = nn.Linear(2 * size, size) if attend_after_step else None
         self._output_projection_layer = nn.Linear(size, len(ids))
         self._dropout = Dropout(dropout)
-        self._scheduled_sampling_ratio, self._label_smoothing = scheduled_sampling_ratio, label_smoothing
+        self._scheduled_sampling_ratio = scheduled_sampling_ratio
+        self._label_smoothing = label_smoothing
         self._beam_search = beam_search.construct(end_index=self._end_index)
         self._scores = GenerationScores(bleu_ngram_weights if use_bleu else None)
         if initializer is not None:
@@ -93,14 +116,18 @@ class SimpleSeq2Seq(Model):
             return outputs
         starts = state["mask"].new_full(state["mask"].shape[:1], self._start_index, dtype=torch.long)
         predictions, scores = self._beam_search.search(starts, state, self._take_step)
-        names = self.vocab.get_index_to_token_vocabulary(self._target_namespace)
         beams = [
-            [[names[each] for each in ids] for ids in beam] for beam in until_end(predictions, scores, self._end_index)
+            [self._names(ids, self._target_namespace) for ids in beam]
+            for beam in until_end(predictions, scores, self._end_index)
         ]
         if target_tokens is not None:
-            gold = [each["target_words"] for each in metadata] if metadata else self._words(target_tokens, (1, -1))
-            self._scores([beam[0] for beam in beams], gold)
+            self._scores([beam[0] for beam in beams], self._gold_words(target_tokens, metadata))
         return outputs | {"beams": beams, "scores": scores}
+
+    def _gold_words(self, target_tokens: TextFieldTensors, metadata: Any) -> list[list[str]]:
+        if metadata:
+            return [example["target_words"] for example in metadata]
+        return [words[1:-1] for words in self._words(target_tokens, self._target_namespace)]
 
     def _encode(self, source_tokens: TextFieldTensors) -> State:
         mask = get_text_field_mask(source_tokens)
@@ -110,19 +137,23 @@ class SimpleSeq2Seq(Model):
         return {"mask": mask, "encoded": encoded, "hidden": hidden, "cell": torch.zeros_like(hidden), "output": final}
 
     def _teach(self, state: State, target_tokens: TextFieldTensors) -> Outputs:
-        ids, mask = get_token_ids_from_text_field_tensors(target_tokens), get_text_field_mask(target_tokens)[:, 1:]
+        ids = get_token_ids_from_text_field_tensors(target_tokens)
+        mask = get_text_field_mask(target_tokens)[:, 1:]
         states: list[State] = []
         for embedded in self._dropout(self._target_embedder(ids[:, :-1])).unbind(1):
             if states and self.training and self._scheduled_sampling_ratio:
                 guessed = self._target_embedder(self._output_projection_layer(state["output"]).argmax(1))
                 is_sampled = torch.rand(len(ids), 1, device=ids.device) < self._scheduled_sampling_ratio
                 embedded = guessed.where(is_sampled, embedded)
-            states.append(state := self._advance(embedded, state))
-        logits = self._output_projection_layer(self._dropout(torch.stack([each["output"] for each in states], 1)[mask]))
+            state = self._advance(embedded, state)
+            states.append(state)
+        decoded = torch.stack([step["output"] for step in states], 1)
+        logits = self._output_projection_layer(self._dropout(decoded[mask]))
         loss = nn.functional.cross_entropy(logits, ids[:, 1:][mask], label_smoothing=self._label_smoothing)
-        shown = self._attention is not None and not self.training
-        attention = {"attention": torch.stack([each["attention"] for each in states], 1)} if shown else {}
-        return {"loss": loss, "loss_weight": mask.sum(), **attention}
+        outputs = {"loss": loss, "loss_weight": mask.sum()}
+        if self._attention is not None and not self.training:
+            outputs["attention"] = torch.stack([step["attention"] for step in states], 1)
+        return outputs
 
     def _advance(self, embedded: Tensor, state: State) -> State:
         state = dict(state)
@@ -151,26 +182,26 @@ class SimpleSeq2Seq(Model):
         logits[:, [0, self._start_index]] = -torch.inf  # Padding and the start are never tokens of an answer.
         return logits.log_softmax(1), state
 
-    def _words(self, tokens: TextFieldTensors, stretch: tuple[int, int | None], namespace: str = "") -> list[list[str]]:
-        names = self.vocab.get_index_to_token_vocabulary(namespace or self._target_namespace)
-        rows = zip(
-            get_token_ids_from_text_field_tensors(tokens).tolist(), get_text_field_mask(tokens).sum(1), strict=True
-        )
-        return [[names.get(each, str(each)) for each in ids[:length][slice(*stretch)]] for ids, length in rows]
+    def _words(self, tokens: TextFieldTensors, namespace: str) -> list[list[str]]:
+        rows = get_token_ids_from_text_field_tensors(tokens).tolist()
+        lengths = get_text_field_mask(tokens).sum(1).tolist()
+        return [self._names(ids[:length], namespace) for ids, length in zip(rows, lengths, strict=True)]
+
+    def _names(self, ids: list[int], namespace: str) -> list[str]:
+        names = self.vocab.get_index_to_token_vocabulary(namespace)
+        return [names.get(token_id, str(token_id)) for token_id in ids]
 
     @override
     def attention_maps(self, batch: TensorDict, outputs: Outputs) -> list[AttentionMap]:
         if "attention" not in outputs:
             return []
-        embeddings = (each for each in self._source_embedder.modules() if isinstance(each, Embedding))
-        namespace = next((each.vocab_namespace for each in embeddings), "tokens")
-        sides = (
-            self._words(batch["target_tokens"], (1, None)),
-            self._words(batch["source_tokens"], (0, None), namespace),
-        )
+        embeddings = (module for module in self._source_embedder.modules() if isinstance(module, Embedding))
+        namespace = next((embedding.vocab_namespace for embedding in embeddings), "tokens")
+        targets = [words[1:] for words in self._words(batch["target_tokens"], self._target_namespace)]
+        sources = self._words(batch["source_tokens"], namespace or self._target_namespace)
         return [
             AttentionMap(target, source, weights[: len(target), : len(source)])
-            for target, source, weights in zip(*sides, outputs["attention"], strict=True)
+            for target, source, weights in zip(targets, sources, outputs["attention"], strict=True)
         ]
 
     @override

@@ -1,6 +1,9 @@
 """One text for another."""
 
-from allentrain.data.task import Task
+from typing_extensions import override
+
+from allentrain.data.formats.sample import FileSample
+from allentrain.data.task import Starter, Task
 
 
 @Task.register("seq2seq")
@@ -11,3 +14,10 @@ class Seq2Seq(Task):
     gold_fields = ("target_tokens",)
     gold_metadata = ("target",)
     predictor = "seq2seq"
+    column_options = ("text_column", "second_text_column")
+
+    @override
+    def starter(self, sample: FileSample) -> Starter:
+        from allentrain.tasks.seq2seq.starter import starter_for
+
+        return starter_for(sample)

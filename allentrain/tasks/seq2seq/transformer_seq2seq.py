@@ -19,7 +19,17 @@ from allentrain.nn.beam_search.search import State
 
 @Model.register("transformer_seq2seq")
 class TransformerSeq2Seq(PretrainedLoader, Model):
-    """The loss is a mean over the target's pieces. The scores compare texts."""
+    """A pretrained encoder-decoder, such as T5 or BART.
+
+    The loss is a mean over the target's pieces. The metrics compare texts.
+
+    Args:
+        beam_search: How a target is searched for outside training, and how long it may be.
+        label_smoothing: The share of each target that is spread evenly over all the pieces, which makes the model less
+            sure of itself.
+        model_name: The name of an encoder-decoder on the Hugging Face Hub, or its folder. The reader's tokenizer and
+            indexer need the same.
+    """
 
     for_task = "seq2seq"
     auto_class = "AutoModelForSeq2SeqLM"
@@ -48,7 +58,8 @@ class TransformerSeq2Seq(PretrainedLoader, Model):
                 f"the model reads {self._limit} pieces at most, not {ids.size(1)}. Set the tokenizer's max_length."
             )
         encoded = self.transformer_model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
-        state, outputs = {"encoded": encoded, "mask": mask, "cache": None}, {}
+        state = {"encoded": encoded, "mask": mask, "cache": None}
+        outputs = {}
         if target_tokens is not None:
             targets, real = word_pieces(target_tokens)
             logits = self._decode(self._shifted(targets), state, use_cache=False).logits
@@ -56,13 +67,15 @@ class TransformerSeq2Seq(PretrainedLoader, Model):
             outputs = {"loss": loss, "loss_weight": real.sum()}
         if self.training:
             return outputs
-        predictions, scores = self._beam_search.search(
-            ids.new_full(ids.shape[:1], self._start_index), state, self._step
-        )
+        starts = ids.new_full(ids.shape[:1], self._start_index)
+        predictions, scores = self._beam_search.search(starts, state, self._step)
         beams = [self._texts(beam) for beam in until_end(predictions, scores, self._beam_search.end_index)]
         if target_tokens is not None:
-            decoded = self._texts([row[own].tolist() for row, own in zip(targets, real, strict=True)])
-            self._scores([beam[0] for beam in beams], [each["target"] for each in metadata] if metadata else decoded)
+            if metadata:
+                gold = [example["target"] for example in metadata]
+            else:
+                gold = self._texts([row[own].tolist() for row, own in zip(targets, real, strict=True)])
+            self._scores([beam[0] for beam in beams], gold)
         return outputs | {"beams": beams, "scores": scores}
 
     def _shifted(self, targets: Tensor) -> Tensor:
@@ -83,14 +96,16 @@ class TransformerSeq2Seq(PretrainedLoader, Model):
     @override
     def attention_maps(self, batch: TensorDict, outputs: Outputs) -> list[AttentionMap]:
         """From the target to the source, in the last layer, as the mean of the heads."""
-        (ids, mask), (targets, real) = word_pieces(batch["source_tokens"]), word_pieces(batch["target_tokens"])
+        ids, mask = word_pieces(batch["source_tokens"])
+        targets, real = word_pieces(batch["target_tokens"])
         with showing_attention(self.transformer_model) as model:
             inputs = {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": self._shifted(targets)}
             weights = model(**inputs, output_attentions=True, use_cache=False).cross_attentions[-1].mean(1)
-        sides = pieces_of(self.tokenizer, targets, real), pieces_of(self.tokenizer, ids, mask)
+        target_pieces = pieces_of(self.tokenizer, targets, real)
+        source_pieces = pieces_of(self.tokenizer, ids, mask)
         return [
             AttentionMap(rows, columns, own[: len(rows), : len(columns)])
-            for rows, columns, own in zip(*sides, weights, strict=True)
+            for rows, columns, own in zip(target_pieces, source_pieces, weights, strict=True)
         ]
 
     @override

@@ -14,7 +14,8 @@ Span = tuple[str, tuple[int, int]]
 def compare_tags(gold: list[str], prediction: JsonDict, are_spans: bool) -> Comparison:
     """Scores are of whole spans, and confusions of tokens."""
     predicted = prediction["tags"]
-    gold_spans, predicted_spans = _spans(gold, are_spans), _spans(predicted, are_spans)
+    gold_spans = _spans(gold, are_spans)
+    predicted_spans = _spans(predicted, are_spans)
     confusions = list(zip(_kinds(gold, are_spans), _kinds(predicted, are_spans), strict=True))
     wrong = set(gold_spans) ^ set(predicted_spans)
     if not wrong:
@@ -34,7 +35,15 @@ def _spans(tags: list[str], are_spans: bool) -> list[Span]:
 def _kinds(tags: list[str], are_spans: bool) -> list[str]:
     if not are_spans:
         return tags
-    return [tag if tag == OUTSIDE else split_tag(tag)[1] or tag[0] for tag in tags]
+    return list(map(_kind, tags))
+
+
+def _kind(tag: str) -> str:
+    """Its label or, in a scheme without labels, its prefix."""
+    if tag == OUTSIDE:
+        return tag
+    _, label = split_tag(tag)
+    return label or tag[0]
 
 
 def _confidence(gold: list[str], prediction: JsonDict) -> float:

@@ -17,27 +17,42 @@ from allentrain.data.tokenizers import Token
 from allentrain.tasks.tagging.readers import TaggingReader
 
 
+def width_of(rows: list[Row]) -> int:
+    """How many columns a sentence has."""
+    _, cells = rows[0]
+    return len(cells)
+
+
+def are_one_column(first: int, second: int, rows: list[Row]) -> bool:
+    """Either may be negative, to count from the end."""
+    return (first - second) % width_of(rows) == 0
+
+
 class ColumnsReader(TaggingReader):
+    """A record is a sentence's rows, each with its line number and its cells."""
+
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
         width = None
         for rows in read_sentences(file_path, self.encoding):
-            width = width or len(rows[0][1])
-            line, cells = next((row for row in rows if len(row[1]) != width), rows[0])
+            width = width or width_of(rows)
+            line, cells = next(((line, cells) for line, cells in rows if len(cells) != width), rows[0])
             if len(cells) == width:
                 yield line, rows
             else:
                 yield line, DataError(f"this line has {len(cells)} columns, and the file's first token has {width}.")
 
     def _column(self, rows: list[Row], column: int) -> list[str]:
-        if not -len(rows[0][1]) <= column < len(rows[0][1]):
-            raise DataError(f"there is no column {column}: this line has {len(rows[0][1])}, which count from 0.")
+        width = width_of(rows)
+        if not -width <= column < width:
+            raise DataError(f"there is no column {column}: this line has {width}, which count from 0.")
         return [check_decoded(cells[column], line) for line, cells in rows]
 
     def _words(self, rows: list[Row], column: int) -> Sequence[Token] | Sequence[str]:
         words = self._column(rows, column)
         if "" in words:
-            raise DataError("the token is empty.", line=rows[words.index("")][0])
+            line, _ = rows[words.index("")]
+            raise DataError("the token is empty.", line=line)
         return self._tokens(list(map(sys.intern, words)))  # A dataset keeps them, for the predictions.
 
     def _tags(self, rows: list[Row], column: int) -> list[str]:
@@ -46,7 +61,13 @@ class ColumnsReader(TaggingReader):
 
 @DatasetReader.register("conll")
 class ConllReader(ColumnsReader):
-    """Takes the tokens and tags from any two columns, counted from 0. With no `tag_column`, the data is unlabelled."""
+    """Reads one token a line, with its tag in another column, and a blank line after each sentence.
+
+    Args:
+        token_column: The column that holds the tokens. The first is 0, and the last is -1.
+        tag_column: The column that holds the tags. The first is 0, and the last is -1. With null, the data is
+            unlabelled.
+    """
 
     def __init__(self, token_column: int = 0, tag_column: int | None = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -58,7 +79,7 @@ class ConllReader(ColumnsReader):
         words = self._words(record, self._token_column)
         if not labelled or self._tag_column is None:
             return self.text_to_instance(words)
-        if (self._tag_column - self._token_column) % len(record[0][1]) == 0:
+        if are_one_column(self._tag_column, self._token_column, record):
             raise DataError("there is no tag column apart from the token column. Part columns with tabs or spaces.")
         return self.text_to_instance(words, self._tags(record, self._tag_column))
 
@@ -68,9 +89,11 @@ Layer = Literal["ner", "pos", "chunk"]
 
 @DatasetReader.register("conll2003")
 class Conll2003DatasetReader(ColumnsReader):
-    """Reads the four columns word, POS, chunk and NER.
+    """Reads one token a line, in the four columns word, part of speech, chunk and named entity.
 
-    `tag_label` becomes the field `tags`. Each of `feature_labels` becomes a field such as `pos_tags`.
+    Args:
+        tag_label: Which column is to be predicted. It becomes the field `tags`; with null, there is none.
+        feature_labels: Columns that are inputs, for a model of your own. Each becomes a field such as `pos_tags`.
     """
 
     _LAYERS: tuple[Layer, ...] = ("pos", "chunk", "ner")
@@ -91,9 +114,10 @@ class Conll2003DatasetReader(ColumnsReader):
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        if labelled and len(record[0][1]) != (width := 1 + len(self._LAYERS)):
+        width = 1 + len(self._LAYERS)
+        if labelled and width_of(record) != width:
             raise DataError(
-                f"this format has {width} columns, not {len(record[0][1])}. The conll reader takes any number."
+                f"this format has {width} columns, not {width_of(record)}. The conll reader takes any number."
             )
         layers: list[Any] = [None] * len(self._LAYERS)
         for index, layer in enumerate(self._LAYERS):
@@ -127,7 +151,7 @@ class Conll2003DatasetReader(ColumnsReader):
 
 @DatasetReader.register("conll2000")
 class Conll2000DatasetReader(Conll2003DatasetReader):
-    """Reads the three columns word, POS and chunk."""
+    """Reads one token a line, in the three columns word, part of speech and chunk."""
 
     _LAYERS = ("pos", "chunk")
 

@@ -10,22 +10,18 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.data import Vocabulary
 from allentrain.models.head import Head
 from allentrain.models.model import Outputs
-from allentrain.models.util import chained_output_dim
 from allentrain.modules import Seq2SeqEncoder
 from allentrain.modules.seq2seq_encoders import PassThroughEncoder
 from allentrain.tasks.tagging.models import Metadata, PathTagger, SoftmaxTagger, Tagger
 
 
 class TaggingHead(Head, Tagger):
-    """Runs the head's own `encoder`, and then tags."""
+    """Runs the head's own `encoder`, and then tags.
 
-    def _add_encoder(self, encoder: Seq2SeqEncoder | None, input_dim: int | None) -> None:
-        if encoder is not None:
-            self.encoder = encoder
-        elif input_dim is not None:
-            self.encoder = PassThroughEncoder(input_dim)
-        else:
-            raise ConfigurationError("Give an input_dim, as the backbone does not tell its output size.")
+    Args:
+        input_dim: The size of the backbone's vectors. It is needed only if the backbone does not tell it.
+        encoder: An encoder of this head's own, which reads the backbone's vectors before they are tagged.
+    """
 
     @override
     def get_input_dim(self) -> int:
@@ -39,7 +35,7 @@ class TaggingHead(Head, Tagger):
 
 @Head.register("tagger")
 class TaggerHead(TaggingHead, SoftmaxTagger):
-    """The top of `simple_tagger`."""
+    """Chooses each token's tag by itself, from a backbone's vectors: the top of `simple_tagger`."""
 
     def __init__(
         self,
@@ -48,14 +44,12 @@ class TaggerHead(TaggingHead, SoftmaxTagger):
         encoder: Annotated[Seq2SeqEncoder | None, After("input_dim")] = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(vocab, **kwargs)
-        self._add_encoder(encoder, input_dim)
-        self._add_projection(self.encoder.get_output_dim())
+        super().__init__(vocab, None, _own_encoder(encoder, input_dim), **kwargs)
 
 
 @Head.register("crf_tagger")
 class CrfTaggerHead(TaggingHead, PathTagger):
-    """The top of `crf_tagger`."""
+    """Chooses a sentence's tags together, from a backbone's vectors: the top of `crf_tagger`."""
 
     def __init__(
         self,
@@ -64,6 +58,12 @@ class CrfTaggerHead(TaggingHead, PathTagger):
         encoder: Annotated[Seq2SeqEncoder | None, After("input_dim")] = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(vocab, **kwargs)
-        self._add_encoder(encoder, input_dim)
-        self._add_projection(chained_output_dim(encoder=self.encoder, feedforward=self._feedforward))
+        super().__init__(vocab, None, _own_encoder(encoder, input_dim), **kwargs)
+
+
+def _own_encoder(encoder: Seq2SeqEncoder | None, input_dim: int | None) -> Seq2SeqEncoder:
+    if encoder is not None:
+        return encoder
+    if input_dim is None:
+        raise ConfigurationError("Give an input_dim, as the backbone does not tell its output size.")
+    return PassThroughEncoder(input_dim)

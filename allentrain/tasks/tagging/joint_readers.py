@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from typing_extensions import override
 
@@ -16,17 +16,28 @@ from allentrain.data.instance import Instance
 from allentrain.data.multitask.readers import own_namespace
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token
-from allentrain.tasks.tagging.conll_readers import ColumnsReader
+from allentrain.tasks.tagging.conll_readers import ColumnsReader, are_one_column
 from allentrain.tasks.tagging.readers import TaggingReader
 
-_SNIPS_FILES = ("seq.in", "seq.out", "label")
+_WORDS_FILE = "seq.in"
+_GOLD_FILES = ("seq.out", "label")
+
+
+class _Line(NamedTuple):
+    path: str
+    text: str
 
 
 @DatasetReader.register("snips")
 class SnipsReader(TaggingReader):
     """Reads a folder of parallel files: words in `seq.in`, slot tags in `seq.out` and intents in `label`.
 
-    The fields are `tokens`, `tags` and `label`. The default namespaces are those of heads named `slots` and `intent`.
+    The fields are `tokens`, `tags` and `label`.
+
+    Args:
+        slot_namespace: The part of the vocabulary that holds the tags. The default is that of a head named `slots`.
+        intent_namespace: The part of the vocabulary that holds the intents. The default is that of a head named
+            `intent`.
     """
 
     def __init__(
@@ -46,11 +57,12 @@ class SnipsReader(TaggingReader):
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        paths = [f"{str(file_path).rstrip('/')}/{name}" for name in (_SNIPS_FILES if labelled else _SNIPS_FILES[:1])]
+        names = [_WORDS_FILE, *_GOLD_FILES] if labelled else [_WORDS_FILE]
+        paths = [f"{str(file_path).rstrip('/')}/{name}" for name in names]
         files = [numbered_lines(path, self.encoding) for path in paths]
         for number, lines in enumerate(zip_longest(*files, fillvalue=(0, "")), 1):
             if any(text.strip() for _, text in lines):
-                yield number, [(path, text) for path, (_, text) in zip(paths, lines, strict=True)]
+                yield number, [_Line(path, text) for path, (_, text) in zip(paths, lines, strict=True)]
             elif not labelled:
                 yield number, BlankRecord()
 
@@ -62,13 +74,14 @@ class SnipsReader(TaggingReader):
                     raise DataError("this line is empty or missing, but the other files have one here.")
             except DataError as error:
                 raise error.at(path) from None
-        words = self._tokens(record[0][1].split())
+        words = self._tokens(record[0].text.split())
         if not labelled:
             return self.text_to_instance(words)
-        tags, intent = record[1][1].split(), record[2][1]
+        _, slots, intent = record
+        tags = slots.text.split()
         if len(tags) != len(words):
-            raise DataError(f"there are {len(tags)} tags for the {len(words)} words in seq.in.", record[1][0])
-        return self.text_to_instance(words, list(map(self._checked_label, tags)), self._checked_label(intent))
+            raise DataError(f"there are {len(tags)} tags for the {len(words)} words in seq.in.", slots.path)
+        return self.text_to_instance(words, list(map(self._checked_label, tags)), self._checked_label(intent.text))
 
     def text_to_instance(
         self, tokens: Sequence[Token] | Sequence[str], tags: Sequence[str] | None = None, label: str | None = None
@@ -81,7 +94,15 @@ class SnipsReader(TaggingReader):
 
 @DatasetReader.register("conll_columns")
 class ConllColumnsReader(ColumnsReader):
-    """Reads a column of tags for each head in `tag_columns`, into the field `HEAD_tags` and the head's namespace."""
+    """Reads a CoNLL file with a column of tags for each of a multitask model's heads.
+
+    Args:
+        tag_columns: Each head's column, from 0, as in `{pos: 1, ner: 3}`. Its tags go to the field `HEAD_tags`, and to
+            the head's part of the vocabulary.
+        token_column: The column that holds the tokens. The first is 0, and the last is -1.
+        convert_to_coding_scheme: For each head that it names, the scheme in which its span tags are rewritten, as in
+            `{ner: 'BIOUL'}`.
+    """
 
     def __init__(
         self,
@@ -105,10 +126,12 @@ class ConllColumnsReader(ColumnsReader):
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
         instance = self.text_to_instance(self._words(record, self._token_column))
+        if not labelled:
+            return instance
         text: Any = instance["tokens"]
-        for head, column in self._tag_columns.items() if labelled else ():
+        for head, column in self._tag_columns.items():
             tags = self._tags(record, column)
-            if (column - self._token_column) % len(record[0][1]) == 0:
+            if are_one_column(column, self._token_column, record):
                 raise DataError(f"the column for {head} is the token column. Part columns with tabs or spaces.")
             converted = convert_tags(tags, self._schemes[head]) if head in self._schemes else tags
             instance.add_field(f"{head}_tags", SequenceLabelField(converted, text, own_namespace(head)))

@@ -21,9 +21,15 @@ COMBINER = "combiner"
 
 @Model.register("meta_tagger")
 class MetaTagger(Model):
-    """The `combiner` is any tagger, with the components' `layer` outputs, joined and detached, for its embeddings.
+    """Several taggers, and one more that reads their encodings and gives the predicted tags (Bohnet et al. 2018).
 
-    With no `turn`, the loss is the sum of all the parts' losses, and the tags are the combiner's.
+    With no `turn`, the loss is the sum of all the parts' losses.
+
+    Args:
+        components: Whole taggers by name, such as one of words and one of characters. Each learns from its own loss
+            alone.
+        combiner: Any tagger, without a `text_field_embedder`: it reads the components' vectors, joined.
+        layer: The name of the submodule, in each component, whose output the combiner reads.
     """
 
     def __init__(
@@ -38,7 +44,8 @@ class MetaTagger(Model):
         super().__init__(vocab, **kwargs)
         if not components:
             raise ConfigurationError("There must be at least one component.")
-        self._names, self._layer = list(components), layer
+        self._names = list(components)
+        self._layer = layer
         for name, component in components.items():
             if name == COMBINER or hasattr(self, name) or not name.isidentifier():
                 raise ConfigurationError(f"A component cannot be named {name!r}. Choose another plain word.")
@@ -54,16 +61,18 @@ class MetaTagger(Model):
         self, tokens: TextFieldTensors, tags: Tensor | None = None, turn: str | None = None, **others: Any
     ) -> Outputs:
         if turn in self._names:
-            return self._run_component(turn, tokens, tags, others)[0]
+            outputs, _ = self._run_component(turn, tokens, tags, others)
+            return outputs
         if turn not in (None, COMBINER):
             raise ConfigurationError(f"There is no turn {turn!r}. {suggest(turn, [*self._names, COMBINER], 'turns')}")
+        their_tags = tags if turn is None else None
         with torch.set_grad_enabled(torch.is_grad_enabled() and turn is None):
-            parts = {name: self._run_component(name, tokens, None if turn else tags, others) for name in self._names}
+            parts = {name: self._run_component(name, tokens, their_tags, others) for name in self._names}
         vectors = torch.cat([features.detach() for _, features in parts.values()], dim=-1)
         joined = {"components": {"vectors": vectors, "mask": get_text_field_mask(tokens)}}
         outputs = run(self.combiner, {"tokens": joined, "tags": tags, **others})
         if turn is None and tags is not None:
-            losses = {name: each["loss"] for name, (each, _) in parts.items()} | {COMBINER: outputs["loss"]}
+            losses = {name: own["loss"] for name, (own, _) in parts.items()} | {COMBINER: outputs["loss"]}
             outputs |= {f"{name}_loss": loss for name, loss in losses.items()} | {"loss": sum(losses.values())}
         return outputs
 
@@ -72,7 +81,8 @@ class MetaTagger(Model):
     ) -> tuple[Outputs, Tensor]:
         """It is shown only the indexers that it has embedders for."""
         component = getattr(self, name)
-        wanted = getattr(getattr(component, "text_field_embedder", None), "_token_embedders", tokens)
+        embedder = getattr(component, "text_field_embedder", None)
+        wanted = getattr(embedder, "_token_embedders", tokens)
         own = {key: tokens[key] for key in wanted} if tokens.keys() >= wanted.keys() else tokens
         return run_with_features(component, self._layer, {"tokens": own, "tags": tags, **others})
 

@@ -15,7 +15,15 @@ from allentrain.nn.util import mask_or_ones
 
 @Metric.register("span_f1")
 class SpanBasedF1Measure(Metric):
-    """Precision, recall and F1 of spans whose label and both ends are right, for each label and overall."""
+    """Precision, recall and F1 of spans whose label and both ends are right, for each label and overall.
+
+    Args:
+        vocabulary: The model's vocabulary, in which the tags' ids are looked up.
+        tag_namespace: The part of the vocabulary that holds the tags.
+        ignore_classes: Spans with these labels, such as `MISC`, are not counted.
+        label_encoding: The scheme by which the tags mark spans. Set it to null to use `tags_to_spans_function`.
+        tags_to_spans_function: Finds the spans in place of a scheme, given a sentence's tags and `ignore_classes`.
+    """
 
     right: dict[str, int]
     predicted: dict[str, int]
@@ -51,8 +59,11 @@ class SpanBasedF1Measure(Metric):
         self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None, prediction_map: Tensor | None = None
     ) -> None:
         """`predictions` is (batch, tokens, tags). `prediction_map` has each row's tags' ids in the vocabulary."""
-        sides = [predictions.detach().argmax(-1), gold_labels.long()]
-        predicted, gold = sides if prediction_map is None else (prediction_map.gather(1, each) for each in sides)
+        predicted = predictions.detach().argmax(-1)
+        gold = gold_labels.long()
+        if prediction_map is not None:
+            predicted = prediction_map.gather(1, predicted)
+            gold = prediction_map.gather(1, gold)
         self.count(predicted, gold, mask)
 
     def count(self, predicted_labels: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
@@ -74,10 +85,10 @@ class SpanBasedF1Measure(Metric):
         labels = sorted({*self._labels, *self.predicted, *self.gold})
         counts = {label: [table.get(label, 0) for table in tables] for label in labels}
         counts["overall"] = [sum(table.values()) for table in tables]
-        return {
-            f"{name}-{label}": float(score)
-            for label, (right, predicted, gold) in counts.items()
-            for name, score in zip(
-                ("precision", "recall", "f1-measure"), precision_recall_fscore(right, predicted, gold), strict=True
-            )
-        }
+        scores = {}
+        for label, (right, predicted, gold) in counts.items():
+            precision, recall, f1 = precision_recall_fscore(right, predicted, gold)
+            scores[f"precision-{label}"] = float(precision)
+            scores[f"recall-{label}"] = float(recall)
+            scores[f"f1-measure-{label}"] = float(f1)
+        return scores

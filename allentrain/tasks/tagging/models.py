@@ -31,10 +31,21 @@ _RAW_OUTPUTS = ("logits", "class_probabilities", "mask")
 class Tagger(Model):
     """The vocabulary of tags, the metrics and the readable output that all taggers share.
 
-    Span F1 is on when there is a `label_encoding`. `verbose_metrics` reports it for each label too.
+    Args:
+        text_field_embedder: Gives each token a vector. It needs an embedder under the name of each of the reader's
+            `token_indexers`.
+        encoder: Makes each token's vector depend on the rest of its sentence. `pass_through` leaves the vectors as they
+            are.
+        label_namespace: The part of the vocabulary that holds the tags. It must be the reader's.
+        label_encoding: The scheme by which the tags mark spans, such as entities. Leave it out for tags that stand
+            alone, such as parts of speech.
+        calculate_span_f1: Whether to report the precision, recall and F1 of whole spans. With null, that is done if
+            there is a `label_encoding`.
+        verbose_metrics: Reports those scores for each label too, and not only overall.
     """
 
     for_task = "tagging"
+    encoder: Seq2SeqEncoder
 
     def __init__(
         self,
@@ -52,24 +63,22 @@ class Tagger(Model):
         self._verbose_metrics = verbose_metrics
         self.metrics = {"accuracy": CategoricalAccuracy(), "accuracy3": CategoricalAccuracy(top_k=3)}
         scheme = self._scheme_if(calculate_span_f1, "calculate_span_f1")
-        self._f1_metric = scheme and SpanBasedF1Measure(vocab, label_namespace, label_encoding=scheme)
+        self._f1_metric = SpanBasedF1Measure(vocab, label_namespace, label_encoding=scheme) if scheme else None
 
     def _scheme_if(self, wanted: bool | None, key: str) -> TagScheme | None:
         if wanted and self.label_encoding is None:
             raise ConfigurationError(f'{key} needs a label_encoding, such as "BIO".')
         return None if wanted is False else self.label_encoding
 
-    def _add_projection(self, size: int) -> None:
-        self.tag_projection_layer = TimeDistributed(nn.Linear(size, self.num_tags))
-
     def _tag(self, vectors: Tensor, mask: Tensor, tags: Tensor | None, metadata: Metadata) -> Outputs:
         """The outputs for these token vectors."""
         raise NotImplementedError
 
     def _outputs(self, logits: Tensor, mask: Tensor, metadata: Metadata) -> Outputs:
-        has_words = metadata is not None and "words" in metadata[0]
-        words = {"words": [each["words"] for each in metadata or ()]} if has_words else {}
-        return {**words, "logits": logits, "mask": mask}
+        outputs = {"logits": logits, "mask": mask}
+        if metadata is None or "words" not in metadata[0]:
+            return outputs
+        return {"words": [sentence["words"] for sentence in metadata], **outputs}
 
     def _padded(self, tags: Tensor, mask: Tensor) -> Tensor:
         """An indexer's `token_min_padding_length` can make the text wider than its tags."""
@@ -92,7 +101,8 @@ class Tagger(Model):
             output_dict = {name: value for name, value in output_dict.items() if name not in _RAW_OUTPUTS}
         for name in output_dict.keys() & {"tags", *_RAW_OUTPUTS}:
             output_dict[name] = without_padding(output_dict[name], mask)
-        return {"tags": [self._tag_names(ids.tolist()) for ids in output_dict.pop("tags")], **output_dict}
+        names = [self._tag_names(ids.tolist()) for ids in output_dict.pop("tags")]
+        return {"tags": names, **output_dict}
 
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:
@@ -103,6 +113,21 @@ class Tagger(Model):
 
 class SoftmaxTagger(Tagger):
     """Chooses each token's tag by itself. The loss is the mean over sentences of the mean over tokens."""
+
+    def __init__(
+        self,
+        vocab: Vocabulary,
+        text_field_embedder: TextFieldEmbedder | None,
+        encoder: Seq2SeqEncoder,
+        /,
+        **kwargs: Any,
+    ) -> None:
+        """A head has no `text_field_embedder`, as its backbone makes the token vectors."""
+        super().__init__(vocab, **kwargs)
+        self.text_field_embedder: Any = text_field_embedder
+        self.encoder = encoder
+        size = chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder)
+        self.tag_projection_layer = TimeDistributed(nn.Linear(size, self.num_tags))
 
     @override
     def _tag(self, vectors: Tensor, mask: Tensor, tags: Tensor | None, metadata: Metadata) -> Outputs:
@@ -118,10 +143,21 @@ class SoftmaxTagger(Tagger):
 
 
 class PathTagger(Tagger):
-    """Chooses a sentence's tags together, with a CRF. With a `label_encoding`, only valid sequences are decoded.
+    """Chooses a sentence's tags together, with a conditional random field (CRF). The loss is a sum over sentences.
 
-    The loss is a sum over sentences. With `top_k` above 1, the best sequences and their scores are in `top_k_tags`.
-    `ignore_loss_on_o_tags` leaves the tokens tagged O out of the chain whose likelihood is the loss.
+    Args:
+        feedforward: Layers between the encoder and the last layer, which scores each token's tags.
+        include_start_end_transitions: Whether the CRF also learns how likely each tag is to start a sentence, and to
+            end one.
+        constrain_crf_decoding: Whether to predict only sequences that are valid in the `label_encoding`. With null,
+            that is done if there is one.
+        dropout: The share of the numbers in the encoder's output that training sets to zero.
+        top_k: Above 1, a prediction also has that many of the best sequences, with their scores, in `top_k_tags`.
+        ignore_loss_on_o_tags: Leaves the tokens whose gold tag is O out of the loss.
+        label_weights: How much each tag counts in the loss, in the way that `weight_strategy` says. One that is not
+            named has 1.
+        weight_strategy: `emission`, the default, multiplies each tag's logits by its weight, and `emission_transition`
+            the transitions out of it too. `lannoy` weighs each token's term of the likelihood by its gold tag.
     """
 
     loss_reduction = "sum"
@@ -129,6 +165,9 @@ class PathTagger(Tagger):
     def __init__(
         self,
         vocab: Vocabulary,
+        text_field_embedder: TextFieldEmbedder | None,
+        encoder: Seq2SeqEncoder,
+        /,
         *,
         feedforward: Annotated[FeedForward | None, After("encoder", "input_dim")] = None,
         include_start_end_transitions: bool = True,
@@ -146,21 +185,30 @@ class PathTagger(Tagger):
         self._feedforward = feedforward
         self.top_k = top_k
         self._ranks_by_logits = defaults.current()["accuracy3_by_logits"]
-        scheme = self._scheme_if(constrain_crf_decoding, "constrain_crf_decoding")
-        try:
-            constraints = scheme and allowed_transitions(
-                scheme, vocab.get_index_to_token_vocabulary(self.label_namespace)
-            )
-        except DataError as error:
-            raise ConfigurationError(f"label_encoding does not suit the data: {error}") from None
+        constraints = self._constraints(constrain_crf_decoding)
         if weight_strategy and label_weights is None:
             raise ConfigurationError("weight_strategy needs label_weights.")
-        if (weights := weigh_classes(vocab, self.label_namespace, label_weights)) is None:
+        weights = weigh_classes(vocab, self.label_namespace, label_weights)
+        if weights is None:
             self.crf = ConditionalRandomField(self.num_tags, constraints, include_start_end_transitions)
         else:
             kind = WEIGHT_STRATEGIES[weight_strategy or "emission"]
             self.crf = kind(self.num_tags, weights.tolist(), constraints, include_start_end_transitions)
+        # After the CRF: an optimizer's saved state goes by the order of the parameters.
+        self.text_field_embedder: Any = text_field_embedder
+        self.encoder = encoder
+        size = chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder, feedforward=feedforward)
+        self.tag_projection_layer = TimeDistributed(nn.Linear(size, self.num_tags))
         self._unscored_tag = vocab.get_token_index(OUTSIDE, self.label_namespace) if ignore_loss_on_o_tags else None
+
+    def _constraints(self, wanted: bool | None) -> list[tuple[int, int]] | None:
+        scheme = self._scheme_if(wanted, "constrain_crf_decoding")
+        if scheme is None:
+            return None
+        try:
+            return allowed_transitions(scheme, self.vocab.get_index_to_token_vocabulary(self.label_namespace))
+        except DataError as error:
+            raise ConfigurationError(f"label_encoding does not suit the data: {error}") from None
 
     @override
     def _tag(self, vectors: Tensor, mask: Tensor, tags: Tensor | None, metadata: Metadata) -> Outputs:
@@ -172,9 +220,8 @@ class PathTagger(Tagger):
             outputs["top_k_tags"] = ranked_paths(paths, scores, mask)
         if tags is not None:
             tags = self._padded(tags, mask)
-            outputs["loss"] = -self.crf(
-                logits, tags, mask if self._unscored_tag is None else mask & (tags != self._unscored_tag)
-            )
+            is_scored = mask if self._unscored_tag is None else mask & (tags != self._unscored_tag)
+            outputs["loss"] = -self.crf(logits, tags, is_scored)
             self._score(outputs["tags"], logits if self._ranks_by_logits else torch.zeros_like(logits), tags, mask)
         return outputs
 
@@ -205,10 +252,7 @@ class SimpleTagger(SoftmaxTagger):
         initializer: InitializerApplicator | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(vocab, **kwargs)
-        self.text_field_embedder = text_field_embedder
-        self.encoder = encoder
-        self._add_projection(chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder))
+        super().__init__(vocab, text_field_embedder, encoder, **kwargs)
         if initializer is not None:
             initializer(self)
 
@@ -221,7 +265,11 @@ class SimpleTagger(SoftmaxTagger):
 
 @Model.register("crf_tagger")
 class CrfTagger(PathTagger):
-    """Embeds, encodes, and chooses a sentence's tags together. `dropout` applies before and after the encoder."""
+    """Embeds, encodes, and chooses a sentence's tags together, with a conditional random field (CRF).
+
+    Args:
+        dropout: The share of the numbers in the encoder's input, and in its output, that training sets to zero.
+    """
 
     def __init__(
         self,
@@ -232,12 +280,7 @@ class CrfTagger(PathTagger):
         initializer: InitializerApplicator | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(vocab, **kwargs)
-        self.text_field_embedder = text_field_embedder
-        self.encoder = encoder
-        self._add_projection(
-            chained_output_dim(text_field_embedder=text_field_embedder, encoder=encoder, feedforward=self._feedforward)
-        )
+        super().__init__(vocab, text_field_embedder, encoder, **kwargs)
         if initializer is not None:
             initializer(self)
 
@@ -245,4 +288,5 @@ class CrfTagger(PathTagger):
         self, tokens: TextFieldTensors, tags: Tensor | None = None, metadata: Metadata = None, **unused_features: Any
     ) -> Outputs:
         mask = get_text_field_mask(tokens)
-        return self._tag(self.encoder(self.dropout(self.text_field_embedder(tokens)), mask), mask, tags, metadata)
+        embedded = self.dropout(self.text_field_embedder(tokens))
+        return self._tag(self.encoder(embedded, mask), mask, tags, metadata)

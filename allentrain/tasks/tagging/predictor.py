@@ -1,4 +1,4 @@
-"""The predictors of classifiers, taggers, the parser and question answering."""
+"""The predictor of taggers."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -18,9 +18,12 @@ from allentrain.predictors.predictor import Predictor
 
 @Predictor.register("sentence_tagger")
 class SentenceTaggerPredictor(Predictor):
-    """Adds `entities`, whose `start` and `end` slice `text`. For input that came as tokens, spaces join them.
+    """Gives a text's `words` and `tags` and, for span tags, its `entities`, whose `start` and `end` slice `text`.
 
-    With a `language`, which is the name of one of spaCy's models, the text is split by spaCy.
+    For input that came as tokens, spaces join them.
+
+    Args:
+        language: The name of one of spaCy's models, such as `en_core_web_sm`, which then splits the text into words.
     """
 
     for_task = "tagging"
@@ -73,6 +76,7 @@ def _entities(text: str, tokens: Sequence[Token], tags: list[str]) -> list[JsonD
     starts = [spaced if token.idx is None else token.idx for token, spaced in zip(tokens, spaced_starts, strict=False)]
     entities = []
     for label, (first, last) in tags_to_spans(tags):
-        start, end = starts[first], tokens[last].idx_end or starts[last] + len(tokens[last].ensure_text())
+        start = starts[first]
+        end = tokens[last].idx_end or starts[last] + len(tokens[last].ensure_text())
         entities.append({"label": label, "text": text[start:end], "start": start, "end": end})
     return entities

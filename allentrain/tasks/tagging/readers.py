@@ -19,7 +19,9 @@ from allentrain.data.tokenizers import Token
 class TaggingReader(RecordReader):
     """Makes instances with the fields `tokens`, `tags` and `metadata`, which holds the `words`.
 
-    `convert_to_coding_scheme` rewrites span tags of any scheme as valid tags of that one.
+    Args:
+        convert_to_coding_scheme: Rewrites span tags, whatever their scheme, as valid tags of this one.
+        label_namespace: The part of the vocabulary that holds the tags. It must be the model's.
     """
 
     for_task = "tagging"
@@ -53,7 +55,12 @@ class TaggingReader(RecordReader):
 
 @DatasetReader.register("sequence_tagging")
 class SequenceTaggingDatasetReader(TaggingReader):
-    """Reads one sentence a line, as `word###TAG word###TAG`. Pairs are parted by white space, or `token_delimiter`."""
+    """Reads one tagged sentence a line, as `word###TAG word###TAG`.
+
+    Args:
+        word_tag_delimiter: What stands between a word and its tag.
+        token_delimiter: What stands between one tagged word and the next. With null, it is any white space.
+    """
 
     def __init__(
         self,
@@ -75,4 +82,5 @@ class SequenceTaggingDatasetReader(TaggingReader):
                 raise DataError(f"{pair!r} is not a word and a tag joined by {self._word_tag_delimiter}.")
             words.append(word or pair)
             tags.append(tag)
-        return self.text_to_instance(self._tokens(words), list(map(self._checked_label, tags)) if labelled else None)
+        checked_tags = list(map(self._checked_label, tags)) if labelled else None
+        return self.text_to_instance(self._tokens(words), checked_tags)

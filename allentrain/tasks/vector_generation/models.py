@@ -9,11 +9,7 @@ from typing_extensions import override
 
 from allentrain.common.checks import DataError
 from allentrain.data import Vocabulary
-from allentrain.models.adversarial import (
-    DISCRIMINATOR,
-    Adversarial,
-    telling_apart,
-)
+from allentrain.models.adversarial import DISCRIMINATOR, Adversarial, telling_apart
 from allentrain.models.model import Model, Outputs
 from allentrain.modules import FeedForward
 from allentrain.nn import InitializerApplicator
@@ -22,9 +18,15 @@ from allentrain.tasks.vector_generation.metrics import Moments
 
 @Model.register("vector_gan")
 class VectorGan(Adversarial):
-    """The generator turns Gaussian noise into vectors like the data's, with the non-saturating loss.
+    """Learns to turn Gaussian noise into vectors like the data's, with the `gan` trainer and the non-saturating loss.
 
     Outside training, an instance's noise follows from its `seed`, so that scores do not depend on the batches.
+
+    Args:
+        generator: Turns noise of its `input_dim` into a vector. Its output size must be the number of the reader's
+            `columns`.
+        discriminator: Learns to tell the data's vectors from the generator's. A last layer with one output is added to
+            it.
     """
 
     for_task = "vector_generation"
@@ -41,7 +43,8 @@ class VectorGan(Adversarial):
         self._moments = {"real": Moments(), "sample": Moments()}
 
     def forward(self, seed: Tensor, vector: Tensor | None = None, turn: str | None = None) -> Outputs:
-        if vector is not None and vector.size(1) != (size := self.generator.get_output_dim()):
+        size = self.generator.get_output_dim()
+        if vector is not None and vector.size(1) != size:
             raise DataError(f"a vector has {vector.size(1)} numbers, but the generator's output size is {size}.")
         with self._generator_learns(turn):
             sample = self.generator(self._noise(seed))
@@ -52,7 +55,9 @@ class VectorGan(Adversarial):
         self._moments["real"](vector)
         self._moments["sample"](sample)
         outputs = {"sample": sample, "loss": self._verdict(sample).loss(as_real=True)}
-        return outputs if turn else outputs | {"real_probability": self._verdict(vector).logits[:, 0].sigmoid()}
+        if turn is None:
+            outputs["real_probability"] = self._verdict(vector).logits[:, 0].sigmoid()
+        return outputs
 
     def _noise(self, seeds: Tensor) -> Tensor:
         size = self.generator.get_input_dim()
@@ -64,9 +69,11 @@ class VectorGan(Adversarial):
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:
         """The samples' mean and spread, averaged over the dimensions, and how far all of them are from the data's."""
-        real, sample = (moments.get_metric(reset) for moments in self._moments.values())
+        real = self._moments["real"].get_metric(reset)
+        sample = self._moments["sample"].get_metric(reset)
+        means, deviations = sample
         return {
-            "sample_mean": float(sample[0].mean()),
-            "sample_std": float(sample[1].mean()),
+            "sample_mean": float(means.mean()),
+            "sample_std": float(deviations.mean()),
             "moment_distance": float((real - sample).norm()),
         }

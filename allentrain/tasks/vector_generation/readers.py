@@ -26,7 +26,11 @@ class _NumberedRow(NamedTuple):
 
 @DatasetReader.register("vectors")
 class VectorsReader(RecordReader):
-    """Reads the `columns` of a CSV or TSV file as the field `vector`. Each row also has a `seed` of its own."""
+    """Reads each row of a CSV or TSV file as the field `vector`, with a `seed` of its own.
+
+    Args:
+        columns: The names of the columns that hold a vector's numbers, in order.
+    """
 
     for_task = "vector_generation"
 

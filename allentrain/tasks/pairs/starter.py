@@ -1,0 +1,46 @@
+"""The config that `init` writes for pairs of texts."""
+
+from string import Template
+
+from allentrain.common.checks import DataError
+from allentrain.data.formats.sample import FileSample
+from allentrain.data.formats.table import fold
+from allentrain.data.formats.text_columns import two_texts
+from allentrain.data.task import Starter
+from allentrain.tasks.classification.columns import LABEL_NAMES, label_beside
+from allentrain.tasks.pairs.readers import SnliReader
+
+_USUAL_NAMES = (
+    ("sentence1", "sentence 1", "premise", "text1", "text a", "question1"),
+    ("sentence2", "sentence 2", "hypothesis", "text2", "text b", "question2", "second text"),
+)
+_SNLI_LABEL = "gold label"
+_MODEL = Template("""\
+  // Words that occur once train the unknown word.
+  vocabulary: { min_count: { tokens: 2 } },
+  // Matches the words of the two texts, and compares each with its match.
+  model: {
+    type: 'decomposable_attention',
+    text_field_embedder: { token_embedders: { tokens: { type: 'embedding', embedding_dim: 128 } } },
+    attend_feedforward: { num_layers: 1, hidden_dims: 128, activations: 'relu', dropout: 0.2 },
+    matrix_attention: { type: 'dot_product' },
+    compare_feedforward: { num_layers: 1, hidden_dims: 128, activations: 'relu', dropout: 0.2 },
+    // The last size is the number of labels.
+    aggregate_feedforward: { num_layers: 2, hidden_dims: [128, $labels], activations: ['relu', 'linear'] },
+  },""")
+_INDEXERS = "{ tokens: { type: 'single_id', lowercase_tokens: true } }"
+
+
+def starter_for(sample: FileSample) -> Starter:
+    if len(sample.columns) < 3:
+        raise DataError("a header and rows are needed, with two columns of texts and a column of labels.")
+    texts = two_texts(sample, _USUAL_NAMES, not_texts=(*LABEL_NAMES, _SNLI_LABEL))
+    snli_label = next((name for name in sample.columns if fold(name) == _SNLI_LABEL), None)
+    label = sample.label_column or snli_label or label_beside(texts, sample)
+    columns = {"text_column": texts[0], "second_text_column": texts[1], "label_column": label}
+    # The whole file, as one that is sorted by label has few of them at its top.
+    instances = SnliReader.from_params(columns | {"encoding": sample.encoding}).read(sample.path)
+    labels = {instance["label"].human_readable_repr() for instance in instances}
+    trainer = {"optimizer": {"type": "adam", "lr": 0.001}}
+    model = _MODEL.substitute(labels=len(labels))
+    return Starter({"type": "snli", **columns}, model, "+accuracy", _INDEXERS, trainer=trainer)
