@@ -7,7 +7,7 @@ import torch
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data import Vocabulary
-from allentrain.experiments.fine_tuning.continuation import fine_tune
+from allentrain.experiments.fine_tuning import fine_tune
 from allentrain.models import Head
 from tests import samples
 
