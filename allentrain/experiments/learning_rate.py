@@ -19,7 +19,7 @@ from allentrain.training import BatchGroup, GradientDescentTrainer, TrainerCallb
 from allentrain.training.callbacks.callback import Trainer
 from allentrain.training.loop.progress import Limits
 from allentrain.training.updates.base_scheduler import Lengths
-from allentrain.training.updates.scheduler_group import Schedules
+from allentrain.training.updates.scheduler_group import SchedulerGroup
 
 PLOT_NAME, RESULT_NAME = "lr-losses.png", "lr-losses.json"
 SMOOTHING = 0.8
@@ -88,7 +88,7 @@ def _losses(params: Params, rates: list[float], stopping_factor: float) -> list[
         trainer.validator.loaders = {}
         vars(trainer.limits).update(vars(Limits(max_steps=len(rates) + 1)))
         for optimization in trainer.optimizations.values():
-            optimization.schedules = Schedules(optimization.optimizer, optimization.parameters, {}, Lengths())
+            optimization.schedules = SchedulerGroup(optimization.optimizer, optimization.parameters, {}, Lengths())
         ramp = _Ramp(rates, stopping_factor)
         train_watched(trainer, ramp)
     if len(ramp.losses) < 2:

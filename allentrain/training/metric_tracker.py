@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
 
@@ -16,6 +16,11 @@ _BETTER_WHEN = {
     ),
     "-": re.compile(r"loss|perplexity|bits_per_\w+|mae|r?mse|(\w+_)?error_rate|[wc]er|moment_distance", re.IGNORECASE),
 }
+
+
+class TrackedMetric(NamedTuple):
+    sign: float
+    name: str
 
 
 class MetricTracker:
@@ -31,7 +36,7 @@ class MetricTracker:
             raise ConfigurationError(
                 f"validation_metric must start with + to maximize it or - to minimize it, not {metric_name!r}."
             )
-        self.tracked_metrics = [(1.0 if name[0] == "+" else -1.0, name[1:]) for name in names]
+        self.tracked_metrics = [TrackedMetric(1.0 if name[0] == "+" else -1.0, name[1:]) for name in names]
         self._patience = patience
         self.clear()
 
@@ -53,7 +58,8 @@ class MetricTracker:
     def add_metrics(self, metrics: Mapping[str, Any]) -> None:
         score = self.combined_score(metrics)
         if not math.isnan(score) and (self._best_score is None or score > self._best_score):
-            self._best_score, self._since_best = score, 0
+            self._best_score = score
+            self._since_best = 0
         else:
             self._since_best += 1
 
@@ -63,19 +69,20 @@ class MetricTracker:
     def equals_best(self, metrics: Mapping[str, Any]) -> bool:
         return self.combined_score(metrics) == self._best_score
 
-    def check_directions(self, prefixes: Iterable[str]) -> None:
-        """Refuses a sign that would keep the worst weights. `prefixes` are the names of validation sets and heads."""
+    def corrections(self, prefixes: Sequence[str]) -> dict[str, str]:
+        """Each known metric whose sign would keep the worst weights, and how it should be written.
+
+        `prefixes` are the names of validation sets and heads.
+        """
+        corrections = {}
         for sign, name in self.tracked_metrics:
-            plain = name
+            plain_name = name
             for prefix in prefixes:
-                plain = plain.removeprefix(f"{prefix}_")
-            right = "+" if sign < 0 else "-"
-            if _BETTER_WHEN[right].fullmatch(plain):
-                raise ConfigurationError(
-                    f"trainer.validation_metric has the wrong sign for {name}, and would keep the worst weights.\n"
-                    f'Write "{right}{name}".',
-                    path="trainer.validation_metric",
-                )
+                plain_name = plain_name.removeprefix(f"{prefix}_")
+            other_sign = "+" if sign < 0 else "-"
+            if _BETTER_WHEN[other_sign].fullmatch(plain_name):
+                corrections[name] = f"{other_sign}{name}"
+        return corrections
 
     def should_stop_early(self) -> bool:
         return self._patience is not None and self._since_best >= self._patience
@@ -84,7 +91,8 @@ class MetricTracker:
         return {"best_score": self._best_score, "since_best": self._since_best}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._best_score, self._since_best = state_dict["best_score"], state_dict["since_best"]
+        self._best_score = state_dict["best_score"]
+        self._since_best = state_dict["since_best"]
 
 
 def _number(name: str, value: Any) -> float:

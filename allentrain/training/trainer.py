@@ -20,7 +20,14 @@ Resettable = Literal["optimizer", "schedules", "random"]
 
 
 class Trainer(Registrable):
-    """Trains `model`. To write your own, subclass `GradientDescentTrainer`."""
+    """Trains `model`. To write your own, subclass `GradientDescentTrainer`.
+
+    Args:
+        distributed: Starts no processes: use `--nproc` or the top-level `distributed` block. It is accepted for
+            AllenNLP's scripts, and true is refused in a lone process.
+        local_rank: Does nothing, as the launcher sets the rank. Any but 0 is refused in a lone process.
+        world_size: Does nothing, as the launcher sets the number of processes. Above 1 is refused in a lone process.
+    """
 
     default_implementation = "gradient_descent"
 
@@ -39,7 +46,8 @@ class Trainer(Registrable):
                 "A trainer starts no processes. Use --nproc or the top-level `distributed` block or, in a script, "
                 "allentrain.distributed.run_on_processes."
             )
-        self.serialization_dir = self._serialization_dir = serialization_dir and os.fspath(serialization_dir)
+        self.serialization_dir = serialization_dir and os.fspath(serialization_dir)
+        self._serialization_dir = self.serialization_dir  # AllenNLP's name, which subclasses use.
         self.cuda_device = int_to_device(own_device() if cuda_device is None or is_distributed() else cuda_device)
 
     def prepare(self, reset: Collection[Resettable] = ()) -> None:
@@ -55,8 +63,10 @@ class Trainer(Registrable):
 
     def get_best_weights_path(self) -> str | None:
         """The file of the best weights, if this trainer has written one."""
-        path = os.path.join(self.serialization_dir or "", BEST_WEIGHTS_NAME)
-        return path if self.serialization_dir and os.path.exists(path) else None
+        if not self.serialization_dir:
+            return None
+        path = os.path.join(self.serialization_dir, BEST_WEIGHTS_NAME)
+        return path if os.path.exists(path) else None
 
     def get_checkpoint_state(self) -> Any:
         """All that a checkpoint holds, if this trainer has those."""

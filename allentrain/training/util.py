@@ -20,8 +20,9 @@ def prepare_environment(params: Params) -> None:
 
 
 def log_frozen_and_tunable_parameter_names(model: torch.nn.Module) -> None:
-    for kind, names in zip(("Frozen", "Tunable"), get_frozen_and_tunable_parameter_names(model), strict=True):
-        logger.info("%s parameters: %s", kind, ", ".join(names) or "none")
+    frozen, tunable = get_frozen_and_tunable_parameter_names(model)
+    logger.info("Frozen parameters: %s", ", ".join(frozen) or "none")
+    logger.info("Tunable parameters: %s", ", ".join(tunable) or "none")
 
 
 def description_from_metrics(metrics: Mapping[str, float]) -> str:

@@ -1,30 +1,36 @@
 """Writes, verifies and prunes checkpoints. It holds no training state of its own."""
 
-import json
 import logging
 import os
 import re
 import shutil
 import time
 from collections.abc import Callable
+from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError
 
 from allentrain import distributed
 from allentrain.common import Registrable
-from allentrain.common.checks import AllentrainError, DataError, check_positive
-from allentrain.common.file_utils import file_digest, sync
+from allentrain.common.checks import AllentrainError, check_positive
+from allentrain.common.file_utils import sync
+from allentrain.training.checkpoints.manifest import find_damage, unlisted_paths, write_manifest
 from allentrain.training.checkpoints.state_files import read_state
 from allentrain.training.loop.progress import Progress, check_not_negative
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 CHECKPOINTS_NAME = "checkpoints"
-MANIFEST_NAME = "manifest.json"
-_NAME = re.compile(r"step_(\d+)")
+_NAME = re.compile(r"step_\d+")
+_UNFINISHED_NAME = re.compile(r"(step_\d+|removed)\.partial")
+_REPLACED_NAME = re.compile(r"step_\d+\.replaced")
+
+
+class _Checkpoint(NamedTuple):
+    step: int
+    path: Path
 
 
 class CheckpointError(AllentrainError):
@@ -34,8 +40,14 @@ class CheckpointError(AllentrainError):
 class Checkpointer(Registrable):
     """Keeps `checkpoints/step_N/` folders, each of which is enough to go on from.
 
-    A checkpoint stays if it is among the last `keep_most_recent_by_count`, or younger than `keep_most_recent_by_age`
-    seconds. With both null, all stay. The latest and the best always do.
+    The last step is always saved, and the latest checkpoint and the best always stay.
+
+    Args:
+        save_completed_epochs: Save at the end of each epoch.
+        save_every_num_seconds: Also save at the first step that is this much training time after the last save.
+        save_every_num_batches: Also save whenever the number of steps is a multiple of this.
+        keep_most_recent_by_count: Keep this many of the newest checkpoints. If both `keep_` keys are null, all stay.
+        keep_most_recent_by_age: Also keep the checkpoints that are younger than this many seconds.
     """
 
     default_implementation = "default"
@@ -65,7 +77,8 @@ class Checkpointer(Registrable):
 
     def is_due(self, progress: Progress) -> bool:
         """Whether a save by step or by time is due. The loop itself saves at the end of an epoch."""
-        steps, seconds = self.save_every_num_batches, self.save_every_num_seconds
+        steps = self.save_every_num_batches
+        seconds = self.save_every_num_seconds
         by_step = steps is not None and progress.step % steps == 0
         by_time = seconds is not None and progress.seconds - progress.saved_seconds >= seconds
         return progress.step != progress.saved_step and (by_step or by_time)
@@ -74,7 +87,8 @@ class Checkpointer(Registrable):
         self, trainer: Any, num_epochs_completed: int, num_batches_in_epoch_completed: int
     ) -> bool:
         """Asks for a save if one is due at the trainer's own position."""
-        if is_due := self.is_due(trainer.progress):
+        is_due = self.is_due(trainer.progress)
+        if is_due:
             self.save_checkpoint(trainer)
         return is_due
 
@@ -111,26 +125,30 @@ class Checkpointer(Registrable):
     def _find_latest(self) -> Path | None:
         self._tidy()
         for _, path in self._newest_first():
-            damage = _find_damage(path)
+            damage = find_damage(path)
             if damage is None:
                 return path
             aside = path.with_suffix(".damaged")
             logger.warning("Passing over the damaged checkpoint %s: %s. It is now %s.", path, damage, aside.name)
-            shutil.rmtree(aside, ignore_errors=True)
+            if aside.exists():
+                self._remove(aside)
             path.rename(aside)
         if any(self.folder.glob("*.damaged")):
             logger.warning("No checkpoint is whole, so training starts from the beginning.")
         return None
 
-    def _newest_first(self) -> list[tuple[int, Path]]:
-        matches = [(_NAME.fullmatch(path.name), path) for path in self.folder.glob("step_*")]
-        return sorted(((int(match[1]), path) for match, path in matches if match), reverse=True)
+    def _named_like(self, pattern: re.Pattern[str]) -> list[Path]:
+        return [path for path in self.folder.glob("*") if pattern.fullmatch(path.name) and path.is_dir()]
+
+    def _newest_first(self) -> list[_Checkpoint]:
+        checkpoints = [_Checkpoint(int(path.name.removeprefix("step_")), path) for path in self._named_like(_NAME)]
+        return sorted(checkpoints, reverse=True)
 
     def _tidy(self) -> None:
         """Clears up after a save that was cut short."""
-        for leftover in list(self.folder.glob("*.partial")):
+        for leftover in self._named_like(_UNFINISHED_NAME):
             shutil.rmtree(leftover)
-        for old in list(self.folder.glob("step_*.replaced")):
+        for old in self._named_like(_REPLACED_NAME):
             if old.with_suffix("").exists():
                 self._remove(old)
             else:
@@ -141,13 +159,7 @@ class Checkpointer(Registrable):
         partial.mkdir(parents=True)
 
     def _commit(self, partial: Path, step: int, best_step: int | None) -> None:
-        files = {path.relative_to(partial).as_posix(): path for path in sorted(partial.rglob("*")) if path.is_file()}
-        manifest = {
-            "format_version": FORMAT_VERSION,
-            "step": step,
-            "sha256": {name: file_digest(path) for name, path in files.items()},
-        }
-        (partial / MANIFEST_NAME).write_text(json.dumps(manifest, indent=2) + "\n")
+        write_manifest(partial, step)
         for path in (*partial.rglob("*"), partial):
             sync(path)
         target = partial.with_suffix("")
@@ -159,33 +171,41 @@ class Checkpointer(Registrable):
         self._prune(step, best_step)
 
     def _prune(self, latest_step: int, best_step: int | None) -> None:
-        count, age = self.keep_most_recent_by_count, self.keep_most_recent_by_age
+        most = self.keep_most_recent_by_count
+        oldest = self.keep_most_recent_by_age
+        if most is None and oldest is None:
+            return
         for position, (step, path) in enumerate(self._newest_first()):
-            is_recent = count is not None and position < count
-            is_young = age is not None and time.time() - path.stat().st_mtime < age
-            if not (is_recent or is_young or step in (latest_step, best_step) or (count is None and age is None)):
+            is_recent = most is not None and position < most
+            is_young = oldest is not None and time.time() - path.stat().st_mtime < oldest
+            if not (is_recent or is_young or step in (latest_step, best_step)):
                 self._remove(path)
 
-    def _remove(self, path: Path) -> None:
+    def _remove(self, checkpoint: Path) -> None:
+        if checkpoint.is_symlink():  # The user has moved it, and what is there is theirs.
+            checkpoint.unlink()
+            return
+        self._move_out_what_is_not_ours(checkpoint)
         # Renamed first, so that a kill cannot leave half a checkpoint under a valid name.
-        shutil.rmtree(path.rename(self.folder / "removed.partial"))
+        shutil.rmtree(checkpoint.rename(self.folder / "removed.partial"))
+
+    def _move_out_what_is_not_ours(self, checkpoint: Path) -> None:
+        others = unlisted_paths(checkpoint)
+        if not others:
+            return
+        kept = _unused_path(self.folder / f"kept_from_{checkpoint.stem}")
+        for path in others:
+            place = kept / path.relative_to(checkpoint)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(place)
+        logger.warning(
+            "%s is removed. What else was in it, such as %s, is now in %s.", checkpoint, others[0].name, kept
+        )
 
 
 Checkpointer.register("default")(Checkpointer)
 
 
-def _find_damage(path: Path) -> str | None:
-    try:
-        manifest = json.loads((path / MANIFEST_NAME).read_text())
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise DataError("this checkpoint was written by a newer allentrain. Upgrade to continue from it.", path)
-        if not manifest["sha256"]:
-            return f"{MANIFEST_NAME} lists no files"
-        for name, digest in dict(manifest["sha256"]).items():
-            if file_digest(path / name) != digest:
-                return f"{name} is cut short or changed, as its checksum is wrong"
-    except FileNotFoundError as error:
-        return f"{Path(error.filename).name} is missing"
-    except (ValueError, KeyError, TypeError):
-        return f"{MANIFEST_NAME} is cut short or changed"
-    return None
+def _unused_path(wanted: Path) -> Path:
+    numbered = (wanted.with_name(f"{wanted.name}_{number}") for number in count(2))
+    return next(path for path in chain([wanted], numbered) if not path.exists())

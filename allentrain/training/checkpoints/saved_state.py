@@ -1,6 +1,8 @@
 """Everything that a checkpoint holds, by name."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any, Protocol
 
 import torch
@@ -28,7 +30,8 @@ class ModelSwitches:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        frozen, evaluating = set(state["frozen"]), set(state["evaluating"])
+        frozen = set(state["frozen"])
+        evaluating = set(state["evaluating"])
         for name, parameter in self._model.named_parameters():
             parameter.requires_grad_(name not in frozen)
         for name, module in self._model.named_modules():
@@ -55,6 +58,15 @@ class SavedState:
 
     def of_everything(self) -> dict[str, Any]:
         return {**self.of_learning(), "parts": {name: part.state_dict() for name, part in self._parts.items()}}
+
+    @contextmanager
+    def weights_and_parts_preserved(self) -> Iterator[None]:
+        """Undoes whatever changes them. The optimizations are left alone."""
+        state: dict[str, Any] = deepcopy(self.of_everything() | {"optimizations": {}})
+        try:
+            yield
+        finally:
+            self.load(state)
 
     def load(self, state: dict[str, Any], reset: Collection[str] = ()) -> None:
         self._engine.load_weights(state["weights"])

@@ -30,9 +30,11 @@ def write_state(folder: Path, state: dict[str, Any]) -> None:
 def _places_of_objects(value: Any, place: str = "") -> Iterator[str]:
     if type(value).__module__ not in ("builtins", "torch") and type(value).__name__ not in ("OrderedDict", "Counter"):
         yield f"a {type(value).__module__}.{type(value).__name__} at {place}"
-    elif isinstance(value, Mapping | list | tuple):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
             yield from _places_of_objects(item, f"{place}[{key!r}]" if place else str(key))
+    elif isinstance(value, list | tuple):
+        yield from _places_of_objects(dict(enumerate(value)), place)
 
 
 def read_state(folder: Path) -> dict[str, Any]:

@@ -45,8 +45,10 @@ class Control:
         self._limits = limits
         self._asked: set[Request] = set()
         self._received: signal.Signals | None = None
-        self._clock = self._received_at = time.monotonic()
-        self._deadline, self._first_step = save_deadline(), 0
+        self._clock = time.monotonic()
+        self._received_at = self._clock
+        self._deadline = save_deadline()
+        self._first_step = 0
         self.granted: set[Request] = set()
         self.interruption: signal.Signals | None = None
 
@@ -74,31 +76,30 @@ class Control:
         if self._progress.step > self._first_step and time.time() >= self._deadline:
             self._received = self._received or REQUEUE_SIGNAL
         now = time.monotonic()
-        elapsed, self._clock = now - self._clock, now
-        batches, instances, idle_ranks, seconds, *votes = distributed.all_sum(
-            [
-                len(group),
-                sum(map(get_batch_size, group)),
-                not group,
-                elapsed * distributed.is_primary(),
-                *(request in self._asked for request in _REQUESTS),
-                *(number is self._received for number in STOP_SIGNALS),
-            ]
-        )
-        self._progress.seconds += seconds
+        # Only the primary's clock counts, so that the sum is one time for all.
+        own_seconds = now - self._clock if distributed.is_primary() else 0.0
+        self._clock = now
+        own_census = Census(len(group), sum(map(get_batch_size, group)), idle_ranks=int(not group))
+        own_requests = [request in self._asked for request in _REQUESTS]
+        own_signals = [number is self._received for number in STOP_SIGNALS]
+        totals = iter(distributed.all_sum([own_seconds, *own_census, *own_requests, *own_signals]))
+        # The totals are read in the order in which they were sent.
+        self._progress.seconds += next(totals)
+        census = Census._make(int(next(totals)) for _ in own_census)
+        requests = [request for request in _REQUESTS if next(totals)]
+        signals = [number for number in STOP_SIGNALS if next(totals)]
         self._asked.clear()
-        if any(votes):
-            chosen: list[Any] = [
-                option for option, count in zip((*_REQUESTS, *STOP_SIGNALS), votes, strict=True) if count
-            ]
-            self.granted.update(option for option in chosen if option in _REQUESTS)
-            self.interruption = next((option for option in chosen if option in STOP_SIGNALS), None)
-        return Census(int(batches), int(instances), int(idle_ranks))
+        if requests or signals:
+            self.granted.update(requests)
+            self.interruption = signals[0] if signals else None
+        return census
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Holds signals back until the next vote. A second Ctrl-C does not wait."""
-        self._clock, self._received, self.interruption = time.monotonic(), None, None
+        self._clock = time.monotonic()
+        self._received = None
+        self.interruption = None
         self._first_step = self._progress.step
         with handling(STOP_SIGNALS, self._receive):
             yield
@@ -106,7 +107,8 @@ class Control:
     def _receive(self, number: int, frame: Any) -> None:
         may_insist = number == signal.SIGINT and not distributed.is_distributed()
         if self._received is None:
-            self._received, self._received_at = signal.Signals(number), time.monotonic()
+            self._received = signal.Signals(number)
+            self._received_at = time.monotonic()
             if may_insist:
                 # Not through the log, whose stream this handler may have interrupted.
                 with suppress(OSError):

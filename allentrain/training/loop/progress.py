@@ -52,10 +52,18 @@ class Progress:
             self.data_seed = seed
 
     def advance(self, batches: int, instances: int, trained: bool) -> None:
-        self.step += trained
-        self.instances += instances * trained
+        if trained:
+            self.step += 1
+            self.instances += instances
         self.epoch_steps += 1
         self.epoch_batches += batches
+
+    def epochs_done(self, epoch_is_over: bool) -> int:
+        return self.epoch + 1 if epoch_is_over else self.epoch
+
+    def mark_saved(self) -> None:
+        self.saved_step = self.step
+        self.saved_seconds = self.seconds
 
     def next_epoch(self) -> None:
         self.epoch += 1
@@ -66,7 +74,8 @@ class Progress:
         return asdict(self)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        for name, value in state.items():
+            setattr(self, name, value)
 
 
 @dataclass
@@ -88,8 +97,11 @@ class Limits:
             self.num_epochs = DEFAULT_NUM_EPOCHS
 
     def reached(self, progress: Progress, epochs_done: int) -> bool:
-        pairs = ((epochs_done, self.num_epochs), (progress.step, self.max_steps), (progress.seconds, self.max_seconds))
-        return any(limit is not None and done >= limit for done, limit in pairs)
+        return (
+            (self.num_epochs is not None and epochs_done >= self.num_epochs)
+            or (self.max_steps is not None and progress.step >= self.max_steps)
+            or (self.max_seconds is not None and progress.seconds >= self.max_seconds)
+        )
 
     def allow_early_stop(self, progress: Progress, epochs_done: int) -> bool:
         return epochs_done >= self.min_epochs and progress.step >= self.min_steps

@@ -8,12 +8,13 @@ from allentrain.data import DataLoader
 from allentrain.training.loop.progress import Progress
 
 
-class Shards:
+class RankDataLayout:
+    """Into how many parts the training data is divided, and how many batches the longest has, if that is known."""
+
     def __init__(self, loader: DataLoader, progress: Progress) -> None:
         self._progress = progress
         self._count = distributed.world_size() if loader.is_sharded else 1
-        lengths = distributed.all_gather(loader.num_batches(progress.data_seed, 0)) if loader.is_sharded else [None]
-        self.most_batches = None if None in lengths else max(filter(None, lengths), default=0)
+        self.most_batches = _most_batches(loader, progress.data_seed) if loader.is_sharded else None
 
     def state_dict(self) -> dict[str, Any]:
         return {"count": self._count}
@@ -25,3 +26,9 @@ class Shards:
                 f"With {self._count}, it would lose some instances and repeat others.\n"
                 "Finish the epoch with the same number of processes."
             )
+
+
+def _most_batches(loader: DataLoader, seed: int) -> int | None:
+    lengths = distributed.all_gather(loader.num_batches(seed, 0))
+    known = [length for length in lengths if length is not None]
+    return max(known) if len(known) == len(lengths) else None

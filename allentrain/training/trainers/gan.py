@@ -15,7 +15,11 @@ from allentrain.training.validation.validator import with_prefix
 
 @Trainer.register("gan")
 class GanTrainer(TurnTrainer):
-    """Updates the discriminator and the generator in turn. A turn may be listed more than once."""
+    """Updates the discriminator and the generator in turn.
+
+    Args:
+        turns: The names of the submodules to update in each step, in order. List one twice for two updates.
+    """
 
     def __init__(self, model: Model, *, turns: Sequence[str] = ("discriminator", "generator"), **kwargs: Any) -> None:
         super().__init__(model, turns=turns, **kwargs)

@@ -12,17 +12,23 @@ from allentrain.data.multitask import MultiTaskDataLoader
 from allentrain.data.multitask.batches import TASK_KEY
 from allentrain.evaluation import Loss
 from allentrain.training.gradient_descent import GradientDescentTrainer
+from allentrain.training.metric_tracker import MetricTracker
 from allentrain.training.trainer import Trainer
 from allentrain.training.updates.updater import OPTIMIZER_KEY, BatchGroup
-from allentrain.training.validation.task_tracker import TaskTracker
+from allentrain.training.validation.task_tracker import MetricNames, TaskTracker
 
 
 @Trainer.register("multitask")
 class MultiTaskTrainer(GradientDescentTrainer):
     """A step is one of the scheduler's batches, however many processes and accumulated batches share it.
 
-    If `optimizers` are named after the tasks, each steps on its own task alone. With a `validation_metric` for each
-    task, the best weights are those with the best sum, and training stops when every task has run out of `patience`.
+    If `optimizers` are named after the tasks, each steps on its own task alone.
+
+    Args:
+        validation_metric: The score that chooses the best weights, such as `+accuracy` or `-loss`. A list is summed,
+            and so is a mapping from each task to its own.
+        patience: Stop after this many validations without a better score. With a `validation_metric` for each task,
+            the run stops when every task has run out, and this too may be a mapping from each task to its own.
     """
 
     def __init__(
@@ -32,13 +38,20 @@ class MultiTaskTrainer(GradientDescentTrainer):
         patience: int | Mapping[str, int] | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(patience=None if isinstance(patience, Mapping) else patience, **kwargs)
-        self.validator.tracker = TaskTracker.for_settings(validation_metric, patience)
-        self._open_epochs_scale = self._scale(0)
+        # The base class only hands these two to `_build_tracker`.
+        kwargs |= {"validation_metric": validation_metric, "patience": patience}
+        super().__init__(**kwargs)
+        self._open_epochs_step_size = self._step_size(0)
         self.track("multitask", self)
         if isinstance(self.data_loader, MultiTaskDataLoader):
             self.engine.require(["idle_parameters"], "Training on one task at a time")
             self._check_optimizers(self.data_loader)
+
+    @override
+    def _build_tracker(
+        self, validation_metric: MetricNames | Mapping[str, MetricNames], patience: int | Mapping[str, int] | None
+    ) -> MetricTracker:
+        return TaskTracker.for_settings(validation_metric, patience)
 
     def _check_optimizers(self, loader: MultiTaskDataLoader) -> None:
         if self.optimizations.keys().isdisjoint(loader.counts):
@@ -50,11 +63,12 @@ class MultiTaskTrainer(GradientDescentTrainer):
 
     @override
     def batch_groups(self) -> Iterator[BatchGroup]:
-        loader, progress = self.data_loader, self.progress
+        loader = self.data_loader
+        progress = self.progress
         if not isinstance(loader, MultiTaskDataLoader):
             return super().batch_groups()
-        self._open_epochs_scale = self._scale(progress.epoch)
-        steps = loader.plan(progress.data_seed, progress.epoch, self._open_epochs_scale)[progress.epoch_steps :]
+        self._open_epochs_step_size = self._step_size(progress.epoch)
+        steps = loader.plan(progress.data_seed, progress.epoch, self._open_epochs_step_size)[progress.epoch_steps :]
         return (list(map(loader.collate, step[distributed.rank() :: distributed.world_size()])) for step in steps)
 
     @override
@@ -77,15 +91,16 @@ class MultiTaskTrainer(GradientDescentTrainer):
     def _task_of_each_step(self, epoch: int) -> list[str]:
         if not isinstance(self.data_loader, MultiTaskDataLoader):
             return []
-        return [tasks[0] for tasks in self.data_loader.schedule(self.progress.data_seed, epoch, self._scale(epoch))]
+        steps = self.data_loader.schedule(self.progress.data_seed, epoch, self._step_size(epoch))
+        return [tasks[0] for tasks in steps]
 
-    def _scale(self, epoch: int) -> int:
+    def _step_size(self, epoch: int) -> int:
         """The batches in a step. An epoch keeps its number if it is resumed on other processes, so as to lose none."""
         is_open = epoch == self.progress.epoch and self.progress.epoch_steps > 0
-        return self._open_epochs_scale if is_open else self.accumulation * distributed.world_size()
+        return self._open_epochs_step_size if is_open else self.accumulation * distributed.world_size()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"batches_per_step": self._open_epochs_scale}
+        return {"batches_per_step": self._open_epochs_step_size}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._open_epochs_scale = state["batches_per_step"]
+        self._open_epochs_step_size = state["batches_per_step"]

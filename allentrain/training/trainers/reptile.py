@@ -24,7 +24,13 @@ from allentrain.training.validation.validator import with_prefix
 
 @Trainer.register("reptile")
 class ReptileTrainer(GradientDescentTrainer):
-    """A step is a task. The `inner` optimizer adapts to it, and the `outer` one moves part of the way there."""
+    """A step is a task. The `inner` optimizer adapts to it, and the `outer` one moves part of the way there.
+
+    Args:
+        inner_steps: How many updates the `inner` optimizer makes on each training task.
+        adaptation_steps: How many updates adapt the model to a validation task before it is scored. Without it, as
+            many as `inner_steps`.
+    """
 
     needs = frozenset(["whole_weights"])
     data_loader: TaskLoader
@@ -38,7 +44,8 @@ class ReptileTrainer(GradientDescentTrainer):
             raise ConfigurationError("optimizers must have exactly the two entries inner and outer.")
         if self.optimizations["inner"].schedules.schedulers:
             raise ConfigurationError("The inner optimizer starts afresh for each task. Schedule only optimizers.outer.")
-        if not all(isinstance(each, TaskLoader) for each in (self.data_loader, *self.validator.loaders.values())):
+        loaders = [self.data_loader, *self.validator.loaders.values()]
+        if not all(isinstance(loader, TaskLoader) for loader in loaders):
             raise ConfigurationError("Reptile needs tasks. Set each data loader's type to episodes or to tasks.")
 
     @override
@@ -57,7 +64,7 @@ class ReptileTrainer(GradientDescentTrainer):
     def train_step(self, group: BatchGroup) -> None:
         with self.scratch():
             steps = lazy_groups_of(group, self.accumulation)
-            loss = fmean(self.optimize(self.compute_loss, each, using="inner").loss for each in steps)
+            loss = fmean(self.optimize(self.compute_loss, batches, using="inner").loss for batches in steps)
             adapted = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
         if self.optimize(partial(self._pull, adapted, loss), group[:1], using="outer").applied:
             for name, buffer in self.model.named_buffers():  # Such as batch norm's, which no optimizer moves.
@@ -72,16 +79,19 @@ class ReptileTrainer(GradientDescentTrainer):
     @override
     def validate(self) -> Metrics:
         sets: Any = self.validator.loaders.items()
-        scores = [with_prefix(name, self.score_tasks(loader, name or "validation")) for name, loader in sets]
-        return {key: value for each in scores for key, value in each.items()}
+        metrics: Metrics = {}
+        for name, loader in sets:
+            metrics |= with_prefix(name, self.score_tasks(loader, name or "validation"))
+        return metrics
 
     def score_tasks(self, loader: TaskLoader, name: str) -> Metrics:
         """The mean over tasks of the scores after adapting. A step here is one batch, on any number of processes."""
         scores = []
-        for number, task in enumerate(islice(loader.scored_tasks(), 1 if self.validator.is_trial else None)):
+        most_tasks = 1 if self.validator.is_trial else None
+        for number, task in enumerate(islice(loader.scored_tasks(), most_tasks)):
             with self.scratch():
                 for batch in islice(task.support_batches(), self.adaptation_steps):
                     self.optimize(self.compute_loss, [batch] if distributed.is_primary() else [], using="inner")
                 scores.append(self.validator.score_one(self.compute_loss, task, f"{name}_task_{number}"))
         numbers = [key for key, value in scores[0].items() if isinstance(value, int | float)]
-        return {key: fmean(each[key] for each in scores if key in each) for key in numbers}
+        return {key: fmean(of_task[key] for of_task in scores if key in of_task) for key in numbers}

@@ -21,7 +21,18 @@ from allentrain.training.updates.updater import BatchGroup
 
 @Trainer.register("semi_supervised")
 class SemiSupervisedTrainer(GradientDescentTrainer):
-    """Each step is on one stream: labelled, with the model's loss, or unlabelled, with the weighted `objective`."""
+    """Each step is on one stream: labelled, with the model's loss, or unlabelled, with the weighted `objective`.
+
+    Args:
+        objective: The loss on unlabelled batches.
+        unlabelled_data_loader: The unlabelled batches. In a config, they come from `unlabelled_data_path`.
+        mixing: The order of an epoch's steps. `alternating` takes the streams in turn, and repeats the shorter;
+            `proportional` spreads one pass over each evenly; `sequential` takes all the labelled steps first.
+        warmup_epochs: So many epochs at the start use the labelled data alone.
+        unlabelled_weight: What the unlabelled loss is multiplied by, once any ramp is over.
+        ramp_epochs: The weight rises to `unlabelled_weight` over this many epochs after the warm-up.
+        ramp: The shape of that rise. `sigmoid` is exp(-5 (1 - x)²), where x is the share of the ramp that is done.
+    """
 
     def __init__(
         self,
@@ -41,8 +52,11 @@ class SemiSupervisedTrainer(GradientDescentTrainer):
             raise ConfigurationError("warmup_epochs and ramp_epochs cannot be negative.")
         check_positive(unlabelled_weight=unlabelled_weight)
         self.unlabelled_data_loader = IterableLoader.wrap(unlabelled_data_loader)
-        self.mixing, self.warmup_epochs = mixing, warmup_epochs
-        self.unlabelled_weight, self.ramp_epochs, self.ramp = unlabelled_weight, ramp_epochs, ramp
+        self.mixing = mixing
+        self.warmup_epochs = warmup_epochs
+        self.unlabelled_weight = unlabelled_weight
+        self.ramp_epochs = ramp_epochs
+        self.ramp = ramp
         super().__init__(**kwargs)
         # Patience must not end the run before the unlabelled data has had a whole epoch at its full weight.
         self.limits.min_epochs = max(self.limits.min_epochs, warmup_epochs + math.ceil(ramp_epochs) + 1)
@@ -74,9 +88,8 @@ class SemiSupervisedTrainer(GradientDescentTrainer):
         if step.is_labelled:
             self.optimize(self.labelled_loss, group)
         else:
-            self.optimize(
-                partial(self.unlabelled_loss, self.weight_at(step.epochs)), self.objective.with_targets(group)
-            )
+            weighted_loss = partial(self.unlabelled_loss, self.weight_at(step.epochs))
+            self.optimize(weighted_loss, self.objective.with_targets(group))
         if step.epochs > 0:
             self.objective.after_step()
 

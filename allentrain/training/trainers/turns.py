@@ -21,8 +21,12 @@ from allentrain.training.validation.validator import with_prefix
 class TurnTrainer(GradientDescentTrainer):
     """Makes an update for each of `turns`, on the same batches, with the loss of `model(**batch, turn=turn)`.
 
-    Each turn has the optimizer of its name, which by default has the model's submodule of that name. A turn that is
-    named in `every` is taken only once in so many steps.
+    Each turn has the optimizer of its name, which by default has the model's submodule of that name.
+
+    Args:
+        turns: The names of the updates to make in each step, in order.
+        every: For any turn, a number of steps: it is taken only once in so many.
+        optimizers: For any turn, its own optimizer, schedules and clipping. The trainer's keys are their defaults.
     """
 
     def __init__(
@@ -34,7 +38,9 @@ class TurnTrainer(GradientDescentTrainer):
         optimizers: Mapping[str, OptimizationArgument] | None = None,
         **kwargs: Any,
     ) -> None:
-        self.turns, self.every, optimizers = turns, every or {}, optimizers or {}
+        self.turns = turns
+        self.every = every or {}
+        optimizers = optimizers or {}
         if "turn" not in inspect.signature(model.forward).parameters:
             raise ConfigurationError(f"{type(model).__name__}.forward has no `turn` argument to choose the loss by.")
         if not turns:

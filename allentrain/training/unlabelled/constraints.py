@@ -13,12 +13,12 @@ from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.common.util import derive_seed
 from allentrain.data import TensorDict, Vocabulary
 from allentrain.data.multitask.batches import TASK_KEY
-from allentrain.data.task import Task
 from allentrain.evaluation import Loss, Metrics
 from allentrain.models import Model
 from allentrain.nn.util import get_batch_size
 from allentrain.training.engines import DdpEngine
 from allentrain.training.optimizers import Optimizer
+from allentrain.training.unlabelled.distributions import gold_fields
 from allentrain.training.unlabelled.objective import UnlabelledObjective
 from allentrain.training.unlabelled.rules import IndexedRule, Rule
 from allentrain.training.updates.optimization import Optimization, OptimizerArgument
@@ -52,8 +52,12 @@ class Multipliers(Model):
 class Constraints(UnlabelledObjective):
     """The loss is the sum over `rules` of multiplier × violation. The multipliers start at 0.
 
-    The first dual step comes `interval` steps after the warm-up, and each later wait is `interval_growth` longer.
-    Dual step t, from 0, has the `optimizer`'s rate over 1 + `rate_decay` × t.
+    Args:
+        rules: What the predictions of one task must imply for another's.
+        optimizer: Raises the multipliers, by gradient ascent on a fresh batch. Without one, SGD with a rate of 1.
+        interval: How many steps after the warm-up the multipliers are first updated.
+        interval_growth: Each later wait for an update of the multipliers is this many steps longer than the last.
+        rate_decay: The multipliers' update t, from 0, has the optimizer's rate over 1 + `rate_decay` × t.
     """
 
     def __init__(
@@ -77,20 +81,17 @@ class Constraints(UnlabelledObjective):
         self.rules = [IndexedRule(rule, self.trainer.model) for rule in rules]
         optimizer = optimizer or Lazy(Optimizer, Params({"type": "sgd", "lr": 1.0}))
         self.multipliers = Multipliers(len(rules), optimizer, rate_decay)
-        self._interval, self._interval_growth = interval, interval_growth
-        self.dual_steps = self._steps_waited = 0
+        self._interval = interval
+        self._interval_growth = interval_growth
+        self.dual_steps = 0
+        self._steps_waited = 0
+        self._hidden_fields = {TASK_KEY, *gold_fields(self.trainer.model)}
         self._fresh_groups: Iterator[BatchGroup] | None = None
 
     @override
     def loss(self, batch: TensorDict) -> Loss:
         # With no task and no labels, a validation batch too goes through every head.
-        tasks = self.predict(
-            {
-                name: each
-                for name, each in batch.items()
-                if name not in (TASK_KEY, *Task.of(self.trainer.model).gold_fields)
-            }
-        )
+        tasks = self.predict({name: value for name, value in batch.items() if name not in self._hidden_fields})
         violations = torch.stack([rule.violation(tasks).mean() for rule in self.rules])
         broken = torch.stack([rule.times_broken(tasks) for rule in self.rules]).sum(0)
         multipliers = self.multipliers.values.detach()
@@ -110,7 +111,8 @@ class Constraints(UnlabelledObjective):
                 self._fresh_groups = self.stream.groups(seed, 0, self.dual_steps)
             means = self.measure(self.loss, next(self._fresh_groups))
             self.multipliers.ascend([means[f"violation_{rule.name}"] for rule in self.rules])
-            self.dual_steps, self._steps_waited = self.dual_steps + 1, 0
+            self.dual_steps += 1
+            self._steps_waited = 0
 
     @override
     def validate(self) -> Metrics:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.data.multitask.readers import own_namespace
+from allentrain.data.task import Task
 from allentrain.models.model import Model, Outputs
 from allentrain.modules import ConditionalRandomField
 from allentrain.nn.util import mask_or_ones
@@ -36,13 +37,15 @@ def read_distributions(model: Model, outputs: Outputs) -> dict[str, Distribution
 
     Logits for each token come with a `mask`. If the model, or `heads[NAME]`, has a `crf`, they are its inputs.
     """
-    tasks = [ONLY_TASK] if "logits" in outputs else [key[:-7] for key in outputs if key.endswith("_logits")]
+    if "logits" in outputs:
+        return {ONLY_TASK: _distribution(model, outputs, prefix="")}
+    tasks = [key.removesuffix("_logits") for key in outputs if key.endswith("_logits")]
     if not tasks:
         raise ConfigurationError(
             f"To learn from unlabelled data, {type(model).__name__} must return 'logits' for a batch with no labels. "
             f"It returns: {', '.join(outputs) or 'nothing'}."
         )
-    return {task: _distribution(_head(model, task), outputs, task and f"{task}_") for task in tasks}
+    return {task: _distribution(_head(model, task), outputs, prefix=f"{task}_") for task in tasks}
 
 
 def label_ids(model: Model, task: str, labels: Sequence[str]) -> list[int]:
@@ -56,6 +59,11 @@ def label_ids(model: Model, task: str, labels: Sequence[str]) -> list[int]:
         if label not in ids:
             raise ConfigurationError(f"The task {task!r} has no tag {label!r}.\n{suggest(label, ids, 'tags')}")
     return [ids[label] for label in labels]
+
+
+def gold_fields(model: Model) -> set[str]:
+    """The fields that hold an answer, by the task of the model and of each of its heads."""
+    return {field for part in (model, *_heads(model).values()) for field in Task.of(part).gold_fields}
 
 
 def _heads(model: Model) -> dict[str, torch.nn.Module]:
@@ -72,18 +80,22 @@ def _distribution(head: torch.nn.Module | None, outputs: Outputs, prefix: str) -
     mask: Tensor | None
     if logits.dim() == 2:
         logits = logits.unsqueeze(1)
-        mask, tags = mask_or_ones(None, logits), None
+        mask = mask_or_ones(None, logits)
+        tags = None
     else:
-        mask, tags = outputs.get(f"{prefix}mask", outputs.get("mask")), outputs.get(f"{prefix}tags")
+        mask = outputs.get(f"{prefix}mask", outputs.get("mask"))
+        tags = outputs.get(f"{prefix}tags")
     if logits.dim() != 3 or mask is None or mask.shape != logits.shape[:2]:
         raise ConfigurationError(
             f"The output {prefix}logits is {list(logits.shape)}. It must be (instances, labels), or "
             "(instances, tokens, labels) together with an output 'mask' of (instances, tokens)."
         )
-    crf, mask = getattr(head, "crf", None), mask.bool()
+    mask = mask.bool()
+    crf = getattr(head, "crf", None)
     if isinstance(crf, ConditionalRandomField):
         log_probs = crf.log_marginals(logits, mask)
     else:
         log_probs = logits.log_softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
-    is_decoded = isinstance(tags, Tensor) and tags.shape == mask.shape
-    return Distribution(log_probs, mask, outputs[f"{prefix}tags"] if is_decoded else log_probs.argmax(-1))
+    if isinstance(tags, Tensor) and tags.shape == mask.shape:  # The model has decoded them itself.
+        return Distribution(log_probs, mask, tags)
+    return Distribution(log_probs, mask, log_probs.argmax(-1))

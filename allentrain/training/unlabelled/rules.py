@@ -14,7 +14,14 @@ from allentrain.training.unlabelled.distributions import Distribution, label_ids
 
 @dataclass
 class Rule(FromParams):
-    """Where `task` has `tag`, the task `implies` must have one of the tags in `allowed`."""
+    """Where `task` has `tag`, the task `implies` must have one of the tags in `allowed`.
+
+    Args:
+        task: The name of the head whose prediction sets the rule off.
+        tag: The tag or label of `task` that sets it off.
+        implies: The name of the head that the rule then binds.
+        allowed: The tags or labels that `implies` may have at that place.
+    """
 
     task: str
     tag: str

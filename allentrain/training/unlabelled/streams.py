@@ -27,7 +27,15 @@ def mix(mixing: Mixing, labelled: int, unlabelled: int) -> list[bool]:
 
 @dataclass
 class Stream:
-    """A loader's batches, cut into steps, for pass after pass. Each repeat is shuffled anew."""
+    """A loader's batches, cut into steps, for pass after pass. Each repeat is shuffled anew.
+
+    The trainer makes its streams itself.
+
+    Args:
+        name: What messages call the data: `labelled` or `unlabelled`.
+        loader: Gives the batches. It must know its length.
+        accumulation: How many batches each process takes in a step.
+    """
 
     name: str
     loader: DataLoader
@@ -51,7 +59,8 @@ class Stream:
 
     def groups(self, seed: int, epoch: int, start: int) -> Iterator[BatchGroup]:
         """This process's group for each step from `start` on. It may be empty at the end of a pass."""
-        rank, world_size = distributed.rank(), distributed.world_size()
+        rank = distributed.rank()
+        world_size = distributed.world_size()
         for repeat in count():
             steps = len(self.step_sizes(seed, epoch, repeat))
             if start < steps:
@@ -85,21 +94,31 @@ class Mixer:
     warmup_epochs: int
 
     def order(self, seed: int, epoch: int) -> list[bool]:
-        labelled, unlabelled = (len(self._stream(kind).step_sizes(seed, epoch)) for kind in (True, False))
+        """Whether each step of the epoch is labelled."""
+        labelled = len(self.labelled.step_sizes(seed, epoch))
+        unlabelled = len(self.unlabelled.step_sizes(seed, epoch))
         return [True] * labelled if epoch < self.warmup_epochs else mix(self.mixing, labelled, unlabelled)
 
     def groups(self, progress: Progress) -> Iterator[StreamGroup]:
         """This process's groups for the rest of the epoch."""
-        seed, epoch = progress.data_seed, progress.epoch
+        seed = progress.data_seed
+        epoch = progress.epoch
         order = self.order(seed, epoch)
-        # Found from the count of batches, which keeps its meaning when a run resumes on other processes.
-        sizes = {kind: self._stream(kind).endless_step_sizes(seed, epoch) for kind in (True, False)}
-        start, batches = 0, progress.epoch_batches
-        while start < len(order) and (batches := batches - next(sizes[order[start]])) >= 0:
-            start += 1
-        groups = {kind: self._stream(kind).groups(seed, epoch, order[:start].count(kind)) for kind in (True, False)}
+        start = self._steps_done(order, progress)
+        labelled_done = sum(order[:start])
+        labelled = self.labelled.groups(seed, epoch, labelled_done)
+        unlabelled = self.unlabelled.groups(seed, epoch, start - labelled_done)
         for done, is_labelled in enumerate(order[start:], start + 1):
-            yield StreamGroup(next(groups[is_labelled]), is_labelled, epoch - self.warmup_epochs + done / len(order))
+            batches = next(labelled if is_labelled else unlabelled)
+            yield StreamGroup(batches, is_labelled, epochs=epoch - self.warmup_epochs + done / len(order))
 
-    def _stream(self, is_labelled: bool) -> Stream:
-        return self.labelled if is_labelled else self.unlabelled
+    def _steps_done(self, order: list[bool], progress: Progress) -> int:
+        """Found from the count of batches, which keeps its meaning when a run resumes on other processes."""
+        labelled_sizes = self.labelled.endless_step_sizes(progress.data_seed, progress.epoch)
+        unlabelled_sizes = self.unlabelled.endless_step_sizes(progress.data_seed, progress.epoch)
+        batches = 0
+        for step, is_labelled in enumerate(order):
+            batches += next(labelled_sizes if is_labelled else unlabelled_sizes)
+            if batches > progress.epoch_batches:
+                return step
+        return len(order)

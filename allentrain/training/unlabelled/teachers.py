@@ -22,6 +22,11 @@ class TeacherObjective(UnlabelledObjective):
     """Compares the model with a teacher at the positions where the teacher's best label has at least `threshold`.
 
     The others count as 0. The loss adds up the tasks, and is reduced like the model's own: a sum, or a mean of means.
+
+    Args:
+        teacher: Whose predictions, made with no dropout, are the targets: the model's own, or those of the trainer's
+            `moving_average`.
+        threshold: The least probability that the teacher's best label must have for a position to count.
     """
 
     def __init__(self, *, teacher: Teacher = "moving_average", threshold: float = 0.0, **kwargs: Any) -> None:
@@ -47,12 +52,13 @@ class TeacherObjective(UnlabelledObjective):
             return [{"inputs": batch, "targets": trainer.engine.forward(self._teach, batch)} for batch in group]
 
     def _teach(self, batch: TensorDict) -> dict[str, Tensor]:
-        return {task: each.log_probs for task, each in self.predict(batch).items()}
+        return {task: distribution.log_probs for task, distribution in self.predict(batch).items()}
 
     @override
     def loss(self, batch: TensorDict) -> Loss:
         is_sum = self.trainer.model.loss_reduction == "sum"
-        losses, confident_shares = [], []
+        losses = []
+        confident_shares = []
         for task, student in self.predict(batch["inputs"]).items():
             teacher = batch["targets"][task]
             confident = (teacher.amax(-1).exp() >= self.threshold) & student.mask
@@ -81,7 +87,10 @@ class PseudoLabels(TeacherObjective):
 class MeanTeacher(TeacherObjective):
     """The distance from the moving average's probabilities (Tarvainen and Valpola 2017).
 
-    A `temperature` below 1 sharpens those.
+    Args:
+        divergence: How the distance is measured: the sum of the probabilities' squared differences, or the
+            Kullback-Leibler divergence.
+        temperature: Divides the teacher's log probabilities. Below 1, it sharpens the targets.
     """
 
     def __init__(

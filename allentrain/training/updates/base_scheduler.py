@@ -1,6 +1,7 @@
 """The base class of learning-rate and momentum schedules, and the lengths that they are fitted to."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -11,11 +12,40 @@ from allentrain.common.checks import ConfigurationError, check_positive
 
 @dataclass(frozen=True)
 class Lengths:
-    """How long a schedule has to run, as far as the trainer can tell. A step is one update of its optimizer."""
+    """How long a schedule has to run, as far as the trainer can tell. A step is one update of its optimizer.
+
+    Args:
+        num_epochs: The epochs that the run will start. The trainer works it out.
+        num_steps_per_epoch: The updates in the first epoch. The trainer works it out.
+        num_training_steps: The updates in the whole run. The trainer works it out.
+    """
 
     num_epochs: int | None = None
     num_steps_per_epoch: int | None = None
     num_training_steps: int | None = None
+
+    @classmethod
+    def of_run(
+        cls, num_epochs: int | None, max_steps: int | None, steps_in_epoch: Callable[[int], int | None]
+    ) -> "Lengths":
+        """Whatever can be worked out for a run that ends at the first of its two limits."""
+        if num_epochs == 0:  # A schedule is built even if it will never run.
+            num_epochs = 1
+        first_epochs_steps = steps_in_epoch(0) or None
+        if first_epochs_steps is None or not (num_epochs or max_steps):
+            return cls(num_epochs, first_epochs_steps, max_steps)
+        epochs = 0
+        steps = 0
+        while epochs != num_epochs and steps < (max_steps or math.inf):
+            steps += steps_in_epoch(epochs) or first_epochs_steps
+            epochs += 1
+        return cls(epochs, first_epochs_steps, min(steps, max_steps or steps))
+
+    def scaled(self, updates_per_step: float) -> "Lengths":
+        """For an optimizer that steps more or less often than the trainer."""
+        per_epoch = self.num_steps_per_epoch and math.ceil(self.num_steps_per_epoch * updates_per_step)
+        total = self.num_training_steps and math.ceil(self.num_training_steps * updates_per_step)
+        return Lengths(self.num_epochs, per_epoch, total)
 
     def as_arguments(self) -> dict[str, Any]:
         """What a schedule's constructor may ask for by name."""
@@ -114,8 +144,10 @@ class Scheduler:
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         attributes = dict(state_dict)
-        values, bases = attributes.pop("current_values"), attributes.pop("base_values")
-        vars(self).update(attributes)
+        values = attributes.pop("current_values")
+        bases = attributes.pop("base_values")
+        for name, value in attributes.items():
+            setattr(self, name, value)
         self.set_values(in_proportion(values, bases, self.base_values))
 
 
@@ -138,5 +170,6 @@ class Curve(Scheduler):
         return {name: getattr(self, name) for name in self.position}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        vars(self).update(state_dict)
+        for name, value in state_dict.items():
+            setattr(self, name, value)
         self.set_values(self.get_values())

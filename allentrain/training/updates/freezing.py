@@ -50,9 +50,10 @@ def summarize_parameters(model: torch.nn.Module) -> str:
     parameters = dict(model.named_parameters())
     width = max(map(len, parameters), default=0)
     lines = []
-    for name, each in parameters.items():
-        shape, note = " x ".join(map(str, each.shape)), "" if each.requires_grad else "  frozen"
-        lines.append(f"{name:<{width}}  {shape:>16}  {each.numel():>12,}{note}")
-    total = sum(each.numel() for each in parameters.values())
-    trainable = sum(each.numel() for each in parameters.values() if each.requires_grad)
+    for name, parameter in parameters.items():
+        shape = " x ".join(map(str, parameter.shape))
+        note = "" if parameter.requires_grad else "  frozen"
+        lines.append(f"{name:<{width}}  {shape:>16}  {parameter.numel():>12,}{note}")
+    total = sum(parameter.numel() for parameter in parameters.values())
+    trainable = sum(parameter.numel() for parameter in parameters.values() if parameter.requires_grad)
     return "\n".join([*lines, f"{total:,} parameters, of which {trainable:,} train."])

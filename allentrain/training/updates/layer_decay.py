@@ -15,11 +15,7 @@ def decay_rates_by_layer(optimizer: torch.optim.Optimizer, model: torch.nn.Modul
         raise ConfigurationError(f"layer_lr_decay must be above 0 and at most 1, not {decay}.")
     if hasattr(optimizer, "optimizers"):
         raise ConfigurationError("layer_lr_decay needs a plain optimizer. For several, use the trainer's optimizers.")
-    depths: dict[torch.Tensor, int] = {}
-    for pretrained in (each.transformer_model for each in model.modules() if hasattr(each, "transformer_model")):
-        inner: Any = pretrained
-        top = count_layers(inner) - 1
-        depths |= {each: max(0, top - layer_number(inner, name)) for name, each in inner.named_parameters()}
+    depths = _layers_below_the_top(model)
     if not depths:
         raise ConfigurationError("layer_lr_decay is set, but the model has no pretrained transformer.")
     groups = []
@@ -29,3 +25,16 @@ def decay_rates_by_layer(optimizer: torch.optim.Optimizer, model: torch.nn.Modul
             by_depth[depths.get(parameter, 0)].append(parameter)
         groups += [group | {"params": by_depth[depth], "lr": group["lr"] * decay**depth} for depth in sorted(by_depth)]
     optimizer.param_groups[:] = groups
+
+
+def _layers_below_the_top(model: torch.nn.Module) -> dict[torch.Tensor, int]:
+    """For each parameter of the model's pretrained transformers."""
+    depths: dict[torch.Tensor, int] = {}
+    for module in model.modules():
+        if not hasattr(module, "transformer_model"):
+            continue
+        transformer: Any = module.transformer_model
+        top = count_layers(transformer) - 1
+        for name, parameter in transformer.named_parameters():
+            depths[parameter] = max(0, top - layer_number(transformer, name))
+    return depths

@@ -19,8 +19,9 @@ from allentrain.training.optimizers import ModelParameters, Optimizer
 from allentrain.training.optimizers.parameter_groups import Selection
 from allentrain.training.updates.base_scheduler import SUPPLIED, Lengths, Scheduler
 from allentrain.training.updates.freezing import check_regexes
+from allentrain.training.updates.gradient_layouts import check_takes_gradients, seems_to_take_gradients
 from allentrain.training.updates.layer_decay import decay_rates_by_layer
-from allentrain.training.updates.scheduler_group import Schedules
+from allentrain.training.updates.scheduler_group import SchedulerGroup
 
 OptimizerArgument = Annotated[Lazy[Optimizer], Supplies("model_parameters")] | torch.optim.Optimizer
 LearningRateArgument = Annotated[Lazy[LearningRateScheduler], Supplies(*SUPPLIED)] | Scheduler | None
@@ -33,7 +34,12 @@ class TrainingDiverged(AllentrainError):
 
 @dataclass
 class GradientNoise(FromParams):
-    """Gaussian noise of variance eta / (1 + updates) ** gamma (Neelakantan et al. 2015), added after clipping."""
+    """Gaussian noise of variance eta / (1 + updates) ** gamma (Neelakantan et al. 2015), added after clipping.
+
+    Args:
+        eta: The noise's variance at the first update.
+        gamma: How quickly the variance falls. With 0, it stays the same.
+    """
 
     eta: float = 0.01
     gamma: float = 0.55
@@ -74,21 +80,34 @@ class LossScale:
     def back_off(self) -> bool:
         """Halves the scale after an overflow. False if it is already 1, and so cannot be the cause."""
         was_above_one = self.value > 1
-        self.value, self.good_updates = max(1.0, self.value / 2), 0
+        self.value = max(1.0, self.value / 2)
+        self.good_updates = 0
         return was_above_one
 
 
 class Optimization(FromParams):
-    """Optimizes the trainable parameters whose names match `parameters`; by default, all of them.
+    """One of a trainer's `optimizers`: a set of parameters, with its optimizer, schedules and clipping.
 
-    Gradients are scaled down to a `grad_norm_type`-norm of `grad_norm`, and then clamped to ±`grad_clipping`.
+    A key that is left out has the value that the trainer has for it.
+
+    Args:
+        parameters: Regexes of the names of the parameters to optimize. Without it, all that are not frozen.
+        optimizer: Turns these parameters' gradients into updates.
+        learning_rate_scheduler: Changes the learning rate. It counts this optimizer's updates alone.
+        momentum_scheduler: Changes the optimizer's momentum during the run.
+        grad_norm: Scale these parameters' gradient down whenever its norm is above this. true and false limit nothing.
+        grad_norm_type: The p of the p-norm that is reported and that `grad_norm` limits, or "inf".
+        grad_clipping: Clamp each value of the gradient to plus or minus this, after `grad_norm`.
+        gradient_noise: Adds Gaussian noise to the gradient, less with each update.
+        layer_lr_decay: Each layer of a pretrained transformer learns at this share of the rate of the layer above.
+        scale_lr_by_world_size: Multiply the learning rates by the number of processes.
     """
 
     def __init__(
         self,
         model_parameters: ModelParameters,
         engine: Engine,
-        lengths: Callable[[], dict[str, int]] = dict,
+        lengths: Callable[[], Lengths] = Lengths,
         parameters: Sequence[str] | None = None,
         optimizer: OptimizerArgument | None = None,
         learning_rate_scheduler: LearningRateArgument = None,
@@ -109,11 +128,7 @@ class Optimization(FromParams):
         check_positive(grad_norm=self._max_norm, grad_norm_type=self._norm_type, grad_clipping=grad_clipping)
 
         in_model = dict(engine.model.named_parameters())
-        if parameters is not None:
-            check_regexes(parameters, in_model, "parameters")
-        chosen = [each for each in model_parameters if parameters is None or matches_any(parameters, each[0])]
-        if not chosen:
-            raise ConfigurationError("There is nothing to optimize: every parameter is frozen, or there are none.")
+        chosen = _choose(model_parameters, parameters, in_model)
         self.optimizer: torch.optim.Optimizer = built(
             optimizer or Lazy(Optimizer), model_parameters=Selection(chosen, among=in_model)
         )
@@ -131,13 +146,16 @@ class Optimization(FromParams):
             "learning_rate_scheduler": learning_rate_scheduler,
             "momentum_scheduler": momentum_scheduler,
         }
-        wanted = {name: each for name, each in given.items() if each is not None}
-        self.schedules = Schedules(self.optimizer, self.parameters, wanted, Lengths(**(lengths() if wanted else {})))
+        wanted = {name: scheduler for name, scheduler in given.items() if scheduler is not None}
+        # Working out the lengths may take a pass over the data for each epoch, so it is done only for a scheduler.
+        self.schedules = SchedulerGroup(self.optimizer, self.parameters, wanted, lengths() if wanted else Lengths())
         self.loss_scale = LossScale() if engine.needs_loss_scale else None
         self.counts = Counts()
 
     def _scale_rates(self, factor: float) -> None:
-        for group in self.optimizer.param_groups if factor != 1 else ():
+        if factor == 1:  # An optimizer that chooses its own rate has None for it.
+            return
+        for group in self.optimizer.param_groups:
             group["lr"] *= factor
 
     def start(self) -> None:
@@ -168,7 +186,7 @@ class Optimization(FromParams):
 
     def apply(self, norm: float, seed: int) -> list[float]:
         """Clips, adds noise, moves the schedules on, and steps the optimizer. Gives the learning rates that it used."""
-        self._check_layouts()
+        self.check_takes_gradients()
         self.limit_norm(norm)
         self.limit_values()
         if self._noise is not None:
@@ -180,18 +198,11 @@ class Optimization(FromParams):
         self.counts.skipped_in_a_row = 0
         return self.learning_rates
 
-    def _check_layouts(self) -> None:
-        if not isinstance(self.optimizer, Optimizer):
-            return
-        for group in self.optimizer.param_groups:
-            for parameter in group["params"]:
-                if parameter.grad is not None and not self.optimizer.accepts(group, parameter.grad.is_sparse):
-                    name = next((name for name, each in self.parameters.items() if each is parameter), "A parameter")
-                    raise ConfigurationError(
-                        f"{name} has a {'sparse' if parameter.grad.is_sparse else 'dense'} gradient, "
-                        "which its optimizer cannot take.\n"
-                        "dense_sparse_adam takes both kinds, and so do sgd and adagrad without weight_decay."
-                    )
+    def seems_to_take_gradients(self) -> bool:
+        return seems_to_take_gradients(self.optimizer, self._engine.model)
+
+    def check_takes_gradients(self) -> None:
+        check_takes_gradients(self.optimizer, self.parameters)
 
     def skip(self, fault: str, most_in_a_row: int) -> None:
         self.counts.skipped += 1
@@ -237,6 +248,16 @@ class Optimization(FromParams):
             self._engine.load_optimizer_state(self, state["optimizer"])
             self._scale_rates(self._rate_scale / state["rate_scale"])
         self.schedules.load_state_dict(state["schedules"], reset="schedules" in reset)
+
+
+def _choose(trainable: ModelParameters, regexes: Sequence[str] | None, all_names: Collection[str]) -> ModelParameters:
+    chosen = list(trainable)
+    if regexes is not None:
+        check_regexes(regexes, all_names, "parameters")
+        chosen = [(name, parameter) for name, parameter in chosen if matches_any(regexes, name)]
+    if not chosen:
+        raise ConfigurationError("There is nothing to optimize: every parameter is frozen, or there are none.")
+    return chosen
 
 
 def _as_norm_type(value: float | str) -> float:

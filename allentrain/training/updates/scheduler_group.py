@@ -1,8 +1,9 @@
 """One optimizer's schedules together: where they started, and which parameters they have frozen."""
 
 import logging
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -14,8 +15,13 @@ from allentrain.training.updates.base_scheduler import Lengths, Scheduler
 logger = logging.getLogger(__name__)
 
 
-class Schedules:
-    """Counts epochs and updates from where the schedules started, which is 0 unless they were reset."""
+class _Position(NamedTuple):
+    epochs: int
+    updates: int
+
+
+class SchedulerGroup:
+    """One optimizer's schedulers. They count epochs and updates from their origin, which is 0 unless reset."""
 
     def __init__(
         self,
@@ -24,13 +30,16 @@ class Schedules:
         wanted: Mapping[str, Lazy[Scheduler] | Scheduler],
         lengths: Lengths,
     ) -> None:
-        self._optimizer, self._parameters, self._wanted, self._lengths = optimizer, parameters, wanted, lengths
+        self._optimizer = optimizer
+        self._parameters = parameters
+        self._wanted = wanted
+        self._lengths = lengths
         self._configured = [_settings(group) for group in optimizer.param_groups]
         self._epochs = self._updates = 0
         self._frozen: list[str] = []
-        self._restart((0, 0))
+        self._restart(_Position(0, 0))
 
-    def _restart(self, origin: tuple[int, int]) -> None:
+    def _restart(self, origin: _Position) -> None:
         """Builds them from the optimizer's configured values, for what is left of the run at `origin`."""
         for group, configured in zip(self._optimizer.param_groups, self._configured, strict=True):
             for key in _settings(group):
@@ -39,7 +48,7 @@ class Schedules:
         self._origin = origin
         arguments = self._lengths.after(*origin).as_arguments()
         self.schedulers = {
-            name: built(each, optimizer=self._optimizer, **arguments) for name, each in self._wanted.items()
+            name: built(scheduler, optimizer=self._optimizer, **arguments) for name, scheduler in self._wanted.items()
         }
         for name, scheduler in self.schedulers.items():
             if not isinstance(scheduler, Scheduler) or scheduler.optimizer is not self._optimizer:
@@ -49,20 +58,42 @@ class Schedules:
     def watch_metric(self) -> bool:
         return any(scheduler.watches_metric for scheduler in self.schedulers.values())
 
-    def check_warmup_ends(self, num_epochs: int | None) -> None:
-        """A run whose `num_epochs` would be long enough, but which `max_steps` cuts short, is taken for a trial."""
-        uncut_updates = (num_epochs or 0) * (self._lengths.num_steps_per_epoch or 0)
+    def check_warmup_ends(self, num_epochs: int | None, counted_updates_in_epoch: float = 0) -> None:
+        """A run whose `num_epochs` would be long enough, but which `max_steps` cuts short, is taken for a trial.
+
+        `counted_updates_in_epoch` is for a stream, whose length was not known when the schedulers were built.
+        """
+        updates_in_epoch = counted_updates_in_epoch or self._lengths.num_steps_per_epoch or 0
+        uncut_updates = math.ceil((num_epochs or 0) * updates_in_epoch)
         updates = self._lengths.num_training_steps
+        if counted_updates_in_epoch and uncut_updates:
+            updates = min(uncut_updates, updates or uncut_updates)
+        if not updates:
+            return
+        updates -= self._origin.updates
         for name, scheduler in self.schedulers.items():
-            if not updates or scheduler.warmup_steps <= updates:
+            if scheduler.warmup_steps <= updates:
                 continue
-            if scheduler.warmup_steps <= uncut_updates:
+            if scheduler.warmup_steps <= uncut_updates - self._origin.updates:
                 logger.warning("max_steps ends this run during the warm-up of trainer.%s.", name)
-            else:
-                raise ConfigurationError(
-                    f"trainer.{name} warms up for {scheduler.warmup_steps} updates, but the run has only {updates}, "
-                    f"so it would never reach its rate.\nShorten the warm-up, as to {updates // 10}, or train longer.",
-                    path=f"trainer.{name}",
+                continue
+            raise ConfigurationError(
+                f"trainer.{name} warms up for {scheduler.warmup_steps} updates, but the run has only {updates}, "
+                f"so it would never reach its rate.\nShorten the warm-up, as to {updates // 10}, or train longer.",
+                path=f"trainer.{name}",
+            )
+
+    def warn_if_in_warmup(self) -> None:
+        """For a run that has ended."""
+        updates = self._updates - self._origin.updates
+        for name, scheduler in self.schedulers.items():
+            if 0 < updates < scheduler.warmup_steps:
+                logger.warning(
+                    "Training ended after %d of the %d updates that trainer.%s warms up for, "
+                    "so it never reached its rate. Shorten the warm-up, or train longer.",
+                    updates,
+                    scheduler.warmup_steps,
+                    name,
                 )
 
     def freeze(self) -> None:
@@ -72,14 +103,16 @@ class Schedules:
         held = {parameter for index in indices for parameter in groups[index]["params"]}
         for name in self._frozen:
             self._parameters[name].requires_grad_(True)
-        self._frozen = [name for name, each in self._parameters.items() if each in held and each.requires_grad]
+        self._frozen = [
+            name for name, parameter in self._parameters.items() if parameter in held and parameter.requires_grad
+        ]
         for name in self._frozen:
             self._parameters[name].requires_grad_(False)
 
     def before_update(self) -> None:
         self._updates += 1
         for scheduler in self.schedulers.values():
-            scheduler.step_batch(self._updates - self._origin[1])
+            scheduler.step_batch(self._updates - self._origin.updates)
 
     def after_validation(self, score: float | None, has_trained: bool) -> None:
         for scheduler in self.schedulers.values():
@@ -96,19 +129,21 @@ class Schedules:
         return {
             "schedulers": {name: scheduler.state_dict() for name, scheduler in self.schedulers.items()},
             "position": (self._epochs, self._updates),
-            "origin": self._origin,
+            "origin": tuple(self._origin),  # Plain, so that it loads without running code.
             "frozen": list(self._frozen),
         }
 
     def load_state_dict(self, state: dict[str, Any], reset: bool = False) -> None:
         """Comes after the optimizer's own, whose saved values it overrules. With `reset` they start again from here."""
-        (self._epochs, self._updates), self._frozen = state["position"], list(state["frozen"])
+        self._epochs, self._updates = state["position"]
+        self._frozen = list(state["frozen"])
         if reset:
-            self._restart((self._epochs, self._updates))
+            self._restart(_Position(self._epochs, self._updates))
             return
         if self.schedulers.keys() != state["schedulers"].keys():
             raise ConfigurationError("A schedule was added or removed since the checkpoint. Add --reset schedules.")
-        if (origin := tuple(state["origin"])) != self._origin:
+        origin = _Position(*state["origin"])
+        if origin != self._origin:
             self._restart(origin)
         for name, scheduler in self.schedulers.items():
             scheduler.load_state_dict(state["schedulers"][name])

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch.nn.modules.batchnorm import _NormBase
@@ -26,6 +27,8 @@ logger = logging.getLogger(__name__)
 BatchGroup = list[TensorDict]
 """This process's batches for one update. It is empty when only other processes have any left."""
 Objective = Callable[[TensorDict], Loss]
+OfferBackward = Callable[[Loss, torch.Tensor], bool]
+"""Is given a batch's loss and the number to back-propagate, and tells whether it has made that pass itself."""
 
 OPTIMIZER_KEY = "optimizer"
 DEFAULT_OPTIMIZER = "default"
@@ -49,11 +52,22 @@ class Update:
 
     def report_to(self, means: WeightedMeans) -> None:
         """Adds this process's numbers. The loss of a named optimizer is also reported under that name."""
-        for loss in self.losses if math.isfinite(self.loss) else ():
+        if not math.isfinite(self.loss):
+            return
+        for loss in self.losses:
             numbers = loss.means()
             if len(self.optimizers) == 1 and self.optimizers[0] != DEFAULT_OPTIMIZER:
                 numbers.setdefault(f"{self.optimizers[0]}_loss", numbers["loss"])
             means(numbers, loss.weight)
+
+
+class _Totals(NamedTuple):
+    """Sums over the batches of an update."""
+
+    weighted_loss: float
+    weight: float
+    summed_losses: float
+    """How many of the batches' losses are sums, not means."""
 
 
 class Updater:
@@ -69,20 +83,23 @@ class Updater:
         optimizations: Mapping[str, Optimization],
         stopwatch: Stopwatch,
         max_skipped_updates: int,
-        offer_backward: Callable[[Loss, torch.Tensor], bool],
+        offer_backward: OfferBackward,
     ) -> None:
         self._offer_backward = offer_backward
         self._engine = engine
         self._optimizations = optimizations
         self._stopwatch = stopwatch
         self._max_skipped_updates = max_skipped_updates
-        modules = engine.model.modules()
-        self._statistics = [each for module in modules if isinstance(module, _NormBase) for each in module.buffers()]
-        owners = [id(each) for optimization in optimizations.values() for each in optimization.parameters.values()]
-        owned = set(owners)
-        self._sets_overlap = len(owned) < len(owners)
-        frozen = {name: each for name, each in engine.model.named_parameters() if not each.requires_grad}
-        self._left_out = {name: each for name, each in frozen.items() if id(each) not in owned}
+        norms = [module for module in engine.model.modules() if isinstance(module, _NormBase)]
+        self._statistics = [buffer for norm in norms for buffer in norm.buffers()]
+        owned = [parameter for optimization in optimizations.values() for parameter in optimization.parameters.values()]
+        distinct = set(owned)
+        self._sets_overlap = len(distinct) < len(owned)
+        self._left_out = {
+            name: parameter
+            for name, parameter in engine.model.named_parameters()
+            if not parameter.requires_grad and parameter not in distinct
+        }
 
     def update(
         self,
@@ -95,23 +112,34 @@ class Updater:
     ) -> Update:
         """`instances` counts the group's on all processes. The gradients stay until `clear_gradients`."""
         self._stopwatch.lap("other")
-        statistics = [each.clone() for each in self._statistics]
+        statistics = [buffer.clone() for buffer in self._statistics]
         update = Update()
-        share = partial(self._share, instances, using, update.losses)
+        share = partial(self._share, instances, using, update.losses, self._offer_backward)
         self._engine.backward(group, partial(self._run, objective, seed), share)
         is_sum = self._add_up(update, using)
         self._stopwatch.lap("backward")
         self._check_none_thawed()
         if update.weight:
             chosen = {name: self._optimizations[name] for name in update.optimizers}
+            to_true_weights = 1 if is_sum else instances / update.weight
             for optimization in chosen.values():
-                optimization.rescale((1 if is_sum else instances / update.weight) / self._scale(update.optimizers))
+                optimization.rescale(to_true_weights / self._scale(update.optimizers))
             on_gradients(update)
             self._apply_or_skip(update, chosen, seed)
         if not update.applied:  # A forward pass that was not finite has spoilt batch norm's running statistics.
             for current, before in zip(self._statistics, statistics, strict=True):
                 current.copy_(before)
         self._stopwatch.lap("update")
+        return update
+
+    def try_out(self, objective: Objective, group: BatchGroup, instances: int, using: str | None, seed: int) -> Update:
+        """Finds the mistakes that `update` would, but steps no optimizer and tells no callback."""
+        update = Update()
+        share = partial(self._share, instances, using, update.losses, lambda loss, value: False)
+        self._engine.backward(group, partial(self._run, objective, seed), share)
+        self._add_up(update, using)
+        for name in update.optimizers:
+            self._optimizations[name].check_takes_gradients()
         return update
 
     def clear_gradients(self) -> None:
@@ -134,7 +162,13 @@ class Updater:
         return loss
 
     def _share(
-        self, instances: int, using: str | None, losses: list[Loss], batch: TensorDict, loss: Loss
+        self,
+        instances: int,
+        using: str | None,
+        losses: list[Loss],
+        offer_backward: OfferBackward,
+        batch: TensorDict,
+        loss: Loss,
     ) -> torch.Tensor | None:
         """Keeps a batch's loss, and gives the number to back-propagate for it."""
         if loss.value is None:
@@ -150,7 +184,7 @@ class Updater:
         share = loss.value if factor == 1 else loss.value * factor
         if loss.penalty is not None:
             share = share + loss.penalty * (scale * portion)
-        return share if share.requires_grad and not self._offer_backward(loss, share) else None
+        return share if share.requires_grad and not offer_backward(loss, share) else None
 
     def _names(self, choice: str | None) -> tuple[str, ...]:
         if choice is None and self._sets_overlap:
@@ -172,29 +206,28 @@ class Updater:
         weighed = [loss for loss in update.losses if loss.weight]
         options = [None, *self._optimizations]
         choices = [using or loss.outputs.get(OPTIMIZER_KEY) for loss in weighed]
-        total = sum(
-            loss.value.item() * (1 if loss.is_sum else loss.weight) for loss in weighed if loss.value is not None
+        own_totals = _Totals(
+            weighted_loss=sum(_weighted_value(loss) for loss in weighed),
+            weight=sum(loss.weight for loss in weighed),
+            summed_losses=sum(loss.is_sum for loss in weighed),
         )
-        total, update.weight, sums, *votes = self._engine.combine(
-            [
-                total,
-                sum(loss.weight for loss in weighed),
-                sum(loss.is_sum for loss in weighed),
-                *map(choices.count, options),
-            ],
-            self._optimizations.get(using or ""),
-        )
+        own_votes = [choices.count(option) for option in options]
+        combined = self._engine.combine([*own_totals, *own_votes], self._optimizations.get(using or ""))
+        totals = _Totals(*combined[: len(own_totals)])
+        votes = combined[len(own_totals) :]
         chosen = [option for option, count in zip(options, votes, strict=True) if count]
         if len(chosen) > 1:
             raise ConfigurationError(
                 f"The batches of one update chose different optimizers ({', '.join(map(str, chosen))}). "
                 "Choose by the step, or do not accumulate gradients."
             )
-        if 0 < sums < sum(votes):
+        if 0 < totals.summed_losses < sum(votes):
             raise ConfigurationError("The losses of one update must be all sums or all means.")
+        update.weight = totals.weight
         if update.weight:
-            update.optimizers, update.loss = self._names(chosen[0]), total / update.weight
-        return sums > 0
+            update.optimizers = self._names(chosen[0])
+            update.loss = totals.weighted_loss / totals.weight
+        return totals.summed_losses > 0
 
     def _apply_or_skip(self, update: Update, chosen: Mapping[str, Optimization], seed: int) -> None:
         update.grad_norms = {name: optimization.gradient_norm() for name, optimization in chosen.items()}
@@ -218,8 +251,15 @@ class Updater:
 
     def _describe_fault(self, update: Update, chosen: Mapping[str, Optimization]) -> str:
         names = [name for optimization in chosen.values() for name in self._engine.non_finite_gradients(optimization)]
+        is_loss_finite = math.isfinite(update.loss)
+        if not names:
+            return "the gradient's norm overflowed" if is_loss_finite else f"the loss was {update.loss}"
         more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-        gradients = f"the gradients of {', '.join(names[:8])}{more} were not finite" if names else ""
-        if math.isfinite(update.loss):
-            return gradients or "the gradient's norm overflowed"
-        return f"the loss was {update.loss}" + (gradients and f", and {gradients}")
+        gradients = f"the gradients of {', '.join(names[:8])}{more} were not finite"
+        return gradients if is_loss_finite else f"the loss was {update.loss}, and {gradients}"
+
+
+def _weighted_value(loss: Loss) -> float:
+    if loss.value is None:
+        return 0.0
+    return loss.value.item() if loss.is_sum else loss.value.item() * loss.weight

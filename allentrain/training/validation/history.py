@@ -22,7 +22,9 @@ class History:
         self.report: Metrics = {}
 
     def record_best(self, progress: Progress, weights: Weights) -> None:
-        self.best, self.best_epoch, self.best_step = self.validation, progress.epoch, progress.step
+        self.best = self.validation
+        self.best_epoch = progress.epoch
+        self.best_step = progress.step
         self.best_weights = weights
 
     def summarize(self, progress: Progress, additions: Metrics | None = None) -> Metrics:
@@ -45,4 +47,5 @@ class History:
         return vars(self) | scores
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        for name, value in state.items():
+            setattr(self, name, value)

@@ -22,7 +22,7 @@ class TaskTracker(MetricTracker):
         if by_task.keys() != metrics.keys():
             raise ConfigurationError(f"patience must be one number, or have one for each of {', '.join(metrics)}.")
         self.tasks = {task: MetricTracker(names, by_task[task]) for task, names in metrics.items()}
-        super().__init__([name for each in metrics.values() for name in ([each] if isinstance(each, str) else each)])
+        super().__init__([name for names in metrics.values() for name in _as_list(names)])
 
     @staticmethod
     def for_settings(
@@ -60,3 +60,7 @@ class TaskTracker(MetricTracker):
         super().load_state_dict(state_dict)
         for task, tracker in self.tasks.items():
             tracker.load_state_dict(state_dict["tasks"][task])
+
+
+def _as_list(names: MetricNames) -> list[str]:
+    return [names] if isinstance(names, str) else names

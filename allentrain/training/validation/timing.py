@@ -12,8 +12,12 @@ from allentrain.training.loop.progress import Progress, check_not_negative
 class ValidationSchedule(FromParams):
     """Every so many steps or epochs; by default, every epoch. The last step of a run is always validated too.
 
-    An `every_epochs` below 1 is a fraction of an epoch. Nothing is due before `after_epochs` and `after_steps` are
-    done, but for `at_start`.
+    Args:
+        every_steps: Validate whenever the number of steps is a multiple of this.
+        every_epochs: Validate after this many epochs. Below 1 it is a fraction of an epoch, whose length must be known.
+        after_steps: No validation is due before this many steps are done, but for `at_start`.
+        after_epochs: No validation is due before this many epochs are done, but for `at_start`.
+        at_start: Also validate before the first step, so that the starting weights can be the best.
     """
 
     every_steps: int | None = None
@@ -37,7 +41,7 @@ class ValidationSchedule(FromParams):
     def is_due(self, progress: Progress, epoch_is_over: bool, steps_in_epoch: int | None) -> bool:
         if progress.step == 0:
             return self.at_start
-        epochs_done = progress.epoch + epoch_is_over
+        epochs_done = progress.epochs_done(epoch_is_over)
         if progress.step < self.after_steps or epochs_done < self.after_epochs or progress.epoch_steps == 0:
             return False
         if self.every_steps and progress.step % self.every_steps == 0:
@@ -48,6 +52,12 @@ class ValidationSchedule(FromParams):
             return self.every_epochs < 1 or (epochs_done - self.after_epochs) % self.every_epochs == 0
         if self.every_epochs < 1 and steps_in_epoch:
             interval = self.every_epochs * steps_in_epoch
-            before, now = (math.floor(round((progress.epoch_steps - back) / interval, 9)) for back in (1, 0))
-            return now > before
+            return _whole_intervals(progress.epoch_steps, interval) > _whole_intervals(
+                progress.epoch_steps - 1, interval
+            )
         return False
+
+
+def _whole_intervals(steps: int, interval: float) -> int:
+    # Rounded first, or 2.9999999999999996 would count as two.
+    return math.floor(round(steps / interval, 9))

@@ -1,11 +1,13 @@
 """The validation sets, and what is made of their scores."""
 
-from collections.abc import Callable, Iterator, Mapping
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from allentrain.common.checks import ConfigurationError
 from allentrain.data import DataLoader, TensorDict
 from allentrain.evaluation import Loss, Metrics, run_evaluation
 from allentrain.training.engines import Engine
@@ -13,6 +15,8 @@ from allentrain.training.loop.progress import Progress
 from allentrain.training.metric_tracker import MetricTracker
 from allentrain.training.updates.updater import Objective
 from allentrain.training.validation.timing import ValidationSchedule
+
+logger = logging.getLogger(__name__)
 
 MAIN_SET = ""
 TRIAL_BATCHES = 2
@@ -51,9 +55,8 @@ class Validator:
         """The objective's mean loss and the model's metrics on every set."""
         metrics: Metrics = {}
         for name, loader in self.loaders.items():
-            metrics |= with_prefix(
-                name, self.score_one(objective, loader, f"validation_{name}" if name else "validation")
-            )
+            predictions_name = "validation" if name == MAIN_SET else f"validation_{name}"
+            metrics |= with_prefix(name, self.score_one(objective, loader, predictions_name))
         return metrics
 
     def score_one(self, objective: Objective, loader: DataLoader, name: str | None = None) -> Metrics:
@@ -93,6 +96,29 @@ class Validator:
         finally:
             setattr(self, name, usual)
 
+    def refuse_wrong_signs(self) -> None:
+        if corrections := self._sign_corrections():
+            raise ConfigurationError(
+                f"trainer.validation_metric has the wrong sign for {', '.join(corrections)}, "
+                f"and would keep the worst weights.\nWrite {_quoted(corrections.values())}.",
+                path="trainer.validation_metric",
+            )
+
+    def warn_of_wrong_signs(self) -> None:
+        """For a saved run, which must still resume, and whose best score means nothing under the other sign."""
+        if self.loaders and (corrections := self._sign_corrections()):
+            logger.warning(
+                "This run's trainer.validation_metric has the wrong sign for %s, so its best weights, which its "
+                "archive holds, are its worst.\nThe sign cannot change under --recover. With %s, start a new run, or "
+                "go on from the archive with `allentrain fine-tune`.",
+                ", ".join(corrections),
+                _quoted(corrections.values()),
+            )
+
+    def _sign_corrections(self) -> dict[str, str]:
+        head_names = getattr(self._engine.model, "metric_prefixes", ())
+        return self.tracker.corrections([*self.loaders, *head_names])
+
     def add_metrics(self, metrics: Metrics) -> float:
         self.tracker.add_metrics(metrics)
         return self.tracker.combined_score(metrics)
@@ -115,3 +141,7 @@ class Validator:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.tracker.load_state_dict(state)
+
+
+def _quoted(names: Iterable[str]) -> str:
+    return " and ".join(f'"{name}"' for name in names)

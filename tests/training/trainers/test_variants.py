@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 
 import pytest
 import torch
@@ -100,7 +101,8 @@ def test_has_what_the_core_promises(config, name, check, tmp_path):
 @pytest.mark.parametrize("name", trainers.__all__)
 def test_a_variant_is_short_and_leaves_the_mathematics_to_the_core(name):
     source = inspect.getsource(inspect.getmodule(getattr(trainers, name)))
-    assert len(source.splitlines()) <= 100
+    without_help_on_keys = re.sub(r'(?s)\n\n +Args:\n.*?"""', '"""', source)
+    assert len(without_help_on_keys.splitlines()) <= 100
     assert not [
         call for call in (".backward(", ".step(", "all_sum", "all_gather", "all_reduce", "broadcast") if call in source
     ]

@@ -13,7 +13,7 @@ import torch
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import file_digest
 from allentrain.training import TrainerCallback
-from allentrain.training.checkpoints import checkpointer, state_files
+from allentrain.training.checkpoints import checkpointer, manifest, state_files
 from allentrain.training.checkpoints.checkpointer import CheckpointError
 from tests import samples
 from tests.training.scripted import pass_seconds, scripted
@@ -142,7 +142,7 @@ def rewrite_manifest(folder, **changes):
 
 def test_a_newer_format_is_refused_and_not_taken_for_damage(tmp_path):
     train(tmp_path, num_epochs=2)
-    rewrite_manifest(tmp_path / "checkpoints" / "step_8", format_version=checkpointer.FORMAT_VERSION + 1, sha256=None)
+    rewrite_manifest(tmp_path / "checkpoints" / "step_8", format_version=manifest.FORMAT_VERSION + 1, sha256=None)
     with pytest.raises(DataError, match=r"step_8: .* newer allentrain\. Upgrade"):
         train(tmp_path, num_epochs=3)
     assert names(tmp_path) == folders(4, 8)
@@ -230,3 +230,63 @@ def test_a_full_disk_is_named_as_the_cause(tmp_path, monkeypatch, file):
     with pytest.raises(CheckpointError, match="No space left on device"):
         trainer.train()
     assert names(tmp_path) == folders(2)
+
+
+def put(folder, *files):
+    for file in files:
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file).write_text("mine")
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_rotation_keeps_a_users_files_in_a_folder_that_is_no_checkpoint(tmp_path, caplog):
+    saved = tmp_path / "checkpoints"
+    train(tmp_path, num_epochs=2, scores={8: 1})
+    put(saved, "step_4/notes.txt", "step_4/plots/loss.png", "kept_from_step_4/notes.txt", "mine.partial/a", "step_1")
+    train(tmp_path, num_epochs=3, scores={8: 1})
+    assert files_in(saved / "kept_from_step_4_2") == {"notes.txt", "plots/loss.png"}
+    assert "kept_from_step_4_2" in caplog.text
+    caplog.clear()
+    assert train(tmp_path, num_epochs=4, scores={8: 1})[1].steps == [13, 14, 15, 16]
+    assert names(tmp_path) == folders(1, 8, 12, 16) | {"kept_from_step_4", "kept_from_step_4_2", "mine.partial"}
+    assert not caplog.messages
+
+
+def test_saving_a_step_again_keeps_a_users_file(tmp_path):
+    train(tmp_path)
+    put(tmp_path / "checkpoints", "step_4/notes.txt")
+    scripted(serialization_dir=tmp_path)[0].prepare(reset=["optimizer"])
+    assert files_in(tmp_path / "checkpoints" / "kept_from_step_4") == {"notes.txt"}
+
+
+def test_a_second_damaged_checkpoint_of_a_step_keeps_a_users_file_in_the_first(tmp_path):
+    train(tmp_path)
+    put(tmp_path / "checkpoints", "step_4/notes.txt")
+    for _ in range(2):
+        cut_short(tmp_path / "checkpoints" / "step_4" / "state.pt")
+        train(tmp_path)
+    assert files_in(tmp_path / "checkpoints" / "kept_from_step_4") == {"notes.txt"}
+
+
+def test_rotation_removes_only_the_link_to_a_checkpoint_that_was_moved(tmp_path):
+    train(tmp_path, num_epochs=2, scores={8: 1})
+    moved = (tmp_path / "checkpoints" / "step_4").rename(tmp_path / "elsewhere")
+    (tmp_path / "checkpoints" / "step_4").symlink_to(moved)
+    train(tmp_path, num_epochs=3, scores={8: 1})
+    assert names(tmp_path) == folders(8, 12)
+    assert manifest.find_damage(moved) is None
+
+
+def test_allennlps_methods_save_and_load_a_checkpoint(tmp_path):
+    def offer(trainer):
+        answers.append(trainer.checkpointer.maybe_save_checkpoint(trainer, 0, 0))
+
+    answers = []
+    actions = {1: lambda trainer: trainer.checkpointer.save_checkpoint(trainer), 2: offer, 3: offer}
+    trainer, _ = train(tmp_path, checkpointer=KEEP_ALL | {"save_every_num_batches": 3}, actions=actions)
+    assert answers == [False, True]
+    assert names(tmp_path) == folders(1, 3, 4)
+    assert trainer.checkpointer.load_checkpoint()["weights"]["weight"].item() == -4

@@ -1,0 +1,49 @@
+"""The list of a checkpoint's files. It tells whether the checkpoint is whole, and what else lies in its folder."""
+
+import json
+from pathlib import Path, PurePosixPath
+
+from allentrain.common.checks import DataError
+from allentrain.common.file_utils import file_digest
+
+FORMAT_VERSION = 1
+MANIFEST_NAME = "manifest.json"
+
+
+def write_manifest(folder: Path, step: int) -> None:
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "step": step,
+        "sha256": {path.relative_to(folder).as_posix(): file_digest(path) for path in files},
+    }
+    (folder / MANIFEST_NAME).write_text(json.dumps(manifest, indent=2) + "\n")
+
+
+def find_damage(folder: Path) -> str | None:
+    try:
+        manifest = json.loads((folder / MANIFEST_NAME).read_text())
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise DataError("this checkpoint was written by a newer allentrain. Upgrade to continue from it.", folder)
+        if not manifest["sha256"]:
+            return f"{MANIFEST_NAME} lists no files"
+        for name, digest in dict(manifest["sha256"]).items():
+            if file_digest(folder / name) != digest:
+                return f"{name} is cut short or changed, as its checksum is wrong"
+    except FileNotFoundError as error:
+        return f"{Path(error.filename).name} is missing"
+    except (ValueError, KeyError, TypeError):
+        return f"{MANIFEST_NAME} is cut short or changed"
+    return None
+
+
+def unlisted_paths(folder: Path) -> list[Path]:
+    """The outermost files and folders that are not the checkpoint's own. With no readable manifest, that is all."""
+    try:
+        names = [MANIFEST_NAME, *json.loads((folder / MANIFEST_NAME).read_text())["sha256"]]
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        names = []
+    own_files = {folder / name for name in names}
+    own_folders = {folder} | {folder / parent for name in names for parent in PurePosixPath(name).parents}
+    own = own_files | own_folders
+    return [path for path in sorted(folder.rglob("*")) if path.parent in own_folders and path not in own]
