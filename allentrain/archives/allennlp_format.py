@@ -31,4 +31,4 @@ def defaults_for(config: JsonDict) -> dict[str, Any]:
 
 def without_unused(weights: Weights, model: torch.nn.Module) -> Weights:
     wanted = model.state_dict()
-    return {name: each for name, each in weights.items() if name in wanted or not _UNUSED.search(name)}
+    return {name: tensor for name, tensor in weights.items() if name in wanted or not _UNUSED.search(name)}

@@ -23,8 +23,13 @@ class AllocationLimit(TorchFunctionMode):
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function in _FACTORIES:
-            shape = (kwargs or {}).get("size") or (args[0] if args and not isinstance(args[0], int) else args)
+            shape = (kwargs or {}).get("size") or _shape_among(args)
             self._left -= COST_OF_A_TENSOR + abs(math.prod(shape))
             if self._left < 0:
                 raise DataError("its config describes a model that is far larger than its weights.")
         return function(*args, **kwargs or {})
+
+
+def _shape_among(args: Any) -> Any:
+    """As in `zeros((2, 3))` or `zeros(2, 3)`."""
+    return args[0] if args and not isinstance(args[0], int) else args

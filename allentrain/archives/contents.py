@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from allentrain.archives import allennlp_format as allennlp_archives
+from allentrain.archives import allennlp_format
 from allentrain.archives.allocation import AllocationLimit
 from allentrain.archives.file_names import (
     ARCHIVE_NAME,
@@ -45,11 +45,12 @@ class Contents:
 
     def __init__(self, folder: Path, source: PathOrUrl) -> None:
         self._source = source
-        self.folder, self.config = folder, read_part(folder / CONFIG_NAME, source)
-        self._is_allennlp = (folder / allennlp_archives.WEIGHTS_NAME).exists()
-        self.weights_file = folder / (allennlp_archives.WEIGHTS_NAME if self._is_allennlp else WEIGHTS_NAME)
+        self.folder = folder
+        self.config = read_part(folder / CONFIG_NAME, source)
+        self._is_allennlp = (folder / allennlp_format.WEIGHTS_NAME).exists()
+        self.weights_file = folder / (allennlp_format.WEIGHTS_NAME if self._is_allennlp else WEIGHTS_NAME)
         if self._is_allennlp:
-            self.meta: JsonDict = {"defaults": allennlp_archives.defaults_for(self.config)}
+            self.meta: JsonDict = {"defaults": allennlp_format.defaults_for(self.config)}
         else:
             self.meta = read_part(folder / META_NAME, source)
             _check_format(self.meta, source)
@@ -63,7 +64,8 @@ class Contents:
     def untrusted(self, own_paths: Iterable[str] = (), growth: float = 1) -> Iterator[None]:
         """What is built inside this imports nothing, reads no other file, and is about as large as the weights."""
         models = [value for key, value in flatten(self.config) if self._is_allennlp and _NAMES_A_MODEL.search(key)]
-        numbers = growth * (self.weights_file.stat().st_size if self.weights_file.exists() else 0) / 2
+        size = self.weights_file.stat().st_size if self.weights_file.exists() else 0
+        numbers = growth * size / 2  # At half precision.
         try:
             with (
                 self.as_trained(),
@@ -80,8 +82,10 @@ class Contents:
             raise DataError(f"what its config describes cannot be built: {error!r:.300}", self._source) from error
 
     def vocabulary(self) -> Vocabulary:
-        tokens = [dict(flatten(self.config)).get(f"vocabulary.{kind}_token") for kind in ("padding", "oov")]
-        return Vocabulary.from_files(self.folder / VOCABULARY_NAME, *tokens)
+        settings = dict(flatten(self.config))
+        padding_token = settings.get("vocabulary.padding_token")
+        oov_token = settings.get("vocabulary.oov_token")
+        return Vocabulary.from_files(self.folder / VOCABULARY_NAME, padding_token, oov_token)
 
     def build_model(self, config: Params, vocab: Vocabulary | None = None) -> Model:
         vocab = vocab or self.vocabulary()
@@ -94,7 +98,7 @@ class Contents:
 
     def weights_for(self, model: Model, file: PathOrUrl | None = None) -> Weights:
         weights = read_state_dict(file or self.weights_file)
-        return allennlp_archives.without_unused(weights, model) if self._is_allennlp else weights
+        return allennlp_format.without_unused(weights, model) if self._is_allennlp else weights
 
 
 @contextmanager

@@ -45,11 +45,9 @@ def load_for_training(
     """The model is built anew for `vocab`, and the trained weights fill the corner of each tensor that grew."""
     with opened(archive_file) as contents:
         old = contents.vocabulary()
-        _check_extends(vocab := vocab or old, old, archive_file)
-        growth = max(
-            [1, *(vocab.get_vocab_size(each) / (old.get_vocab_size(each) or 1) for each in old.get_namespaces())]
-        )
-        with contents.untrusted(growth=growth):
+        vocab = vocab or old
+        _check_extends(vocab, old, archive_file)
+        with contents.untrusted(growth=_growth(vocab, old)):
             model = contents.build_model(Params(contents.config), vocab)
         load_weights(model, grown_to_fit(contents.weights_for(model), model))
     sources = model.choose_embedding_sources(embedding_sources or {})
@@ -59,12 +57,16 @@ def load_for_training(
     return model
 
 
+def _growth(vocab: Vocabulary, old: Vocabulary) -> float:
+    """Of the namespace that has grown the most."""
+    ratios = [vocab.get_vocab_size(name) / (old.get_vocab_size(name) or 1) for name in old.get_namespaces()]
+    return max([1, *ratios])
+
+
 def _check_extends(vocab: Vocabulary, old: Vocabulary, archive_file: PathOrUrl) -> None:
     for namespace in old.get_namespaces():
-        if (
-            not old.get_token_to_index_vocabulary(namespace).items()
-            <= vocab.get_token_to_index_vocabulary(namespace).items()
-        ):
+        old_ids = old.get_token_to_index_vocabulary(namespace)
+        if not old_ids.items() <= vocab.get_token_to_index_vocabulary(namespace).items():
             raise ConfigurationError(
                 f"The vocabulary gives other ids in {namespace!r} than those that the model was trained with.\n"
                 f"Set vocabulary to {{type: 'extend', directory: '{archive_file}'}}."
@@ -76,7 +78,8 @@ def starting_from(config: JsonDict) -> Iterator[None]:
     """A run whose model is `from_archive` goes on with that archive's defaults and pretrained tokenizers."""
     with ExitStack() as stack:
         if source := source_of(config.get("model")):
-            stack.enter_context(stack.enter_context(opened(source)).as_trained())
+            contents = stack.enter_context(opened(source))
+            stack.enter_context(contents.as_trained())
         yield
 
 

@@ -1,4 +1,4 @@
-"""`model.tar.gz`: a trained model with everything that it needs but plugin code."""
+"""Reads an archive: its model, with the readers that feed it."""
 
 import logging
 import re
@@ -53,12 +53,14 @@ def load_archive(
         # Seeded, so that the throwaway first values do not move the caller's random generators.
         with contents.untrusted(own_paths), seeded(0):
             model = contents.build_model(config)
-            readers = [_reader(config, str(contents.folder), validation) for validation in (False, True)]
+            reader = _reader(config, str(contents.folder), validation=False)
+            validation_reader = _reader(config, str(contents.folder), validation=True)
         # A cap was meant for the data of the run. Only one that the caller sets now applies to other data.
         if not any(key.endswith("max_instances") for key, _ in flatten(parse_overrides(overrides))):
-            readers = [reader.uncapped() for reader in readers]
+            reader = reader.uncapped()
+            validation_reader = validation_reader.uncapped()
         load_weights(model, contents.weights_for(model, weights_file))
-    return Archive(model.to(device).eval(), config, readers[0], readers[1], contents.meta)
+    return Archive(model.to(device).eval(), config, reader, validation_reader, contents.meta)
 
 
 def describe_archive(archive_file: PathOrUrl) -> tuple[JsonDict, JsonDict]:

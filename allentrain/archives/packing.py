@@ -22,9 +22,7 @@ from allentrain.archives.file_names import (
     WEIGHTS_NAME,
 )
 from allentrain.archives.further_training import source_of
-from allentrain.archives.loading import (
-    describe_archive,
-)
+from allentrain.archives.loading import describe_archive
 from allentrain.common import Params
 from allentrain.common.config import defaults
 from allentrain.common.file_utils import PathOrUrl, write_atomically
@@ -50,17 +48,18 @@ def archive_model(
     extras = [path for pattern in (PRETRAINED_NAME, *(include_in_archive or ())) for path in sorted(run.glob(pattern))]
     meta = {"format_version": FORMAT_VERSION, "version": __version__, "defaults": dict(defaults.current())}
     meta["data"] = data_of_run(run)
-    with TemporaryDirectory(prefix=".archive-", dir=target.parent) as name, write_atomically(target) as temporary:
-        scratch = Path(name)
+    with TemporaryDirectory(prefix=".archive-", dir=target.parent) as folder, write_atomically(target) as temporary:
+        scratch = Path(folder)
         (scratch / META_NAME).write_text(json.dumps(meta))
         settings = read_part(run / CONFIG_NAME, run) if config is None else config.params
         Params(_standing_alone(settings)).to_file(scratch / CONFIG_NAME)
         save_weights(read_state_dict(run / weights) if isinstance(weights, str) else weights, scratch / WEIGHTS_NAME)
         members = {str(path.relative_to(run)): path for path in [run / VOCABULARY_NAME, *extras]}
         members = {name: path for name, path in members.items() if path not in (target, scratch)}
-        own = {each: scratch / each for each in (META_NAME, CONFIG_NAME, WEIGHTS_NAME)}
+        own = {name: scratch / name for name in (META_NAME, CONFIG_NAME, WEIGHTS_NAME)}
         # Weights hardly compress, and trying takes longer than all the rest.
         with tarfile.open(temporary, "w:gz", compresslevel=0, dereference=True) as archive:
+            # Our own files come first, and none of the run's takes their place.
             for member, path in (own | members | own).items():
                 archive.add(path, member, filter=_anonymous)
     return target
@@ -73,7 +72,8 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 def _standing_alone(part: Any) -> Any:
     """With the config of each archive's model in the place of its path."""
     if source := source_of(part):
-        return describe_archive(source)[0]["model"]
+        config, _ = describe_archive(source)
+        return config["model"]
     if isinstance(part, dict):
         return {key: _standing_alone(item) for key, item in part.items()}
     return list(map(_standing_alone, part)) if isinstance(part, list) else part

@@ -124,5 +124,7 @@ class Diff(Subcommand):
         from allentrain.experiments.weight_differences import diff_weights
 
         guard_files([args.checkpoint1, args.checkpoint2])
-        prefixes = args.strip_prefix_1, args.strip_prefix_2
-        print(*diff_weights(args.checkpoint1, args.checkpoint2, *prefixes, args.scale, args.threshold), sep="\n")
+        lines = diff_weights(
+            args.checkpoint1, args.checkpoint2, args.strip_prefix_1, args.strip_prefix_2, args.scale, args.threshold
+        )
+        print(*lines, sep="\n")

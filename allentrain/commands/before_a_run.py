@@ -64,7 +64,8 @@ class Check(Subcommand):
         from allentrain.experiments.check import check_config
 
         with config_from(args) as params:
-            print_json(result := check_config(params))
+            result = check_config(params)
+        print_json(result)
         for warning in result["warnings"]:
             logger.warning("%s", warning)
 

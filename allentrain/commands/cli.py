@@ -12,7 +12,7 @@ from allentrain import __version__
 from allentrain.commands.subcommand import Subcommand, guard_files
 from allentrain.common.checks import AllentrainError
 from allentrain.common.config.credentials import redact, remember
-from allentrain.common.files.downloads import one_version_of_each_url
+from allentrain.common.file_utils import one_version_of_each_url
 from allentrain.common.plugins import import_plugins
 from allentrain.common.runtime.logging import FILE_FRIENDLY_VARIABLE, log_to_stderr
 from allentrain.common.runtime.process import open_closed_streams, tune_process
@@ -30,13 +30,7 @@ def main(prog: str | None = None, argv: Sequence[str] | None = None) -> None:
     argv = list(sys.argv[1:] if argv is None else argv)
     remember(argv)
     try:
-        # Plugins come first, as they may add the very command that is asked for.
-        import_plugins(
-            _with_include_package(argparse.ArgumentParser(add_help=False, allow_abbrev=False))
-            .parse_known_args(argv)[0]
-            .include_package
-        )
-        args = _parser(prog).parse_args(argv)
+        args = _parse(prog, argv)
         if getattr(args, "file_friendly_logging", False):
             os.environ[FILE_FRIENDLY_VARIABLE] = "1"
         guard_files()
@@ -61,12 +55,22 @@ def run() -> None:
     main("allentrain")
 
 
-def _parser(prog: str | None) -> argparse.ArgumentParser:
+def _parse(prog: str | None, argv: list[str]) -> argparse.Namespace:
+    # Plugins come first, as they may add the very command that is asked for.
+    plugin_parser = _with_include_package(_Parser(add_help=False, allow_abbrev=False))
+    plugins, rest = plugin_parser.parse_known_args(argv)
+    import_plugins(plugins.include_package)
+    if rest and Subcommand.is_registered(rest[0]):
+        return _parser(prog, [rest[0]]).parse_args(argv)
+    return _parser(prog, Subcommand.list_available()).parse_args(argv)
+
+
+def _parser(prog: str | None, command_names: list[str]) -> argparse.ArgumentParser:
     parser = _Parser(prog, description="Train, evaluate and run NLP models from a config.")
     parser.add_argument("--version", action="version", version=f"allentrain {__version__}")
     _with_include_package(parser)
     commands = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
-    for name in Subcommand.list_available():
+    for name in command_names:
         command = Subcommand.by_name(name)()
         command.name = name
         _with_include_package(command.add_subparser(commands))

@@ -1,23 +1,21 @@
 """`allentrain evaluate`."""
 
 import argparse
-import json
 import os
 from functools import partial
+from typing import Any
 
 from typing_extensions import override
 
+from allentrain import distributed, experiments
 from allentrain.commands.subcommand import (
     Subcommand,
-    add_archive_arguments,
-    archive_from,
-    archive_inputs,
     data_path,
     guard_files,
     positive_int,
     print_json,
-    run_on_each_process,
 )
+from allentrain.commands.trained_model import add_archive_arguments, archive_from, archive_inputs, run_on_each_process
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.config.credentials import remember, without_credentials
 from allentrain.common.util import dump_metrics
@@ -50,19 +48,16 @@ class Evaluate(Subcommand):
         run_on_each_process(partial(self._evaluate, args), args)
 
     def _evaluate(self, args: argparse.Namespace) -> None:
-        from allentrain import distributed
-        from allentrain.experiments import evaluate_archive
-
         inputs = _separate_inputs(args.input_file)
         remember(inputs)
         metrics_files = _one_each(args.output_file, len(inputs))
         predictions_files = _one_each(args.predictions_output_file, len(inputs))
-        sources = data_path(args.embedding_sources_mapping or "{}")
+        sources: Any = data_path(args.embedding_sources_mapping or "{}")
         guard_files([*map(data_path, inputs), *archive_inputs(args), sources], metrics_files + predictions_files)
         archive = archive_from(args)
         results = {}
         for path, metrics_file, predictions_file in zip(inputs, metrics_files, predictions_files, strict=True):
-            results[path] = evaluate_archive(
+            results[path] = experiments.evaluate_archive(
                 archive,
                 data_path(path),
                 batch_size=args.batch_size,
@@ -72,7 +67,7 @@ class Evaluate(Subcommand):
                 predictions_output_file=predictions_file,
                 top_k=args.top_k,
                 raw_outputs=args.raw_outputs,
-                embedding_sources=json.loads(args.embedding_sources_mapping or "{}") if args.extend_vocab else None,
+                embedding_sources=sources if args.extend_vocab else None,
             )
             if metrics_file and distributed.is_primary():
                 dump_metrics(metrics_file, results[path])

@@ -4,23 +4,29 @@ import argparse
 import errno
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from typing_extensions import override
 
+from allentrain import distributed, experiments, predictors
 from allentrain.commands.subcommand import (
     Subcommand,
-    add_archive_arguments,
-    archive_from,
-    archive_inputs,
     data_path,
-    run_on_each_process,
+    files_of,
+    guard_files,
 )
-from allentrain.common import Params
+from allentrain.commands.trained_model import add_archive_arguments, archive_from, archive_inputs, run_on_each_process
+from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import write_atomically
+
+if TYPE_CHECKING:
+    from allentrain.models import Archive
+    from allentrain.predictors import Predictor
+    from allentrain.predictors.streaming import Result
 
 
 @Subcommand.register("predict")
@@ -47,45 +53,57 @@ class Predict(Subcommand):
     def run(self, args: argparse.Namespace) -> None:
         if args.silent and not args.output_file:
             raise ConfigurationError("--silent needs an --output-file, or the predictions would go nowhere.")
-        run_on_each_process(partial(self._predict, args), args)
+        run_on_each_process(partial(_predict, args), args)
 
-    def _predict(self, args: argparse.Namespace) -> None:
-        from allentrain import distributed
-        from allentrain.experiments import reader_for
-        from allentrain.experiments.runs.output_guard import check_outputs, files_named_in
-        from allentrain.predictors import Predictor
-        from allentrain.predictors.streaming import line_of, predict_in_groups
 
-        if args.input_file == "-" and distributed.is_distributed():
-            raise ConfigurationError("Several processes cannot share standard input. Give a file.")
-        settings = Params({}).with_overrides(args.predictor_args).params
-        inputs = [data_path(args.input_file), *archive_inputs(args), *files_named_in(settings)]
-        check_outputs([args.output_file], inputs, prints=not args.silent)
-        archive = archive_from(args)
-        predictor = Predictor.from_archive(archive, args.predictor, args.dataset_reader_choice, extra_args=settings)
-        if args.top_k or args.raw_outputs:
-            predictor.show(args.top_k or settings.get("top_k"), args.raw_outputs or settings.get("raw_outputs", False))
-        predictor.batch_size = args.batch_size or predictor.batch_size
-        reader = (
-            reader_for(archive, args.held_out, predictor._dataset_reader)
-            if args.use_dataset_reader or args.held_out
-            else None
-        )
+def _predict(args: argparse.Namespace) -> None:
+    if args.input_file == "-" and distributed.is_distributed():
+        raise ConfigurationError("Several processes cannot share standard input. Give a file.")
+    settings = Params({}).with_overrides(args.predictor_args).params
+    inputs = [data_path(args.input_file), *archive_inputs(args), *files_of(settings)]
+    guard_files(inputs, [args.output_file], prints=not args.silent)
+    archive = archive_from(args)
+    predictor = _predictor_for(archive, settings, args)
+    reader = predictor._dataset_reader if args.use_dataset_reader else None
+    if args.held_out:
+        reader = experiments.reader_for(archive, held_out=True, reader=predictor._dataset_reader)
+    groups = predictors.streaming.predict_in_groups(
+        predictor, args.input_file, reader, args.input_format, args.encoding
+    )
+    _write_results(predictor, groups, args.output_file, args.silent)
 
-        first_error, errors, total = None, 0, 0
-        with ExitStack() as stack:
-            file = None
-            if args.output_file and distributed.is_primary():
-                file = stack.enter_context(stack.enter_context(write_atomically(args.output_file)).open("wb"))
-            for results in predict_in_groups(predictor, args.input_file, reader, args.input_format, args.encoding):
-                bad = [result for result in results if isinstance(result, DataError)]
-                first_error = first_error or next(iter(bad), None)
-                errors, total = errors + len(bad), total + len(results)
-                lines = b"".join(line_of(predictor, result).encode(errors="backslashreplace") for result in results)
-                del results, bad  # So that two groups are never held at once.
-                _write(lines, file, args.silent)
-        if first_error:
-            raise DataError(f"{errors} of {total} inputs could not be predicted. The first:\n{first_error}")
+
+def _predictor_for(archive: "Archive", settings: JsonDict, args: argparse.Namespace) -> "Predictor":
+    predictor = predictors.Predictor.from_archive(
+        archive, args.predictor, args.dataset_reader_choice, extra_args=settings
+    )
+    if args.top_k or args.raw_outputs:
+        predictor.show(args.top_k or settings.get("top_k"), args.raw_outputs or settings.get("raw_outputs", False))
+    predictor.batch_size = args.batch_size or predictor.batch_size
+    return predictor
+
+
+def _write_results(
+    predictor: "Predictor", groups: "Iterable[list[Result]]", output_file: str | None, silent: bool
+) -> None:
+    """Writes every result, and only then fails if some were errors."""
+    first_error = None
+    errors = total = 0
+    with ExitStack() as stack:
+        file = None
+        if output_file and distributed.is_primary():
+            temporary = stack.enter_context(write_atomically(output_file))
+            file = stack.enter_context(temporary.open("wb"))
+        for results in groups:
+            bad = [result for result in results if isinstance(result, DataError)]
+            first_error = first_error or next(iter(bad), None)
+            errors += len(bad)
+            total += len(results)
+            lines = "".join(predictors.streaming.line_of(predictor, result) for result in results)
+            del results, bad  # So that two groups are never held at once.
+            _write(lines.encode(errors="backslashreplace"), file, silent)
+    if first_error:
+        raise DataError(f"{errors} of {total} inputs could not be predicted. The first:\n{first_error}")
 
 
 def _write(lines: bytes, file: IO[bytes] | None, silent: bool) -> None:

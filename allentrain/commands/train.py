@@ -61,7 +61,8 @@ class Train(Subcommand):
         options = {name: getattr(args, name) for name in ("recover", "force", "reset", "dry_run", "nproc", "node_rank")}
         self._train(args, return_model=False, **options)
         placement = from_launcher()
-        if not args.dry_run and (placement.rank if placement else args.node_rank) == 0:
+        rank = placement.rank if placement else args.node_rank
+        if rank == 0 and not args.dry_run:
             print((Path(args.serialization_dir) / METRICS_NAME).read_text(), end="")
 
 

@@ -56,13 +56,14 @@ class DataError(AllentrainError):
 def suggest(wrong: str, valid: Iterable[str], noun: str = "choices", most: int = 40) -> str:
     """Words the nearest valid spelling, followed by the valid ones."""
     names = sorted(valid)
+    if not names:
+        return f"There are no {noun}."
     by_lowercase = {name.lower(): name for name in names}
     nearest = get_close_matches(wrong.lower(), by_lowercase, cutoff=0.5)
     nearest.sort(key=lambda name: sorted(name) != sorted(wrong.lower()))  # difflib underrates two swapped letters.
     guess = f"Did you mean {by_lowercase[nearest[0]]}? " if nearest else ""
-    if not names:
-        return f"There are no {noun}."
-    return f"{guess}The {noun} are: {', '.join(names[:most])}{', ...' if len(names) > most else '.'}"
+    ending = ", ..." if len(names) > most else "."
+    return f"{guess}The {noun} are: {', '.join(names[:most])}{ending}"
 
 
 def check_dimensions_match(dimension_1: int, dimension_2: int, dim_1_name: str, dim_2_name: str) -> None:

@@ -21,7 +21,8 @@ def imported_on_demand(module_name: str) -> Callable[[str], Any]:
         return may_be and find_spec(f"{module_name}.{name}") is not None
 
     def get(name: str) -> Any:
-        if name in (homes := homes_of(module_name)):
+        homes = homes_of(module_name)
+        if name in homes:
             value = getattr(importlib.import_module(homes[name]), name)
         elif is_submodule(name):
             value = importlib.import_module(f"{module_name}.{name}")

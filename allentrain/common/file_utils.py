@@ -6,6 +6,7 @@ import lzma
 import os
 import re
 import shutil
+import uuid
 import zlib
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from contextvars import ContextVar
 from functools import partial
 from io import TextIOWrapper
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from urllib.parse import urlsplit
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
@@ -22,14 +23,23 @@ from allentrain.common.checks import ConfigurationError, DataError
 
 PathOrUrl = str | os.PathLike[str]
 
+# In the environment, so that ranks, workers and a sweep's trials belong to the command that started them.
+COMMAND_VARIABLE = "ALLENTRAIN_COMMAND_ID"
 
-_confinement: ContextVar[tuple[Path, Container[str]] | None] = ContextVar("confinement", default=None)
+
+class _Confinement(NamedTuple):
+    folder: Path
+    exceptions: Container[str]
+
+
+# Not an argument, as it must reach plugins' constructors; not plain state, as other threads are not confined.
+_confinement: ContextVar[_Confinement | None] = ContextVar("confinement", default=None)
 
 
 @contextmanager
 def confined_to(folder: Path, exceptions: Container[str] = ()) -> Iterator[None]:
     """Inside this, `cached_path` refuses every other file and URL."""
-    token = _confinement.set((folder.resolve(), exceptions))
+    token = _confinement.set(_Confinement(folder.resolve(), exceptions))
     try:
         yield
     finally:
@@ -37,13 +47,27 @@ def confined_to(folder: Path, exceptions: Container[str] = ()) -> Iterator[None]
 
 
 def check_not_confined(location: str) -> None:
-    if (confinement := _confinement.get()) is None or location in confinement[1]:
+    confinement = _confinement.get()
+    if confinement is None or location in confinement.exceptions:
         return
-    if "://" in location or not Path(location).expanduser().resolve().is_relative_to(confinement[0]):
+    if "://" in location or not Path(location).expanduser().resolve().is_relative_to(confinement.folder):
         raise ConfigurationError(
             f"The archive names {location}, but it may read nothing outside itself.\n"
             "If you trust it, give that path yourself, in an override."
         )
+
+
+@contextmanager
+def one_version_of_each_url() -> Iterator[None]:
+    """Inside this, a URL's source is asked once. So its content holds still, and its signature may expire."""
+    if COMMAND_VARIABLE in os.environ:
+        yield
+        return
+    os.environ[COMMAND_VARIABLE] = uuid.uuid4().hex
+    try:
+        yield
+    finally:
+        os.environ.pop(COMMAND_VARIABLE, None)
 
 
 def cache_root() -> Path:
@@ -63,7 +87,9 @@ def cached_path(
     location = os.fspath(url_or_filename)
     check_not_confined(location)
     if extract_archive:
-        location, member = (location, "") if os.path.exists(location) else location.partition("!")[::2]
+        member = ""
+        if not os.path.exists(location):
+            location, _, member = location.partition("!")
         return cached_path(_extracted(cached_path(location, cache_dir), cache_dir, force_extract) / member)
     if "://" not in location:
         path = os.path.expanduser(location)
@@ -86,7 +112,8 @@ def _extracted(path: str, cache_dir: PathOrUrl | None, afresh: bool) -> Path:
     target = Path(cache_dir or cache_root()).expanduser() / f"{file_digest(path)}-extracted"
     with FileLock(f"{target}.lock"):
         if afresh or not target.exists():
-            for folder in (target, unfinished := target.with_suffix(".partial")):
+            unfinished = target.with_suffix(".partial")
+            for folder in (target, unfinished):
                 shutil.rmtree(folder, ignore_errors=True)
             options: Any = {"format": "zip"} if is_zipfile(path) else {"format": "tar", "filter": "data"}
             shutil.unpack_archive(path, unfinished, **options)
@@ -167,7 +194,9 @@ def is_gzip(path: PathOrUrl) -> bool:
 
 
 def get_file_extension(path: PathOrUrl, dot: bool = True, lower: bool = True) -> str:
-    suffix = PurePosixPath(path).suffix[not dot :]
+    suffix = PurePosixPath(path).suffix
+    if not dot:
+        suffix = suffix.removeprefix(".")
     return suffix.lower() if lower else suffix
 
 
@@ -175,7 +204,8 @@ def read_json_object(path: PathOrUrl) -> dict[str, Any]:
     try:
         if os.path.getsize(path) > limits.MAX_JSON_BYTES:
             raise ValueError(f"it has more than {limits.MAX_JSON_BYTES:,} bytes")
-        if limits.is_nested_too_deeply(value := {**json.loads(Path(path).read_bytes())}):
+        value = {**json.loads(Path(path).read_bytes())}
+        if limits.is_nested_too_deeply(value):
             raise ValueError(f"it is nested more than {limits.MAX_NESTING} deep")
     except (OSError, ValueError, TypeError, RecursionError) as error:
         raise DataError(f"this file is missing or damaged: {getattr(error, 'strerror', error)}.", path) from None

@@ -1,5 +1,6 @@
 """Input beyond these is refused, before it can take all the time or the memory. docs/data.md lists them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from allentrain.common.checks import DataError
@@ -27,9 +28,11 @@ def check_parsed_words(count: int) -> None:
 def is_nested_too_deeply(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_NESTING + 1):
-        containers = (
-            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
-        )
-        if not (level := [item for each in containers for item in each]):
+        level = [item for container in level if isinstance(container, dict | list) for item in _items(container)]
+        if not level:
             return False
     return True
+
+
+def _items(container: dict[Any, Any] | list[Any]) -> Iterable[Any]:
+    return container.values() if isinstance(container, dict) else container

@@ -19,8 +19,8 @@ def import_plugins(include_packages: Iterable[str] = ()) -> None:
     """Imports the entry points, the modules listed in the plugin files, and then `include_packages`."""
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
         _import(entry_point.module, f"the entry point {entry_point.name}")
-    for file in (Path(LOCAL_PLUGINS_FILE), Path.home() / ".allentrain" / "plugins"):
-        for line in file.read_text(encoding="utf-8-sig").splitlines() if file.is_file() else []:
+    for file in filter(Path.is_file, [Path(LOCAL_PLUGINS_FILE), Path.home() / ".allentrain" / "plugins"]):
+        for line in file.read_text(encoding="utf-8-sig").splitlines():
             if name := line.partition("#")[0].strip():
                 _import(name, str(file))
     for name in include_packages:

@@ -34,7 +34,7 @@ def split_tag(tag: str, scheme: TagScheme | None = None) -> tuple[str, str]:
     prefix, dash, label = tag[:1], tag[1:2], tag[2:]
     valid = "BILUMES" if scheme is None else PREFIXES[scheme]
     if tag != OUTSIDE and not (prefix and prefix in valid and dash in ("", "-", "_")):
-        expected = ", ".join(f"{each}-" for each in dict.fromkeys(valid))
+        expected = ", ".join(f"{letter}-" for letter in dict.fromkeys(valid))
         raise DataError(f"{tag!r} is not a {scheme or 'span'} tag, which is O or starts with {expected}.")
     return prefix, label
 
@@ -58,7 +58,9 @@ def tags_to_spans(
             open_label = None
             continue
         prefix, label = split_tag(tag, scheme)
-        start = spans.pop()[1][0] if label == open_label and prefix in "ILME" else position
+        start = position
+        if label == open_label and prefix in "ILME":
+            _, (start, _) = spans.pop()
         spans.append((label, (start, position)))
         open_label = None if prefix in "LUES" else label
     return [span for span in spans if span[0] not in classes_to_ignore] if classes_to_ignore else spans
@@ -71,7 +73,8 @@ def spans_to_tags(spans: Iterable[TypedStringSpan], length: int, scheme: TagSche
         suffix = f"-{label}" if label else ""
         prefixes = [only] if start == end else [first, *middle * (end - start - 1), last]
         # IOB1 writes B only to part two neighbouring spans with the same label.
-        if scheme == "IOB1" and not (start and tags[start - 1] != OUTSIDE and tags[start - 1][1:] == suffix):
+        follows_its_like = start > 0 and tags[start - 1] != OUTSIDE and tags[start - 1][1:] == suffix
+        if scheme == "IOB1" and not follows_its_like:
             prefixes[0] = middle
         tags[start : end + 1] = [prefix + suffix for prefix in prefixes]
     return tags
@@ -91,6 +94,7 @@ def is_transition_allowed(scheme: TagScheme, before: str | None, after: str | No
     after_prefix, after_label = split_tag(OUTSIDE if after is None else after, scheme)
     is_open = before_prefix in (first, middle)
     # In IOB1 it is B, not I, that needs a span of its label before it.
-    if after_prefix in ((first,) if scheme == "IOB1" else (middle, last)):
+    continuing = (first,) if scheme == "IOB1" else (middle, last)
+    if after_prefix in continuing:
         return is_open and before_label == after_label
     return not is_open or middle == last

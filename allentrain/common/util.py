@@ -45,11 +45,10 @@ def pad_sequence_to_length(
     """A sequence that is too long is cut on the side that would be padded."""
     items = list(sequence)
     padding = [default_value() for _ in range(desired_length - len(items))]
-    return (
-        items[:desired_length] + padding
-        if padding_on_right
-        else padding + items[len(items + padding) - desired_length :]
-    )
+    if padding_on_right:
+        return items[:desired_length] + padding
+    excess = max(0, len(items) - desired_length)
+    return padding + items[excess:]
 
 
 def ensure_list(iterable: Iterable[T]) -> list[T]:
@@ -101,7 +100,8 @@ def pushd(new_dir: str | PathLike[str], verbose: bool = False) -> AbstractContex
 
 @contextmanager
 def push_python_path(path: str | PathLike[str]) -> Iterator[None]:
-    sys.path.insert(0, entry := os.path.realpath(path))
+    entry = os.path.realpath(path)
+    sys.path.insert(0, entry)
     try:
         yield
     finally:

@@ -6,7 +6,14 @@ from allentrain.common import Registrable
 
 
 class DdpAccelerator(Registrable):
-    """Changes nothing. The `ddp` engine always allows unused parameters, and the launcher places the processes."""
+    """Changes nothing. The `ddp` engine always allows unused parameters, and the launcher places the processes.
+
+    Args:
+        find_unused_parameters: Does nothing. It is accepted so that AllenNLP's configs load.
+        local_rank: Does nothing. It is accepted so that AllenNLP's configs load.
+        world_size: Does nothing. It is accepted so that AllenNLP's configs load.
+        cuda_device: Does nothing. It is accepted so that AllenNLP's configs load.
+    """
 
     default_implementation = "torch"
 

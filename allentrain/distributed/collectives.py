@@ -1,10 +1,13 @@
-"""The few collectives that the framework needs. Every rank must call each of them, in the same order."""
+"""This process among the others, and the few collectives. Every rank must call each of those, in the same order."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+
+from allentrain.common.runtime.cores import usable_cores
 
 T = TypeVar("T")
 
@@ -23,6 +26,12 @@ def rank() -> int:
 
 def is_primary() -> bool:
     return rank() == 0
+
+
+def keep_to_own_cores() -> None:
+    """torch knows nothing of a container's quota, or of SLURM."""
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
 
 
 def all_sum(numbers: Sequence[float]) -> list[float]:

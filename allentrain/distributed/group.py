@@ -6,7 +6,6 @@ import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from datetime import timedelta
 from urllib.parse import urlsplit
 
@@ -19,7 +18,8 @@ from allentrain.distributed.processes import Processes
 
 _TIMED_OUT = re.compile(r"timed out|timeout", re.IGNORECASE)
 _DISCONNECTED = re.compile(r"connection (closed|reset|refused)|broken pipe|read error|failed to recv", re.IGNORECASE)
-_device: ContextVar[int | None] = ContextVar("device", default=None)
+_device: int | None = None
+"""This process's, while it is joined to others."""
 
 
 class DistributedError(AllentrainError):
@@ -28,21 +28,23 @@ class DistributedError(AllentrainError):
 
 def own_device() -> int:
     """The number of this process's GPU, or -1 for the CPU."""
-    if (device := _device.get()) is not None:
-        return device
+    if _device is not None:
+        return _device
     return torch.cuda.current_device() if torch.cuda.is_available() else -1
 
 
 @contextmanager
 def joined(placement: Placement, processes: Processes) -> Iterator[None]:
     """Inside this, the collectives reach the other ranks, and only the primary logs anything short of an error."""
+    global _device
     device = _choose_device(placement, processes)
     if device >= 0:
         torch.cuda.set_device(device)
     if placement.is_on_one_machine:
         for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
             os.environ.setdefault(name, socket.if_indextoname(1))  # Loopback is the first interface.
-    timeout, token = timedelta(seconds=processes.timeout_seconds), _device.set(device)
+    _device = device
+    timeout = timedelta(seconds=processes.timeout_seconds)
     logger = logging.getLogger("allentrain")
     level = logger.level
     logger.setLevel(logging.ERROR if placement.rank else level)
@@ -60,15 +62,17 @@ def joined(placement: Placement, processes: Processes) -> Iterator[None]:
         raise
     finally:
         logger.setLevel(level)
-        _device.reset(token)
+        _device = None
 
 
 def _choose_device(placement: Placement, processes: Processes) -> int:
-    count, devices = torch.cuda.device_count(), processes.cuda_devices
+    count = torch.cuda.device_count()
+    devices = processes.cuda_devices
+    if devices is None and count == 0:
+        return -1
     if devices is None:
-        # SLURM may show each task only its own GPU.
-        is_bound = count == 1 and "SLURM_LOCALID" in os.environ
-        device = -1 if not count else 0 if is_bound else placement.local_rank
+        sees_only_its_own = count == 1 and "SLURM_LOCALID" in os.environ
+        device = 0 if sees_only_its_own else placement.local_rank
     elif placement.local_rank < len(devices):
         device = devices[placement.local_rank]
     else:
@@ -82,7 +86,8 @@ def _choose_device(placement: Placement, processes: Processes) -> int:
 
 
 def _open_store(placement: Placement, timeout: timedelta) -> dist.Store:
-    url, rank, size = urlsplit(placement.meeting_point), placement.rank, placement.world_size
+    url = urlsplit(placement.meeting_point)
+    rank, size = placement.rank, placement.world_size
     if url.hostname == LOOPBACK and rank == 0 and placement.is_on_one_machine:
         # Left to itself, torch's store listens on every interface, whatever its address.
         listener = socket.create_server((LOOPBACK, url.port))

@@ -26,7 +26,7 @@ from allentrain.common.runtime.cores import usable_cores
 from allentrain.common.runtime.logging import log_to_stderr
 from allentrain.common.runtime.process import ECHO_SECONDS, STOP_SIGNALS, handling, tune_process
 from allentrain.distributed.agreement import check_all_agree, fingerprint
-from allentrain.distributed.collectives import is_distributed
+from allentrain.distributed.collectives import is_distributed, keep_to_own_cores
 from allentrain.distributed.group import DistributedError, joined
 from allentrain.distributed.placement import Placement, from_launcher, tcp_address
 from allentrain.distributed.processes import Processes
@@ -51,8 +51,7 @@ def run_as_job(
     """
     processes = processes or Processes()
     function = partial(_once_agreed, function, fingerprint(task or {}))
-    if "OMP_NUM_THREADS" not in os.environ:  # torch knows nothing of a container's quota, or of SLURM.
-        torch.set_num_threads(min(torch.get_num_threads(), usable_cores()))
+    keep_to_own_cores()
     if is_distributed():
         return function()
     if placement := from_launcher():
@@ -60,7 +59,8 @@ def run_as_job(
             raise ConfigurationError("A launcher has started several processes. Leave out --nproc and --node-rank.")
         with joined(placement, processes):
             return function()
-    if (count := processes.on_each_node(nproc)) * processes.num_nodes == 1 and not node_rank:
+    count = processes.on_each_node(nproc)
+    if count * processes.num_nodes == 1 and not node_rank:
         return function()
     _run_ranks(function, count, processes, node_rank, wants_results=False)
     return None
@@ -109,8 +109,9 @@ def _run_ranks(function: Callable[[], T], nproc: int, processes: Processes, node
     context.set_forkserver_preload(["allentrain.experiments.train", "torch._dynamo"])
     ranks: dict[Connection, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
-        point = tcp_address(processes.primary_address, processes.primary_port)
-        point = point if processes.num_nodes > 1 else f"file://{folder}/store"
+        point = f"file://{folder}/store"
+        if processes.num_nodes > 1:
+            point = tcp_address(processes.primary_address, processes.primary_port)
         try:
             for local in range(nproc):
                 placement = Placement(node * nproc + local, processes.num_nodes * nproc, local, nproc, point)
@@ -125,8 +126,9 @@ def _run_ranks(function: Callable[[], T], nproc: int, processes: Processes, node
             for process in ranks.values():
                 process.kill()
                 process.join()
-    if errors := [each.error for each in sorted(reports.values(), key=lambda each: each.time) if each.error]:
-        raise errors[0]
+    for report in sorted(reports.values(), key=lambda report: report.time):
+        if report.error:
+            raise report.error
     return [reports[pipe].result for pipe in ranks]
 
 

@@ -1,11 +1,12 @@
 """Where a process stands in its job, as an outside launcher tells it."""
 
+import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from allentrain.common.checks import ConfigurationError
-from allentrain.distributed import slurm
 
 DEFAULT_PORT = 29500
 LOOPBACK = "127.0.0.1"
@@ -51,8 +52,13 @@ def restart_count(environ: Mapping[str, str] = os.environ) -> int:
 def _from_torchrun(environ: Mapping[str, str]) -> Placement | None:
     if not {"RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"} <= environ.keys():
         return None
-    local = int(environ.get("LOCAL_RANK", 0)), int(environ.get("LOCAL_WORLD_SIZE", 1))
-    return Placement(int(environ["RANK"]), int(environ["WORLD_SIZE"]), *local, "env://")
+    return Placement(
+        rank=int(environ["RANK"]),
+        world_size=int(environ["WORLD_SIZE"]),
+        local_rank=int(environ.get("LOCAL_RANK", 0)),
+        local_size=int(environ.get("LOCAL_WORLD_SIZE", 1)),
+        meeting_point="env://",
+    )
 
 
 def _from_mpirun(environ: Mapping[str, str]) -> Placement | None:
@@ -75,10 +81,21 @@ def _from_srun(environ: Mapping[str, str]) -> Placement | None:
     # A batch script itself has a SLURM_PROCID but is no step, and the other tasks of `srun --pty` have no shell.
     if "SLURM_STEP_NUM_TASKS" not in environ or "SLURM_PTY_PORT" in environ:
         return None
-    size, nodes = int(environ["SLURM_STEP_NUM_TASKS"]), int(environ["SLURM_STEP_NUM_NODES"])
-    host = LOOPBACK if nodes == 1 else slurm.first_host(environ["SLURM_STEP_NODELIST"])
-    point = _address(environ, environ.get("MASTER_ADDR", host), slurm.port_of_step(environ))
-    return Placement(int(environ["SLURM_PROCID"]), size, int(environ["SLURM_LOCALID"]), -(-size // nodes), point)
+    size = int(environ["SLURM_STEP_NUM_TASKS"])
+    nodes = int(environ["SLURM_STEP_NUM_NODES"])
+    host = LOOPBACK if nodes == 1 else _first_host(environ["SLURM_STEP_NODELIST"])
+    point = _address(environ, environ.get("MASTER_ADDR", host), port_of_step(environ))
+    return Placement(int(environ["SLURM_PROCID"]), size, int(environ["SLURM_LOCALID"]), math.ceil(size / nodes), point)
+
+
+def _first_host(node_list: str) -> str:
+    """`gpu01` for `gpu[01-04,07],cpu2`."""
+    return re.sub(r"\[(\d+)[^]]*]", r"\1", node_list).split(",")[0]
+
+
+def port_of_step(environ: Mapping[str, str]) -> int:
+    """The same on every node, unlike that of other recent jobs, and below the ports that Linux hands out itself."""
+    return 20_000 + (int(environ["SLURM_JOB_ID"]) * 16 + int(environ.get("SLURM_STEP_ID", 0))) % 12_000
 
 
 def _address(environ: Mapping[str, str], host: str, port: int) -> str:

@@ -10,9 +10,15 @@ from allentrain.distributed.placement import DEFAULT_PORT, LOOPBACK
 
 @dataclass(frozen=True)
 class Processes(FromParams):
-    """Each machine runs a process for each of `cuda_devices`, in which -1 is the CPU.
+    """The processes and machines that share a run.
 
-    With `num_nodes` above 1, the machines meet at the `primary_address` and `primary_port` of the first.
+    Args:
+        cuda_devices: Each machine runs one process for each of these GPU numbers. -1 is a process on the CPU.
+        num_nodes: How many machines take part. Start the command on each, with its own `--node-rank`.
+        primary_address: The address of the first machine, where several machines meet.
+        primary_port: The port at which the first machine waits for the others.
+        timeout_seconds: How long a process waits for the others before the run ends with an error.
+        ddp_accelerator: Does nothing. It is accepted so that AllenNLP's configs load; see `trainer.engine`.
     """
 
     cuda_devices: list[int] | None = None
@@ -31,4 +37,4 @@ class Processes(FromParams):
     def on_each_node(self, nproc: int | None) -> int:
         """`nproc` may take only the first few of the devices."""
         check_positive(nproc=nproc)
-        return nproc or len(self.cuda_devices or [None])
+        return nproc or len(self.cuda_devices or ()) or 1

@@ -1,25 +1,14 @@
-"""Node lists, time limits and requeueing under SLURM."""
+"""Time limits and requeueing under SLURM."""
 
 import logging
 import math
 import os
-import re
 import subprocess
 from collections.abc import Mapping
 
 logger = logging.getLogger(__name__)
 
 SECONDS_TO_SAVE = 120
-
-
-def first_host(node_list: str) -> str:
-    """`gpu01` for `gpu[01-04,07],cpu2`."""
-    return re.sub(r"\[(\d+)[^]]*]", r"\1", node_list).split(",")[0]
-
-
-def port_of_step(environ: Mapping[str, str]) -> int:
-    """The same on every node, unlike that of other recent jobs, and below the ports that Linux hands out itself."""
-    return 20_000 + (int(environ["SLURM_JOB_ID"]) * 16 + int(environ.get("SLURM_STEP_ID", 0))) % 12_000
 
 
 def save_deadline(environ: Mapping[str, str] = os.environ) -> float:

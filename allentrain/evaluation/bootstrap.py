@@ -26,7 +26,9 @@ def bootstrap_intervals(model: Model, loader: DataLoader, resamples: int = 1000)
     check_positive(resamples=resamples)
     if distributed.is_distributed():
         raise ConfigurationError("--bootstrap needs one process.")
-    random, metrics = Random(0), MetricSet(model, means=(means := WeightedMeans()))
+    random = Random(0)
+    means = WeightedMeans()
+    metrics = MetricSet(model, means=means)
     metrics.check_declared()
     with evaluation_mode(model), metrics.preserved():
         states = []
@@ -42,7 +44,7 @@ def bootstrap_intervals(model: Model, loader: DataLoader, resamples: int = 1000)
             metrics.load(metrics.merged(random.choices(groups, k=len(groups))))
             scores.append(means.get_metric() | model.get_metrics(reset=True))
     return {
-        name: np.percentile([float(each[name]) for each in scores if name in each], [2.5, 97.5]).tolist()
+        name: np.percentile([float(score[name]) for score in scores if name in score], [2.5, 97.5]).tolist()
         for name, value in scores[0].items()
         if np.ndim(value) == 0 and not isinstance(value, str | dict)
     }

@@ -13,9 +13,15 @@ from allentrain.models import Model
 
 
 class Evaluator(Registrable):
-    """A prediction is what the model's `make_output_human_readable` gives. To change one, override that."""
+    """Scores a model. A prediction is what its `make_output_human_readable` gives; to change one, override that.
+
+    Args:
+        cuda_device: The GPU that batches are moved to, where the model must already be. -1 is the CPU.
+        postprocessor_fn_name: Only its default is allowed. It is accepted so that AllenNLP's configs load.
+    """
 
     default_implementation = "simple"
+    refused_keys = ("batch_serializer",)
 
     def __init__(
         self,
@@ -40,6 +46,8 @@ class Evaluator(Registrable):
 
 @Evaluator.register("simple")
 class SimpleEvaluator(Evaluator):
+    """Runs the model once on every instance, and gives its metrics and its mean loss."""
+
     def __call__(
         self,
         model: Model,
@@ -48,5 +56,6 @@ class SimpleEvaluator(Evaluator):
         metrics_output_file: PathOrUrl | None = None,
         predictions_output_file: PathOrUrl | None = None,
     ) -> Metrics:
-        files = metrics_output_file, predictions_output_file
-        return evaluate(model, data_loader, self.cuda_device, batch_weight_key, *files)
+        return evaluate(
+            model, data_loader, self.cuda_device, batch_weight_key, metrics_output_file, predictions_output_file
+        )

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -78,14 +79,18 @@ def run_evaluation(
     """
     means = WeightedMeans()
     metrics = MetricSet(model, means=means)
-    share = (0, 1) if loader.is_sharded else (distributed.rank(), distributed.world_size())
-    shard = distributed.rank() if loader.is_sharded else 0
+    if loader.is_sharded:  # It holds only this process's data.
+        shard = distributed.rank()
+        own_batches = partial(loader.evaluation_batches, 0, 1)
+    else:
+        shard = 0
+        own_batches = partial(loader.evaluation_batches, distributed.rank(), distributed.world_size())
     with evaluation_mode(model), metrics.preserved(), ExitStack() as stack:
         if predictions_file is not None:
             predictions = PredictionFile(stack.enter_context(TemporaryFile()))
             stack.enter_context(showing(model.shown_when_asked(top_k, raw_outputs)))
         metrics.reset()
-        batches = _in_step(islice(loader.evaluation_batches(*share), max_batches), should_abort)
+        batches = _in_step(islice(own_batches(), max_batches), should_abort)
         for number, (rows, batch) in enumerate(batches, 1):
             loss = compute_loss(batch)
             means(loss.means(), loss.weight)

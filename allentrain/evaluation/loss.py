@@ -43,10 +43,10 @@ class Loss:
         if weight_key and weight_key not in outputs:
             raise ConfigurationError(f"batch_weight_key is {weight_key!r}, but the model returns {', '.join(outputs)}.")
         weight = outputs.get(weight_key or WEIGHT_KEY)
+        if weight is None:
+            weight = get_batch_size(batch)
         is_sum = getattr(model, "loss_reduction", "mean") == "sum"
-        return cls(
-            outputs.get("loss"), float(get_batch_size(batch) if weight is None else weight), is_sum, None, outputs
-        )
+        return cls(outputs.get("loss"), float(weight), is_sum, outputs=outputs)
 
     def means(self) -> dict[str, float]:
         """The numbers to report, each as a mean over `weight`: the loss, the penalty, and the other scalar outputs."""

@@ -22,7 +22,8 @@ class PredictionFile:
 
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
-        self._shards, self._rows = array("q"), array("q")
+        self._shards = array("q")
+        self._rows = array("q")
         self._offsets = array("q", [0])
 
     def add(self, shard: int, row: int, line: bytes) -> None:

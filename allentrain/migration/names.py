@@ -80,7 +80,8 @@ def _homes() -> dict[str, str]:
     homes: dict[str, str] = {"__version__": "allentrain"}
     for path, module in public_modules().items():
         for name in getattr(module, "__all__", None) or vars(module):
-            if _is_ours(name, value := getattr(module, name), module) and not isinstance(value, ModuleType):
+            value = getattr(module, name)
+            if _is_ours(name, value, module) and not isinstance(value, ModuleType):
                 homes.setdefault(name, path)
     return homes
 
@@ -108,10 +109,10 @@ def best_module(old_module: str, wanted: list[str]) -> str | None:
     """Ours with the most of the `wanted` paths' names or, of equals, with the same path or last name as the old one."""
 
     def fit(path: str) -> tuple[int, bool, bool, int]:
-        found = sum(hasattr(public_modules()[path], each.rpartition(".")[2]) for each in wanted)
+        found = sum(hasattr(public_modules()[path], name.rpartition(".")[2]) for name in wanted)
         is_same = path.partition(".")[2] == old_module.partition(".")[2]
         is_namesake = path.rpartition(".")[2] == old_module.rpartition(".")[2] != "util"
-        return found, is_same, is_namesake, sum(each.rpartition(".")[0] == path for each in wanted)
+        return found, is_same, is_namesake, sum(name.rpartition(".")[0] == path for name in wanted)
 
     best = max(public_modules(), key=fit)
     return best if any(fit(best)) else None

@@ -27,8 +27,9 @@ class Change(NamedTuple):
     after: bytes
 
     def diff(self) -> str:
-        sides = [each.decode(errors="replace").splitlines() for each in (self.before, self.after)]
-        return "\n".join(difflib.unified_diff(sides[0], sides[1], str(self.file), str(self.file), lineterm=""))
+        before = self.before.decode(errors="replace").splitlines()
+        after = self.after.decode(errors="replace").splitlines()
+        return "\n".join(difflib.unified_diff(before, after, str(self.file), str(self.file), lineterm=""))
 
 
 @dataclass
@@ -61,7 +62,10 @@ def _port(file: Path) -> tuple[Change | None, list[Note]]:
 
     if file.name == OLD_PLUGINS_FILE:
         return _carry_plugins(file), []
-    if file.suffix in (".py", ".pyi") and re.search(b"allen(nlp|train)", before := file.read_bytes()):
+    if file.suffix in (".py", ".pyi"):
+        before = file.read_bytes()
+        if not re.search(b"allen(nlp|train)", before):
+            return None, []
         after, notes = port_source(before)
         return Change(file, before, after), notes
     review = text_files.REVIEWS.get(file.suffix) or text_files.REVIEWS.get(file.name)
@@ -73,9 +77,12 @@ def _port(file: Path) -> tuple[Change | None, list[Note]]:
 def _carry_plugins(old: Path) -> Change:
     new = old.with_name(LOCAL_PLUGINS_FILE)
     before = new.read_bytes() if new.exists() else b""
-    known, names = before.decode("utf-8-sig").split(), old.read_text(encoding="utf-8-sig").split()
+    known = before.decode("utf-8-sig").split()
+    names = old.read_text(encoding="utf-8-sig").split()
     missing = "".join(f"{name}\n" for name in names if name not in known and not is_old(name)).encode()
-    return Change(new, before, before + b"\n" * bool(missing and before and not before.endswith(b"\n")) + missing)
+    if missing and before and not before.endswith(b"\n"):
+        missing = b"\n" + missing
+    return Change(new, before, before + missing)
 
 
 def _files(root: Path) -> Iterator[Path]:
@@ -83,7 +90,8 @@ def _files(root: Path) -> Iterator[Path]:
         yield root
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if _is_own(Path(folder, name)))
-        yield from (file for name in sorted(names) if (file := Path(folder, name)).is_file() and not file.is_symlink())
+        paths = (Path(folder, name) for name in sorted(names))
+        yield from (file for file in paths if file.is_file() and not file.is_symlink())
 
 
 def _is_own(folder: Path) -> bool:

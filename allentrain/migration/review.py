@@ -30,17 +30,19 @@ class Review(cst.CSTVisitor):
         self.notes.append((self.get_metadata(PositionProvider, node).start.line, message))
 
     def _counterpart(self, node: cst.CSTNode) -> Any:
-        for each in self.get_metadata(QualifiedNameProvider, node, ()):
-            *modules, _ = each.name.split(".")
-            is_known = names.is_old(each.name) or each.name.startswith("allentrain.")
-            if is_known and all(map(str.islower, modules)) and (path := names.new_path(each.name)):
+        for qualified in self.get_metadata(QualifiedNameProvider, node, ()):
+            *modules, _ = qualified.name.split(".")
+            is_known = names.is_old(qualified.name) or qualified.name.startswith("allentrain.")
+            if is_known and all(map(str.islower, modules)) and (path := names.new_path(qualified.name)):
                 return names.find(path.rpartition(".")[2])
         return None
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:
         base = self._counterpart(node.bases[0].value) if len(node.bases) == 1 else None
         self._bases.append(base)
-        for method in node.body.body if isinstance(base, type) else ():
+        if not isinstance(base, type):
+            return
+        for method in node.body.body:
             if isinstance(method, cst.FunctionDef):
                 self._review_method(method, base)
 
@@ -48,7 +50,8 @@ class Review(cst.CSTVisitor):
         self._bases.pop()
 
     def _review_method(self, method: cst.FunctionDef, base: Any) -> None:
-        name, claims_override = method.name.value, any(m.matches(each, _OVERRIDES) for each in method.decorators)
+        name = method.name.value
+        claims_override = any(m.matches(decorator, _OVERRIDES) for decorator in method.decorators)
         if name in getattr(base, "closed_methods", ()):
             self._note(method.name, f"{name} cannot be overridden. {base.closed_methods[name]}")
         elif (new_name := names.OLD_METHODS.get(name)) and hasattr(base, new_name):

@@ -15,7 +15,7 @@ from allentrain.migration import names
 from allentrain.migration.finding import Note
 from allentrain.migration.review import Review
 
-# Importing it registers every component, which is all that an import with no uses can be for.
+# An import with no uses can only be meant to register components. Ours need none, so any package of ours will do.
 _EVERYTHING = "allentrain.experiments"
 
 
@@ -37,9 +37,12 @@ def port_source(source: bytes) -> tuple[bytes, list[Note]]:
         wrapper = cst.MetadataWrapper(cst.parse_module(source))
     except (cst.ParserSyntaxError, SyntaxError, UnicodeError) as error:
         return source, [(getattr(error, "raw_line", 1), "This file cannot be parsed, so it is left as it was.")]
-    wrapper.visit(survey := _Survey())
-    wrapper.visit(review := Review())
-    ported = wrapper.visit(porter := _Porter(survey.uses, survey.whole_imports))
+    survey = _Survey()
+    wrapper.visit(survey)
+    review = Review()
+    wrapper.visit(review)
+    porter = _Porter(survey.uses, survey.whole_imports)
+    ported = wrapper.visit(porter)
     return ported.bytes, porter.notes + review.notes
 
 
@@ -51,7 +54,7 @@ class _Survey(cst.CSTVisitor):
         self.whole_imports: list[str] = []
 
     def visit_Import(self, node: cst.Import) -> bool:
-        self.whole_imports += [each.evaluated_name for each in node.names if each.asname is None]
+        self.whole_imports += [alias.evaluated_name for alias in node.names if alias.asname is None]
         return False
 
     def visit_ImportFrom(self, node: cst.ImportFrom) -> bool:
@@ -63,14 +66,11 @@ class _Survey(cst.CSTVisitor):
             root = root.value
         if not isinstance(root, cst.Name):
             return True
-        for each in self.get_metadata(QualifiedNameProvider, node, ()):
-            *modules, _ = each.name.split(".")
-            if (
-                each.source is QualifiedNameSource.IMPORT
-                and names.is_old(each.name)
-                and all(map(_may_be_module, modules))
-            ):
-                self.uses.append(Use(node, root.value, each.name, names.new_path(each.name)))
+        for qualified in self.get_metadata(QualifiedNameProvider, node, ()):
+            *modules, _ = qualified.name.split(".")
+            is_imported = qualified.source is QualifiedNameSource.IMPORT
+            if is_imported and names.is_old(qualified.name) and all(map(_may_be_module, modules)):
+                self.uses.append(Use(node, root.value, qualified.name, names.new_path(qualified.name)))
                 return False
         return True
 
@@ -140,8 +140,8 @@ class _Porter(cst.CSTTransformer):
 
     def _is_nearest(self, module: str, use: Use) -> bool:
         shared = {
-            each: len(commonpath([each.replace(".", "/"), use.old_path.replace(".", "/")]))
-            for each in self._whole_imports
+            imported: len(commonpath([imported.replace(".", "/"), use.old_path.replace(".", "/")]))
+            for imported in self._whole_imports
         }
         return shared[module] == max(shared.values())
 
@@ -156,7 +156,8 @@ class _Porter(cst.CSTTransformer):
         groups: dict[str, list[tuple[cst.ImportAlias, str]]] = defaultdict(list)
         further = []
         for alias in original_node.names:
-            path, local = f"{old}.{alias.evaluated_name}", alias.evaluated_alias or alias.evaluated_name
+            path = f"{old}.{alias.evaluated_name}"
+            local = alias.evaluated_alias or alias.evaluated_name
             new = self._bound[local] if local in self._bound else names.new_path(path) or names.best_module(path, [])
             if new is None:
                 self._note(alias, path)
@@ -177,7 +178,7 @@ class _Porter(cst.CSTTransformer):
         comments: dict[cst.ImportAlias, list[str]] = defaultdict(list)
         for comment in m.findall(original, m.Comment()):
             line = self.get_metadata(PositionProvider, comment).start.line
-            after = (each for each in original.names if self.get_metadata(PositionProvider, each).start.line >= line)
+            after = (name for name in original.names if self.get_metadata(PositionProvider, name).start.line >= line)
             comments[next(after, original.names[-1])].append(f"  {cst.ensure_type(comment, cst.Comment).value}")
         rows = "".join(f"    {text},{''.join(comments[alias])}\n" for alias, text in members)
         return f"from {module} import (\n{rows})"
@@ -189,7 +190,7 @@ class _Porter(cst.CSTTransformer):
             return updated_node
         first, *others = updated_node.body
         return cst.FlattenSentinel(
-            [updated_node.with_changes(body=[first]), *(cst.SimpleStatementLine([each]) for each in others)]
+            [updated_node.with_changes(body=[first]), *(cst.SimpleStatementLine([other]) for other in others)]
         )
 
 
@@ -204,6 +205,6 @@ def _alias(text: str, original: cst.ImportAlias) -> cst.ImportAlias:
 
 def _statements(lines: Sequence[str], original: Any) -> cst.FlattenSentinel[Any]:
     parsed = [
-        cst.ensure_type(cst.parse_statement(each), cst.SimpleStatementLine).body[0] for each in dict.fromkeys(lines)
+        cst.ensure_type(cst.parse_statement(line), cst.SimpleStatementLine).body[0] for line in dict.fromkeys(lines)
     ]
     return cst.FlattenSentinel([*parsed[:-1], parsed[-1].with_changes(semicolon=original.semicolon)])

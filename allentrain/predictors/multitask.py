@@ -57,15 +57,20 @@ class MultiTaskPredictor(Predictor):
 
     @override
     def predict_batch_json(self, inputs: list[JsonDict]) -> list[JsonDict]:
-        made = [(row, instance) for row, each in enumerate(inputs) for instance in self._instances(each)]
+        rows, instances = [], []
+        for row, json_dict in enumerate(inputs):
+            for instance in self._instances(json_dict):
+                rows.append(row)
+                instances.append(instance)
         results: list[JsonDict] = [{} for _ in inputs]
-        for (row, _), prediction in zip(made, self.predict_batch_instance([each for _, each in made]), strict=True):
+        for row, prediction in zip(rows, self.predict_batch_instance(instances), strict=True):
             results[row] |= prediction
         return with_ids(results, inputs)
 
     def _instances(self, json_dict: JsonDict) -> Iterator[Instance]:
         chosen = json_dict.get(TASK_KEY)
-        for task in self._by_task if chosen is None else [chosen]:
+        tasks = list(self._by_task) if chosen is None else [chosen]
+        for task in tasks:
             if predictors := self._predictors(task):
                 # A tagger's predictor keeps the tokens' offsets, which its entities need.
                 maker = max(predictors.values(), key=lambda predictor: predictor._task.input_is_words)
@@ -76,7 +81,7 @@ class MultiTaskPredictor(Predictor):
 
     def _predictors(self, task: Any) -> dict[str, Predictor]:
         if task is None:
-            return {name: predictor for each in self._by_task.values() for name, predictor in each.items()}
+            return {name: predictor for heads in self._by_task.values() for name, predictor in heads.items()}
         tasks = self._multitask.task_heads if None in self._by_task else self._by_task
         if not isinstance(task, str) or task not in tasks:
             raise DataError(f"there is no task {task!r}. {suggest(str(task), map(str, tasks), 'tasks')}")

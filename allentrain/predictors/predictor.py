@@ -12,7 +12,6 @@ import orjson
 from allentrain.common import JsonDict, Params, Registrable
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.config import defaults
-from allentrain.common.config.omitted_features import why_left_out
 from allentrain.common.config.params import Overrides
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.plugins import import_plugins as import_all_plugins
@@ -40,11 +39,13 @@ class Predictor(Registrable):
     """Makes an instance from a JSON object with the reader's `text_to_instance`, and runs the model on it.
 
     The object's keys are that method's arguments. The first is taken from the key that the model was trained on or,
-    without that, from `text` or `sentence`; `tokenizer` splits it if it is annotated as a list of tokens or strings.
-    `top_k` keeps only that many of the best labels, sequences or candidates. `raw_outputs` adds the model's logits,
-    masks and ids, which a subclass of your own always gets. With `frozen`, the model is put in evaluation mode.
+    without that, from `text` or `sentence`. Threads may share a predictor.
 
-    Threads may share a predictor.
+    Args:
+        frozen: Puts the model in evaluation mode, which turns dropout off.
+        tokenizer: Splits a text into words, if the reader takes a list of tokens or strings and the input is a text.
+        top_k: A prediction shows only this many of the best labels, sequences or candidates.
+        raw_outputs: A prediction also shows the model's logits, masks and ids. A subclass of your own always gets them.
     """
 
     default_implementation = "default"
@@ -66,8 +67,10 @@ class Predictor(Registrable):
         self._model = model.eval() if frozen else model
         self._dataset_reader = dataset_reader
         self.show(top_k, raw_outputs)
-        self._given_tokenizer, self._defaults = tokenizer, defaults.current()
-        self.cuda_device = model._get_prediction_device().index if model._get_prediction_device().type == "cuda" else -1
+        self._given_tokenizer = tokenizer
+        self._defaults = defaults.current()
+        device = model._get_prediction_device()
+        self.cuda_device = device.index if device.type == "cuda" else -1
 
     def show(self, top_k: int | None = None, raw_outputs: bool = False) -> None:
         """Changes how much each prediction shows, as the constructor's arguments of these names do."""
@@ -185,6 +188,8 @@ class Predictor(Registrable):
         self.get_interpretable_layer()
 
     def get_interpretable_layer(self) -> NoReturn:
+        from allentrain.common.config.omitted_features import why_left_out
+
         raise ConfigurationError(str(why_left_out("interpret")))
 
     get_interpretable_text_field_embedder = get_interpretable_layer
@@ -202,14 +207,7 @@ class Predictor(Registrable):
 
     def _batches_by_length(self, instances: list[Instance]) -> Iterator[list[int]]:
         check_positive(batch_size=self.batch_size)
-        lengths = [
-            sum(
-                each.rough_length() if isinstance(each, TextField) else len(each)
-                for each in instance.fields.values()
-                if isinstance(each, SequenceField | TensorField)
-            )
-            for instance in instances
-        ]
+        lengths = list(map(_rough_length, instances))
         rows: list[int] = []
         for row in sorted(range(len(instances)), key=lengths.__getitem__):
             if rows and (len(rows) == self.batch_size or lengths[row] * (len(rows) + 1) > MAX_BATCH_TOKENS):
@@ -248,6 +246,14 @@ def with_ids(predictions: list[JsonDict], inputs: list[JsonDict]) -> list[JsonDi
     if len(predictions) != len(inputs):  # A subclass may make several instances of an input.
         return predictions
     return [with_id(prediction, id_of(given)) for prediction, given in zip(predictions, inputs, strict=True)]
+
+
+def _rough_length(instance: Instance) -> int:
+    return sum(
+        field.rough_length() if isinstance(field, TextField) else len(field)
+        for field in instance.fields.values()
+        if isinstance(field, SequenceField | TensorField)
+    )
 
 
 def _plain(outputs: JsonDict) -> JsonDict:

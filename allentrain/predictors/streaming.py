@@ -160,6 +160,5 @@ def _customizes_only_single(predictor: Predictor) -> bool:
     def overrides(*names: str) -> bool:
         return any(getattr(type(predictor), name) is not getattr(Predictor, name) for name in names)
 
-    return overrides("predict_json", "predict_instance") and not overrides(
-        "predict_batch_json", "predict_batch_instance"
-    )
+    has_own_single = overrides("predict_json", "predict_instance")
+    return has_own_single and not overrides("predict_batch_json", "predict_batch_instance")

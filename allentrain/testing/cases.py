@@ -4,9 +4,10 @@ import json
 import shutil
 from collections.abc import Collection, Iterable
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -37,6 +38,8 @@ class AllenNlpTestCase:
 
 
 class ModelTestCase(AllenNlpTestCase):
+    """Checks that a model trains, saves and loads, and that batch mates change none of its outputs."""
+
     def set_up_model(
         self,
         param_file: PathOrUrl,
@@ -47,7 +50,8 @@ class ModelTestCase(AllenNlpTestCase):
         """Sets `model`, `vocab`, `instances` and `dataset`, which is a batch of them all."""
         if seed is not None:
             seed_generators(seed)
-        self.param_file, params = param_file, Params.from_file(param_file)
+        self.param_file = param_file
+        params = Params.from_file(param_file)
         folder = serialization_dir and str(serialization_dir)
         reader = DatasetReader.from_params(params["dataset_reader"], serialization_dir=folder)
         self.instances = list(reader.read(dataset_file))
@@ -58,19 +62,14 @@ class ModelTestCase(AllenNlpTestCase):
 
     def test_model_batch_norm_verification(self) -> None:
         """A bias just before a batch norm is cancelled by it."""
-        if not any(isinstance(each, _BatchNorm) for each in getattr(self, "model", torch.nn.Module()).modules()):
+        model = getattr(self, "model", None)
+        if model is None or not any(isinstance(module, _BatchNorm) for module in model.modules()):
             return
-        model, calls = deepcopy(self.model), []
-        for name, module in model.named_modules():
-            if not list(module.children()):
-                module.register_forward_hook(
-                    lambda each, inputs, output, name=name: calls.append((name, each, inputs, output))
-                )
-        model(**self.dataset.as_tensor_dict())
-        biased = {id(output): name for name, each, _, output in calls if getattr(each, "bias", None) is not None}
-        for name, module, inputs, _ in calls:
-            if isinstance(module, _BatchNorm) and id(inputs[0]) in biased:
-                raise AssertionError(f"{name} cancels the bias of {biased[id(inputs[0])]}.")
+        calls = _calls_of_layers(deepcopy(model), self.dataset.as_tensor_dict())
+        biased = {id(call.output): call.name for call in calls if getattr(call.layer, "bias", None) is not None}
+        for call in calls:
+            if isinstance(call.layer, _BatchNorm) and id(call.inputs[0]) in biased:
+                raise AssertionError(f"{call.name} cancels the bias of {biased[id(call.inputs[0])]}.")
 
     def ensure_model_can_train_save_and_load(
         self,
@@ -87,8 +86,10 @@ class ModelTestCase(AllenNlpTestCase):
         seed: int | None = None,
     ) -> tuple[Model, Model]:
         """Returns the trained model, and the one that was loaded from its archive."""
-        params, run = Params.from_file(param_file, overrides), self.TEST_DIR / "save_and_load_test"
-        params = params.with_overrides({} if seed is None else {"random_seed": seed})
+        params = Params.from_file(param_file, overrides)
+        if seed is not None:
+            params = params.with_overrides({"random_seed": seed})
+        run = self.TEST_DIR / "save_and_load_test"
         model: Any = train_model(params, run, force=True)
         _check_score(
             json.loads((run / METRICS_NAME).read_text()), metric_to_check, metric_terminal_value, metric_tolerance
@@ -124,8 +125,8 @@ class ModelTestCase(AllenNlpTestCase):
         if isinstance(field1, dict):
             if field1.keys() != field2.keys():
                 raise AssertionError(f"{name} has {list(field1)} on one side, and {list(field2)} on the other.")
-            for key, each in field1.items():
-                self.assert_fields_equal(each, field2[key], f"{name}.{key}", tolerance)
+            for key, value in field1.items():
+                self.assert_fields_equal(value, field2[key], f"{name}.{key}", tolerance)
         elif isinstance(field1, float) or hasattr(field1, "dtype"):
             torch.testing.assert_close(
                 field1, field2, rtol=tolerance, atol=tolerance, check_device=False, msg=lambda why: f"{name}: {why}"
@@ -144,21 +145,19 @@ class ModelTestCase(AllenNlpTestCase):
         """Every trainable parameter must get a gradient that is not all zeros."""
         model = deepcopy(model).train()
         model.zero_grad()
-        for module in model.modules() if disable_dropout else ():
-            if isinstance(module, torch.nn.Dropout):
+        for module in model.modules():
+            if disable_dropout and isinstance(module, torch.nn.Dropout):
                 module.p = 0
         model(**move_to_device(model_batch, model._get_prediction_device()))[which_loss].backward()
-        idle = [
-            name
-            for name, each in model.named_parameters()
-            if each.requires_grad and (each.grad is None or not each.grad.to_dense().any())
-        ]
-        if idle := [name for name in idle if name not in (params_to_ignore or ())]:
+        ignored = params_to_ignore or ()
+        idle = [name for name, parameter in model.named_parameters() if _is_idle(parameter) and name not in ignored]
+        if idle:
             raise AssertionError(f"These parameters get no gradient: {', '.join(idle)}.")
 
     def ensure_batch_predictions_are_consistent(self, keys_to_ignore: Iterable[str] = ()) -> None:
         """Each instance's outputs must be the same alone as in a batch, but for padding."""
-        together, ignored = _outputs(self.model, allennlp_collate(self.instances)), set(keys_to_ignore)
+        together = _outputs(self.model, allennlp_collate(self.instances))
+        ignored = set(keys_to_ignore)
         for row, instance in enumerate(self.instances):
             for key, outputs in _outputs(self.model, allennlp_collate([instance])).items():
                 if "loss" in key or key in ignored or getattr(outputs, "ndim", 1) == 0:
@@ -167,6 +166,31 @@ class ModelTestCase(AllenNlpTestCase):
                 if isinstance(alone, torch.Tensor):
                     among = among[tuple(map(slice, alone.shape))]
                 self.assert_fields_equal(alone, among, f"{key} of instance {row}", 1e-5)
+
+
+class _Call(NamedTuple):
+    name: str
+    layer: torch.nn.Module
+    inputs: tuple[Any, ...]
+    output: Any
+
+
+def _calls_of_layers(model: Model, batch: TensorDict) -> list[_Call]:
+    """Of the modules that hold no other. Their hooks stay on."""
+    calls: list[_Call] = []
+
+    def record(name: str, layer: torch.nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+        calls.append(_Call(name, layer, inputs, output))
+
+    for name, module in model.named_modules():
+        if not list(module.children()):
+            module.register_forward_hook(partial(record, name))
+    model(**batch)
+    return calls
+
+
+def _is_idle(parameter: torch.nn.Parameter) -> bool:
+    return parameter.requires_grad and (parameter.grad is None or not parameter.grad.to_dense().any())
 
 
 @torch.no_grad()

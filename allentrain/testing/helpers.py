@@ -17,7 +17,8 @@ def _marks() -> Any:
 
 def multi_device(test_method: Test) -> Test:
     """Gives the test each `device` that there is."""
-    return _marks().parametrize("device", ["cpu", "cuda"][: 1 + torch.cuda.is_available()])(test_method)
+    devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+    return _marks().parametrize("device", devices)(test_method)
 
 
 def requires_gpu(test_method: Test) -> Test:

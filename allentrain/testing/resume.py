@@ -83,7 +83,8 @@ def _train_built(build: TrainerFactory, run: Path) -> dict[str, Any]:
     trainer = build(str(run))
     if trainer.checkpointer is None:
         raise ValueError("The trainer has no checkpointer. Pass the run directory to it as serialization_dir.")
-    vars(trainer.checkpointer).update(_SAVE_EVERY_STEP)
+    for name, value in _SAVE_EVERY_STEP.items():
+        setattr(trainer.checkpointer, name, value)
     return _result(trainer.model, trainer.train(), run)
 
 

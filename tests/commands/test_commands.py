@@ -161,3 +161,11 @@ def test_diff_reads_an_archive_at_a_url(command, archives, tmp_path, monkeypatch
 def test_the_pretrained_initializer_says_what_it_needs_of_an_archive(archives):
     with pytest.raises(DataError, match=r"give its weights\.safetensors"):
         Initializer.from_params({"type": "pretrained", "weights_file_path": str(archives["basic_classifier"])})
+
+
+def test_one_prediction_loads_no_other_command_and_nothing_that_launches_or_downloads(archives, data):
+    arguments = ["predict", str(archives["basic_classifier"]), str(data / "dev.jsonl")]
+    code = f"import sys; from allentrain.commands import main; main(argv={arguments}); print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    unused = "commands.evaluate commands.train distributed.launch common.files.downloads evaluation archives.packing"
+    assert not {f"allentrain.{name}" for name in unused.split()} & set(run.stdout.splitlines()[-1].split())

@@ -14,8 +14,8 @@ import pytest
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError
-from allentrain.distributed import DistributedError, Processes, slurm
-from allentrain.distributed.placement import Placement, from_launcher
+from allentrain.distributed import DistributedError, Processes
+from allentrain.distributed.placement import Placement, from_launcher, port_of_step
 from allentrain.experiments import train_model
 from allentrain.models import load_archive
 from allentrain.testing import repeatable_metrics
@@ -208,7 +208,7 @@ def test_slurms_time_limit_saves_and_requeues_and_the_requeued_job_goes_on(data,
 def test_the_first_host_of_a_node_list(nodes, first):
     step = {"SLURM_STEP_NUM_TASKS": "8", "SLURM_STEP_NUM_NODES": "4", "SLURM_PROCID": "5", "SLURM_LOCALID": "1"}
     step |= {"SLURM_STEP_NODELIST": nodes, "SLURM_JOB_ID": "12"}
-    assert from_launcher(step) == Placement(5, 8, 1, 2, f"tcp://{first}:{slurm.port_of_step(step)}")
+    assert from_launcher(step) == Placement(5, 8, 1, 2, f"tcp://{first}:{port_of_step(step)}")
 
 
 def test_a_batch_script_is_no_launcher_and_mpirun_over_machines_needs_an_address():

@@ -14,10 +14,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy, deepcopy
 from enum import Enum
+from itertools import cycle
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, is_typeddict
 
 from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.common.config.credentials import redact
 from allentrain.common.config.lazy import Lazy, Supplies
 from allentrain.common.config.params import Params
 from allentrain.common.config.signatures import Key, constructor_keys
@@ -30,6 +32,7 @@ _LIST_TYPES = {list: list, set: set, frozenset: frozenset, abc.Set: set, abc.Mut
     [abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable], list
 )
 _TYPE_NAMES = {int: "a whole number", float: "a number", str: "a string", bool: "true or false", type(None): "null"}
+# Not among the extras, as a plugin's own `from_params` need not pass those on to the parts that it builds.
 _parts: ContextVar[dict[str, Any] | None] = ContextVar("parts", default=None)
 
 
@@ -48,8 +51,11 @@ class Place(NamedTuple):
 
 class WrongType(ConfigurationError):
     def __init__(self, place: Place, expected: str, value: Any) -> None:
-        shown = json.dumps(value, default=repr, ensure_ascii=False)
-        message = f"{place.path} must be {expected}, not {shown if len(shown) < 60 else shown[:57] + '...'}."
+        # Before it is cut short, after which a credential might no longer be known for one.
+        shown = redact(json.dumps(value, default=repr, ensure_ascii=False))
+        if len(shown) >= 60:
+            shown = shown[:57] + "..."
+        message = f"{place.path} must be {expected}, not {shown}."
         if isinstance(value, str) and "number" in expected:
             message += "\nDrop the quotes, or wrap std.extVar in std.parseJson."
         super().__init__(message, path=place.path)
@@ -71,7 +77,8 @@ def plan(annotation: Any, value: Any, place: Place) -> Builder:
     """Checks `value` against `annotation`. The result builds it, given the arguments that are not in the config."""
     if isinstance(value, Params):
         value = value.params
-    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    origin = get_origin(annotation) or annotation
+    arguments = get_args(annotation)
     if origin is Annotated:
         supplies = [note.names for note in arguments[1:] if isinstance(note, Supplies)]
         if supplies and not isinstance(value, Lazy):
@@ -88,7 +95,7 @@ def plan(annotation: Any, value: Any, place: Place) -> Builder:
     if origin is tuple:
         return _plan_tuple(arguments, value, place)
     if origin in _LIST_TYPES:
-        return _plan_items(_LIST_TYPES[origin], [*arguments, Any][:1], value, place)
+        return _plan_items(_LIST_TYPES[origin], [_item_annotation(arguments)], value, place)
     if origin in (dict, abc.Mapping, abc.MutableMapping) or is_typeddict(origin):
         return _plan_mapping(arguments or (Any, Any), value, place)
     return _plan_class(origin, value, place)
@@ -150,16 +157,21 @@ def _plan_lazy(annotation: Any, value: Any, place: Place, supplies: frozenset[st
 
 def _plan_tuple(arguments: tuple[Any, ...], value: Any, place: Place) -> Builder:
     if not arguments or arguments[-1] is Ellipsis:
-        return _plan_items(tuple, [*arguments, Any][:1], value, place)
+        return _plan_items(tuple, [_item_annotation(arguments)], value, place)
     if not isinstance(value, list | tuple) or len(value) != len(arguments):
         raise WrongType(place, f"a list of {len(arguments)} items", value)
     return _plan_items(tuple, list(arguments), value, place)
 
 
+def _item_annotation(arguments: tuple[Any, ...]) -> Any:
+    return arguments[0] if arguments else Any
+
+
 def _plan_items(container: Callable[..., Any], annotations: list[Any], value: Any, place: Place) -> Builder:
     if not isinstance(value, list | tuple | set | frozenset):
         raise WrongType(place, "a list", value)
-    builders = [plan(annotations[i % len(annotations)], item, place.child(i)) for i, item in enumerate(value)]
+    annotated = zip(cycle(annotations), value)
+    builders = [plan(annotation, item, place.child(number)) for number, (annotation, item) in enumerate(annotated)]
 
     def build(extras: Extras) -> Any:
         items: list[Any] = []
@@ -183,7 +195,9 @@ def _plan_mapping(annotations: tuple[Any, ...], value: Any, place: Place) -> Bui
     for key, item in _in_order(value):
         # JSON's keys are always strings.
         parsed = int(key) if key_type is int and str(key).removeprefix("-").isdecimal() else key
-        builders[plan(key_type, parsed, place.child(key))({})] = plan(item_type, item, place.child(key))
+        build_item = plan(item_type, item, place.child(key))
+        build_key = plan(key_type, parsed, place.child(key))
+        builders[build_key({})] = build_item
     return lambda extras: {key: build(extras) for key, build in builders.items()}
 
 
@@ -202,7 +216,8 @@ def plan_component(
     if not isinstance(value, dict):
         raise WrongType(place, "an object", value)
     config = copy(value)
-    cls, title = base, base.__name__
+    cls = base
+    title = base.__name__
     if hasattr(base, "choose_implementation") and not constructor and (base is called_on or not _parses_itself(base)):
         try:
             cls, constructor, title = base.choose_implementation(config.pop("type", None))
@@ -232,7 +247,9 @@ class _Arguments:
     """Builds a constructor's arguments in order, unless one needs the size of a later one."""
 
     def __init__(self, keys: dict[str, Key], builders: dict[str, Builder], extras: Extras, place: Place) -> None:
-        self._keys, self._waiting, self._place = keys, dict(builders), place
+        self._keys = keys
+        self._waiting = dict(builders)
+        self._place = place
         self._extras = {name: value for name, value in extras.items() if name != INPUT_SIZE}
         self._own_size: InputSize | None = extras.get(INPUT_SIZE)
         self._sizes: list[InputSize] = []
@@ -246,13 +263,14 @@ class _Arguments:
                 self._built[key] = size
         for name in list(self._waiting):
             self._get(name)
-        for each in self._sizes:
-            each.check()
+        for input_size in self._sizes:
+            input_size.check()
         return self._built
 
     def _get(self, name: str) -> Any:
         if build := self._waiting.pop(name, None):
-            size = (after := _after(self._keys[name])) and self._size_after(after)
+            after = _after(self._keys[name])
+            size = self._size_after(after) if after else None
             self._built[name] = build(self._extras | ({INPUT_SIZE: size} if size else {}))
         return self._built.get(name)
 

@@ -15,6 +15,7 @@ OURS: Mapping[str, Any] = {
     "unknown_piece_for_empty_words": True,
     "unscored_pos_tags": [],
 }
+# Not an argument, as plugins' constructors build parts too; not plain state, as threads may load different archives.
 _current = ContextVar("defaults", default=OURS)
 
 

@@ -29,7 +29,8 @@ class FromParams:
         `extras` go, by name, to every constructor at any depth that has such an argument and no value for it.
         Either constructor may be a class method to use in place of `__init__`.
         """
-        config, path = (params.params, params.history.rstrip(".")) if isinstance(params, Params) else (params, "")
+        config = params.params if isinstance(params, Params) else params
+        path = params.history.rstrip(".") if isinstance(params, Params) else ""
         method = constructor_to_inspect or constructor_to_call
         constructor = method.__name__ if inspect.ismethod(method) else None
         place = Place(path, frozenset(extras))

@@ -48,7 +48,8 @@ class Params(MutableMapping[str, Any]):
             source = Path(path).read_text(encoding="utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise ConfigurationError(f"{params_file} cannot be read as UTF-8 text: {error}.") from None
-        if "://" in (location := os.fspath(params_file)):
+        location = os.fspath(params_file)
+        if "://" in location:
             importer = partial(_import_beside, location)
             config = _evaluate_jsonnet(location.partition("?")[0], source, ext_vars, import_callback=importer)
         else:
@@ -177,10 +178,12 @@ def _cast(value: Any) -> Any:
         return {key: _cast(item) for key, item in value.items()}
     if isinstance(value, list):
         return list(map(_cast, value))
-    for kind in (int, float) if isinstance(value, str) else ():
+    if not isinstance(value, str):
+        return value
+    for kind in (int, float):
         with suppress(ValueError):
             return kind(value)
-    return {"true": True, "false": False}.get(value.lower(), value) if isinstance(value, str) else value
+    return {"true": True, "false": False}.get(value.lower(), value)
 
 
 def _plain(value: Any) -> Any:

@@ -10,13 +10,13 @@ from typing import Any, ClassVar, TypeVar
 from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.config.built_in import BUILT_IN
 from allentrain.common.config.from_params import FromParams
-from allentrain.common.config.omitted_features import why_left_out
 from allentrain.common.config.params import Params
 
 Class = TypeVar("Class", bound=type)
 Entry = tuple[type, str | None]
 
 _registries: dict[type, dict[str, Entry]] = {}
+# Not an argument, as it must reach plugins' constructors; not plain state, as other threads may still import.
 _may_import = ContextVar("may_import", default=True)
 
 
@@ -56,12 +56,16 @@ class Registrable(FromParams):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        for name in () if "closed_methods" in vars(cls) else cls.closed_methods.keys() & vars(cls):
-            raise ConfigurationError(f"{cls.__name__} cannot override {name}. {cls.closed_methods[name]}")
+        if "closed_methods" in vars(cls):
+            return
+        for name, remedy in cls.closed_methods.items():
+            if name in vars(cls):
+                raise ConfigurationError(f"{cls.__name__} cannot override {name}. {remedy}")
 
     def to_params(self) -> Params:
         names = [name for registry in _registries.values() for name, (cls, _) in registry.items() if cls is type(self)]
-        return Params({**({"type": names[0]} if names else {}), **super().to_params().params})
+        choice = {"type": names[0]} if names else {}
+        return Params(choice | super().to_params().params)
 
     @classmethod
     def register(cls, name: str, constructor: str | None = None, exist_ok: bool = False) -> Callable[[Class], Class]:
@@ -91,6 +95,11 @@ class Registrable(FromParams):
         return sorted(cls._entries(), key=lambda name: (name != cls.default_implementation, name))
 
     @classmethod
+    def is_registered(cls, name: str) -> bool:
+        """Unlike `list_available`, it imports no other component."""
+        return name in cls._entries(name)
+
+    @classmethod
     def resolve_class_name(cls, name: str) -> Entry:
         """The class and the named constructor for a registered name, or for a path such as `my_package.MyModel`."""
         entries = cls._entries(name)
@@ -100,8 +109,14 @@ class Registrable(FromParams):
             raise ConfigurationError(f"{name} is AllenNLP's. `allentrain migrate` finds its counterpart.")
         if "." in name:
             return cls._import_class(name), None
+        raise cls._unknown(name)
+
+    @classmethod
+    def _unknown(cls, name: str) -> ConfigurationError:
+        from allentrain.common.config.omitted_features import why_left_out
+
         hint = why_left_out(name) or suggest(name, cls._entries(), "names")
-        raise ConfigurationError(
+        return ConfigurationError(
             f"{name!r} is not a registered {cls.__name__}.\n{hint}\n"
             "If it is your own, name its package with --include-package."
         )

@@ -37,11 +37,11 @@ class InputSize:
         self._stated: dict[str, int] = {}
 
     def value(self) -> int | None:
-        sizes = [each if isinstance(each, int) else _output_size(each) for each in self._present().values()]
+        sizes = list(map(_output_size, self._present().values()))
         return None if not sizes or None in sizes else self._combine(*sizes)
 
     def _present(self) -> dict[str, Any]:
-        return {name: each for name, each in self._sources().items() if each is not None}
+        return {name: source for name, source in self._sources().items() if source is not None}
 
     def expect(self, path: str, stated: int) -> None:
         self._stated[path] = stated
@@ -49,12 +49,15 @@ class InputSize:
     def check(self) -> None:
         """Compares the sizes that the config states, once all that they follow from is built."""
         for path, stated in self._stated.items():
-            if (right := self.value()) not in (None, stated):
+            right = self.value()
+            if right not in (None, stated):
                 source = next(iter(self._present()))
                 raise ConfigurationError(
                     f"{path} is {stated}, but it must be {right} to follow {source}. You can leave it out.", path=path
                 )
 
 
-def _output_size(module: Any) -> int | None:
-    return module.get_output_dim() if hasattr(module, "get_output_dim") else None
+def _output_size(source: Any) -> int | None:
+    if isinstance(source, int):
+        return source
+    return source.get_output_dim() if hasattr(source, "get_output_dim") else None

@@ -9,7 +9,7 @@ from typing import Any
 
 from allentrain.common.checks import DataError
 from allentrain.common.config.credentials import without_credentials
-from allentrain.common.file_utils import cached_path, file_digest, split_zip_member
+from allentrain.common.file_utils import PathOrUrl, cached_path, file_digest, split_zip_member
 
 
 def data_digest(data_path: Any) -> Any:
@@ -43,19 +43,27 @@ def with_checksums(data_path: Any) -> Any:
 
 def local_files(value: Any, download: bool = True) -> Iterator[Path]:
     """The files that the strings in a config value name, as a file, a folder, a glob or a URL."""
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
             yield from local_files(item, download)
     elif isinstance(value, str | os.PathLike) and value:
-        location = split_zip_member(value)[0]
-        if not download:
-            location = location.removeprefix("file://")
-        elif location.startswith(("http://", "https://", "s3://", "gs://", "file://")):
-            location = cached_path(location)
-        elif "://" in location:
-            with suppress(DataError):  # It may be no file, but a database that the reader knows.
-                location = cached_path(location)
-        location = os.path.expanduser(location)
-        for path in map(Path, [location] if os.path.exists(location) else sorted(glob.glob(location))):
+        location = _local_location(value, download)
+        matches = [location] if os.path.exists(location) else sorted(glob.glob(location))
+        for path in map(Path, matches):
             # Editors and file browsers leave hidden files in a folder.
-            yield from filter(Path.is_file, sorted(path.rglob("[!.]*")) if path.is_dir() else [path])
+            paths = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+            yield from filter(Path.is_file, paths)
+
+
+def _local_location(name: PathOrUrl, download: bool) -> str:
+    location, _ = split_zip_member(name)
+    if not download:
+        location = location.removeprefix("file://")
+    elif location.startswith(("http://", "https://", "s3://", "gs://", "file://")):
+        location = cached_path(location)
+    elif "://" in location:
+        with suppress(DataError):  # It may be no file, but a database that the reader knows.
+            location = cached_path(location)
+    return os.path.expanduser(location)

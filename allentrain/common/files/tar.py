@@ -33,7 +33,8 @@ def unpack(path: Path, folder: Path) -> Path:
                 for number, member in enumerate(archive, 1):
                     _check(member, number, room)
                     if content := archive.extractfile(member):
-                        (target := folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                        target = folder / member.name
+                        target.parent.mkdir(parents=True, exist_ok=True)
                         with target.open("wb") as file:
                             shutil.copyfileobj(content, file, _CHUNK // 2)
             while stream.read(_CHUNK):  # gzip's checksum is compared only at the end.

@@ -42,7 +42,10 @@ def tune_process() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    if platform.system() == "Linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+    if platform.system() != "Linux":
+        return
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "mallopt"):
         # glibc hands large blocks back at once, so every step would fault its tensors' pages in again.
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -2,32 +2,14 @@
 
 import logging
 import os
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from allentrain.common.checks import DataError
 from allentrain.common.config.credentials import has_lost_credential, redact, remember
+from allentrain.common.file_utils import COMMAND_VARIABLE
 from allentrain.common.files.downloads.entry import Entry, OutOfReach
 
 logger = logging.getLogger(__name__)
-
-# In the environment, so that ranks, workers and a sweep's trials belong to the command that started them.
-_COMMAND_VARIABLE = "ALLENTRAIN_COMMAND_ID"
-
-
-@contextmanager
-def one_version_of_each_url() -> Iterator[None]:
-    """Inside this, a URL's source is asked once. So its content holds still, and its signature may expire."""
-    if _COMMAND_VARIABLE in os.environ:
-        yield
-        return
-    os.environ[_COMMAND_VARIABLE] = uuid.uuid4().hex
-    try:
-        yield
-    finally:
-        os.environ.pop(_COMMAND_VARIABLE, None)
 
 
 def download(url: str, cache: Path) -> Path:
@@ -42,7 +24,7 @@ def download(url: str, cache: Path) -> Path:
         )
     remember(url)
     entry = Entry(url, cache)
-    command = os.environ.get(_COMMAND_VARIABLE)
+    command = os.environ.get(COMMAND_VARIABLE)
     entry.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(entry.folder / "lock"):
         entry.load()

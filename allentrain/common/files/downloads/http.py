@@ -57,7 +57,8 @@ def refresh(url: str, entry: Entry) -> None:
                 raise OutOfReach(reason)  # Whoever works offline should not wait at every URL.
             if _resumable_bytes(entry) > furthest:
                 pauses, furthest = iter(PAUSES), _resumable_bytes(entry)
-            pause, asked = next(pauses, None), getattr(failure, "seconds", 0)
+            pause = next(pauses, None)
+            asked = getattr(failure, "seconds", 0)
             if asked > LONGEST_RETRY_AFTER:
                 raise OutOfReach(f"{reason} It asks to be tried in {asked:.0f} seconds.")
             if pause is None:
@@ -83,7 +84,8 @@ def _client(url: httpx.URL, entry: Entry) -> httpx.Client:
 
 
 def _try_once(client: httpx.Client, url: str, entry: Entry) -> None:
-    known, offset = entry.record.version, _resumable_bytes(entry)
+    known = entry.record.version
+    offset = _resumable_bytes(entry)
     headers = {}
     if offset:
         headers = {"Range": f"bytes={offset}-", "If-Range": _strong_validator(entry.record.partial_version)}
@@ -108,7 +110,8 @@ def _try_once(client: httpx.Client, url: str, entry: Entry) -> None:
             entry.begin(_version(response))
         with entry.partial.open("ab") as file:
             file.writelines(response.iter_raw())
-    if (size := _whole_size(response)) not in (None, entry.partial.stat().st_size):
+    size = _whole_size(response)
+    if size not in (None, entry.partial.stat().st_size):
         raise _TryAgain(f"the server sent only a part of {size:,} bytes.")
     _decode(entry, _encoding(response))
     entry.finish()
