@@ -63,6 +63,7 @@ class Compare(Subcommand):
     def run(self, args: argparse.Namespace) -> None:
         from allentrain.experiments.comparison import as_csv, as_table, compare_runs
 
+        guard_files(args.folders)
         rows = compare_runs(args.folders, args.metric)
         if args.format == "json":
             print_json(rows)
@@ -85,7 +86,7 @@ class Report(Subcommand):
         from allentrain.experiments.report import write_report
         from allentrain.experiments.runs.reading import find_runs
 
-        guard_files([args.data, *(files_of(run.config) for run in find_runs(args.folders))])
+        guard_files([args.folders, args.data, *(files_of(run.config) for run in find_runs(args.folders))])
         print(write_report(args.folders, args.output_file, args.data))
 
 

@@ -12,6 +12,7 @@ from allentrain import __version__
 from allentrain.commands.subcommand import Subcommand, guard_files
 from allentrain.common.checks import AllentrainError
 from allentrain.common.config.credentials import redact, remember
+from allentrain.common.config.registrable import modules_with_components
 from allentrain.common.file_utils import one_version_of_each_url
 from allentrain.common.plugins import import_plugins
 from allentrain.common.runtime.logging import FILE_FRIENDLY_VARIABLE, log_to_stderr
@@ -33,7 +34,7 @@ def main(prog: str | None = None, argv: Sequence[str] | None = None) -> None:
         args = _parse(prog, argv)
         if getattr(args, "file_friendly_logging", False):
             os.environ[FILE_FRIENDLY_VARIABLE] = "1"
-        guard_files()
+        guard_files(_sources_of_components())
         with one_version_of_each_url():
             args.func(args)
         sys.stdout.flush()
@@ -53,6 +54,11 @@ def run() -> None:
     log_to_stderr()
     tune_process()
     main("allentrain")
+
+
+def _sources_of_components() -> list[str | None]:
+    """Plugins are inputs of every command."""
+    return [getattr(sys.modules[name], "__file__", None) for name in modules_with_components()]
 
 
 def _parse(prog: str | None, argv: list[str]) -> argparse.Namespace:

@@ -127,6 +127,8 @@ def test_a_run_needs_no_standard_stream(config, tmp_path):
         ("init train.jsonl", "train.jsonl"),
         ("fine-tune model.tar.gz train.jsonl -s run", "train.jsonl"),
         ("diff model.tar.gz model.tar.gz", "model.tar.gz"),
+        ("compare runs", "runs/first/metrics.json"),
+        ("report runs/first", "runs/first/metrics.json"),
         ("print-results . -m space.json", "space.json"),
     ],
 )
@@ -135,6 +137,7 @@ def test_no_command_prints_onto_one_of_its_inputs(command, archives, tmp_path, m
     samples.config(tmp_path).to_file("config.json")
     (tmp_path / "space.json").write_text('{"trainer.num_epochs": [1]}')
     shutil.copy(archives["basic_classifier"], tmp_path)
+    shutil.copytree(archives["basic_classifier"].parent, tmp_path / "runs/first")
     before = (tmp_path / victim).read_bytes()
     with open(victim, "a") as appended, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", appended)

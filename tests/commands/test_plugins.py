@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -56,3 +58,11 @@ def test_a_model_from_a_submodule_trains_and_its_archive_asks_for_the_package(da
     result = samples.allentrain("evaluate", "run", data / "dev.jsonl", cwd=tmp_path)
     assert result.returncode == 2
     assert "--include-package" in result.stderr
+
+
+def test_nothing_is_printed_onto_a_plugin(tmp_path):
+    (tmp_path / "greeter.py").write_text(COMMAND)
+    with (tmp_path / "greeter.py").open("a") as source:
+        arguments = [sys.executable, "-m", "allentrain", "greet", "you", "--include-package", "greeter"]
+        result = subprocess.run(arguments, cwd=tmp_path, stdout=source, stderr=subprocess.PIPE)
+    assert (result.returncode, (tmp_path / "greeter.py").read_text()) == (2, COMMAND)
