@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from allentrain.common.checks import ConfigurationError
 from allentrain.experiments.splits.splits import Splits
 
 # Cut to one token, the texts are all alike. Ten of them come twice.
@@ -58,3 +59,12 @@ def test_the_same_rows_are_held_out_under_any_cut_and_any_tokenizer(name, tmp_pa
         assert lines_of_sides(path, reader | change) == expected
         assert lines_of_sides(path, reader, validation_dataset_reader=reader | change) == expected
         assert lines_of_sides(path, reader | change, validation_dataset_reader=reader) == expected
+
+
+@pytest.mark.parametrize("change", [{"block_size": 20}, {"block_size": 5}, {"tokenizer": "character"}])
+def test_a_text_cannot_be_validated_in_other_blocks_than_it_is_trained_in(tmp_path, change):
+    (path := tmp_path / "text.txt").write_text(" ".join(f"w{n}" for n in range(400)))
+    reader = {"type": "language_modeling", "tokenizer": "whitespace", "block_size": 10}
+    assert list(map(len, lines_of_sides(str(path), reader, validation_dataset_reader=reader))) == [30, 10]
+    with pytest.raises(ConfigurationError, match="validation_data_path"):
+        lines_of_sides(str(path), reader, validation_dataset_reader=reader | change)

@@ -16,6 +16,9 @@ from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import CharacterTokenizer, PretrainedTransformerTokenizer, Token, Tokenizer
 
 _LINES_AT_ONCE = 1000
+# A block is no record of the file's, so it has neither a line nor an origin. `validation_split` then takes each by
+# itself, and refuses a validation reader that cuts other blocks, which would overlap those that are trained on.
+_NO_LINE = 0
 
 
 class _Part(NamedTuple):
@@ -67,15 +70,15 @@ class LanguageModelingReader(RecordReader):
     def _records(self, file_path: Any, labelled: bool) -> Iterable[tuple[int, Any]]:
         tokens: list[Any] = []
         for lines in lazy_groups_of(self._lines(file_path), _LINES_AT_ONCE):
-            tokens += self._tokens("".join(text for _, text in lines))
+            tokens += self._tokens("".join(lines))
             whole = max(0, len(tokens) - 1) // self._block_size * self._block_size
             for start in range(0, whole, self._block_size):
-                yield lines[0][0], tokens[start : start + self._block_size + 1]
+                yield _NO_LINE, tokens[start : start + self._block_size + 1]
             del tokens[:whole]
         if len(tokens) > 1:
-            yield lines[-1][0], tokens
+            yield _NO_LINE, tokens
 
-    def _lines(self, file_path: Any) -> Iterator[tuple[int, str]]:
+    def _lines(self, file_path: Any) -> Iterator[str]:
         part = _part_of(file_path)
         size = sum(len(text) for _, text in numbered_lines(part.path, self.encoding))
         # Both count from the start of the line in hand.
@@ -87,7 +90,7 @@ class LanguageModelingReader(RecordReader):
             except DataError as error:
                 raise error.at(part.path, number) from None
             if within:
-                yield number, within
+                yield within
             start -= len(text)
             end -= len(text)
 
@@ -101,9 +104,7 @@ class LanguageModelingReader(RecordReader):
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        instance = Instance({"tokens": TextField(record, self._token_indexers)})
-        instance.origin = record  # Many blocks are given one line number, but each stands alone.
-        return instance
+        return Instance({"tokens": TextField(record, self._token_indexers)})
 
     def text_to_instance(self, text: str) -> Instance:
         tokens = self._tokens(text)
