@@ -89,7 +89,6 @@ print(json.dumps([found, refusal, DatasetReader.by_name("seq2seq").__name__]))
     assert "is taken" in error
 
 
-@pytest.mark.xfail(reason="not yet", strict=True)
 def test_one_prediction_loads_no_other_task_and_nothing_of_training(data, tmp_path):
     write_starter_config(data / "train.jsonl", tmp_path / "config.jsonnet")
     train_model_from_file(tmp_path / "config.jsonnet", tmp_path / "run", {"trainer.num_epochs": 1})

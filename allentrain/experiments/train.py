@@ -10,6 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from typing_extensions import override
+
 from allentrain import distributed
 from allentrain.archives.file_names import ARCHIVE_NAME, PRETRAINED_NAME, VOCABULARY_NAME
 from allentrain.archives.further_training import starting_from
@@ -39,7 +41,14 @@ from allentrain.models import Model, archive_model, load_archive
 from allentrain.nn import cached_transformers
 from allentrain.nn.util import get_batch_size
 from allentrain.nn.weights import Weights
-from allentrain.training import Trainer, TrainingInterrupted
+from allentrain.training import (
+    BatchGroup,
+    GradientDescentTrainer,
+    Trainer,
+    TrainerCallback,
+    TrainingInterrupted,
+    Update,
+)
 from allentrain.training.trainer import Resettable
 from allentrain.training.updates.freezing import summarize_parameters
 from allentrain.training.validation.validator import with_prefix
@@ -132,11 +141,40 @@ def _run(
             trainer.prepare(reset)
         distributed.on_primary(lambda: run.commit(params, record))
         distributed.on_primary(lambda: pretrained.save(run.path / PRETRAINED_NAME))
-        if experiment.debug.data_only:
-            _finish(run, _time_batches(experiment))
-        else:
-            _finish(run, _train(experiment, run, trainer, params) | _test(experiment, run, trainer.model))
+        with _replacing_once_it_works(run, trainer):
+            if experiment.debug.data_only:
+                _finish(run, _time_batches(experiment))
+            else:
+                _finish(run, _train(experiment, run, trainer, params) | _test(experiment, run, trainer.model))
         return trainer.model
+
+
+@contextmanager
+def _replacing_once_it_works(run: RunDirectory, trainer: Trainer) -> Iterator[None]:
+    """Some mistakes show only in the first step, and must not cost the user the run that `--force` replaces."""
+    if isinstance(trainer, GradientDescentTrainer) and distributed.on_primary(run.is_replacing):
+        trainer.callbacks.append(_DropReplaced(run))
+    try:
+        yield
+    except TrainingInterrupted:
+        raise
+    except Exception:
+        run.prefer_replaced()
+        raise
+    distributed.on_primary(run.drop_replaced)
+
+
+class _DropReplaced(TrainerCallback):
+    def __init__(self, run: RunDirectory) -> None:
+        super().__init__()
+        self._run = run
+        self._is_due = distributed.is_primary()
+
+    @override
+    def on_batch_end(self, trainer: GradientDescentTrainer, group: BatchGroup, updates: list[Update]) -> None:
+        if self._is_due:
+            self._run.drop_replaced()
+            self._is_due = False
 
 
 def _try_out(params: Params, saved: SavedRun | None, reset: Collection[Resettable]) -> Model:
@@ -145,7 +183,8 @@ def _try_out(params: Params, saved: SavedRun | None, reset: Collection[Resettabl
         experiment = Experiment.from_params(params.duplicate(), serialization_dir=scratch)
         trainer, _ = _set_up(experiment, params, saved, reset, Path(scratch) / VOCABULARY_NAME)
         leave_no_trace(trainer)
-        trainer.prepare()
+        if saved is None:  # The checks of a fresh start do not hold for a run that goes on.
+            trainer.prepare()
     logger.info("The model's parameters:\n%s", summarize_parameters(trainer.model))
     return trainer.model
 

@@ -9,6 +9,7 @@ from allentrain.commands import main
 from allentrain.common.checks import ConfigurationError
 from allentrain.experiments import train_model
 from allentrain.experiments.check import check_config
+from allentrain.training import TrainerCallback
 from tests import samples
 
 
@@ -84,6 +85,28 @@ def test_force_removes_all_that_the_run_wrote_and_nothing_else(config):
     assert mine.items() <= contents("run").items()
     left = {path.relative_to("run") for path in contents("run").keys() - mine.keys() if path.is_file()}
     assert left == {path.relative_to("clean") for path in contents("clean") if path.is_file()}
+
+
+@TrainerCallback.register("fails_in_step")
+class FailsInStep(TrainerCallback):
+    def __init__(self, step: int):
+        super().__init__()
+        self.step = step
+
+    def on_backward_end(self, trainer, update):
+        if trainer.progress.step == self.step:
+            raise LookupError
+
+
+def test_force_gives_up_the_old_run_only_after_the_first_step(config):
+    Path("run/checkpoints/step_8/notes.md").write_text("mine")
+    archive = Path("run/model.tar.gz").read_bytes()
+    for step, is_old_run_there in [(0, True), (1, False)]:
+        with pytest.raises(LookupError):
+            failing = config.with_overrides({"trainer.callbacks": [{"type": "fails_in_step", "step": step}]})
+            train_model(failing, "run", force=True)
+        assert (archive in contents("run").values()) == Path("run/model.tar.gz").exists() == is_old_run_there
+    assert Path("run/checkpoints/kept_from_step_8/notes.md").read_text() == "mine"
 
 
 def test_a_forced_run_that_cannot_start_leaves_every_file(config):

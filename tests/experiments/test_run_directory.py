@@ -18,6 +18,7 @@ def write_run(path, content, force=False, inputs=(), fails=False):
         if fails:
             raise LookupError
         run.commit(Params({}), RunRecord())
+        run.drop_replaced()
 
 
 @pytest.mark.parametrize(("recover", "force"), [(False, False), (True, False), (False, True)])

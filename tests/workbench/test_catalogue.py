@@ -1,5 +1,3 @@
-import pytest
-
 from allentrain.experiments.catalogue import config_schema, describe
 from allentrain.experiments.catalogue.entries import Catalogue, base_name
 
@@ -12,7 +10,6 @@ def built_in_entries():
                 yield f"{base_name(base)} {entry.name or ''}".strip(), entry
 
 
-@pytest.mark.xfail(reason="not yet", strict=True)
 def test_every_component_and_every_key_is_explained():
     entries = list(built_in_entries())
     assert [name for name, entry in entries if not entry.doc] == []

@@ -16,6 +16,8 @@ from allentrain.common.runtime.logging import log_to_file
 from allentrain.experiments.runs.file_names import FOLDERS, LOG_NAME, is_own, is_run, own_files
 from allentrain.experiments.runs.output_guard import is_redirected_to
 from allentrain.experiments.runs.record import RunRecord
+from allentrain.training.checkpoints.checkpointer import CHECKPOINTS_NAME
+from allentrain.training.checkpoints.manifest import MANIFEST_NAME, move_out_unlisted
 
 LOCK_NAME = ".lock"
 # Under --force the old run is moved into the first folder, which takes the second name once it holds all of it.
@@ -27,7 +29,10 @@ _NOT_OURS = ("lost+found", ".DS_Store", ".gitkeep", ".gitignore")
 
 
 class RunDirectory:
-    """Until `commit`, a failure leaves the folder as it was found, even under `--force`. Others' files always stay."""
+    """Until `commit`, a failure leaves the folder as it was found. Others' files always stay.
+
+    Under `--force`, the old run is kept aside until `drop_replaced`.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -106,6 +111,9 @@ class RunDirectory:
 
     def _set_aside(self) -> None:
         shutil.rmtree(self.path / _REPLACED_NAME, ignore_errors=True)
+        for checkpoint in (self.path / CHECKPOINTS_NAME).glob("step_*"):
+            if is_own(self.path, checkpoint) and not checkpoint.is_symlink() and (checkpoint / MANIFEST_NAME).exists():
+                move_out_unlisted(checkpoint)
         aside = self.path / _REPLACING_NAME
         aside.mkdir(exist_ok=True)
         _move(self._record_last(), self.path, aside)
@@ -139,9 +147,20 @@ class RunDirectory:
         config.to_file(self.path / CONFIG_NAME)
         sync(self.path)
         self._is_committed = True
-        shutil.rmtree(self.path / _REPLACED_NAME, ignore_errors=True)
         for leftover in self.path.glob(".archive-*"):
             shutil.rmtree(leftover)
+
+    def is_replacing(self) -> bool:
+        return (self.path / _REPLACED_NAME).exists()
+
+    def drop_replaced(self) -> None:
+        """The new run has shown that it works."""
+        shutil.rmtree(self.path / _REPLACED_NAME, ignore_errors=True)
+
+    def prefer_replaced(self) -> None:
+        """The new run has failed. If the old one is still here, it comes back."""
+        if self.is_replacing():
+            self._is_committed = False
 
     def saved(self) -> "SavedRun | None":
         """The run that is here to be continued, if there is one."""

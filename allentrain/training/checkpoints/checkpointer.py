@@ -6,7 +6,6 @@ import re
 import shutil
 import time
 from collections.abc import Callable
-from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +15,11 @@ from allentrain import distributed
 from allentrain.common import Registrable
 from allentrain.common.checks import AllentrainError, check_positive
 from allentrain.common.file_utils import sync
-from allentrain.training.checkpoints.manifest import find_damage, unlisted_paths, write_manifest
+from allentrain.training.checkpoints.manifest import (
+    find_damage,
+    move_out_unlisted,
+    write_manifest,
+)
 from allentrain.training.checkpoints.state_files import read_state
 from allentrain.training.loop.progress import Progress, check_not_negative
 
@@ -185,27 +188,9 @@ class Checkpointer(Registrable):
         if checkpoint.is_symlink():  # The user has moved it, and what is there is theirs.
             checkpoint.unlink()
             return
-        self._move_out_what_is_not_ours(checkpoint)
+        move_out_unlisted(checkpoint)
         # Renamed first, so that a kill cannot leave half a checkpoint under a valid name.
         shutil.rmtree(checkpoint.rename(self.folder / "removed.partial"))
 
-    def _move_out_what_is_not_ours(self, checkpoint: Path) -> None:
-        others = unlisted_paths(checkpoint)
-        if not others:
-            return
-        kept = _unused_path(self.folder / f"kept_from_{checkpoint.stem}")
-        for path in others:
-            place = kept / path.relative_to(checkpoint)
-            place.parent.mkdir(parents=True, exist_ok=True)
-            path.rename(place)
-        logger.warning(
-            "%s is removed. What else was in it, such as %s, is now in %s.", checkpoint, others[0].name, kept
-        )
-
 
 Checkpointer.register("default")(Checkpointer)
-
-
-def _unused_path(wanted: Path) -> Path:
-    numbered = (wanted.with_name(f"{wanted.name}_{number}") for number in count(2))
-    return next(path for path in chain([wanted], numbered) if not path.exists())

@@ -1,10 +1,14 @@
 """The list of a checkpoint's files. It tells whether the checkpoint is whole, and what else lies in its folder."""
 
 import json
+import logging
+from itertools import count
 from pathlib import Path, PurePosixPath
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import file_digest
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
@@ -37,6 +41,19 @@ def find_damage(folder: Path) -> str | None:
     return None
 
 
+def move_out_unlisted(checkpoint: Path) -> None:
+    """Saves what a user has put in a checkpoint that is about to be removed."""
+    others = unlisted_paths(checkpoint)
+    if not others:
+        return
+    kept = unused_path(checkpoint.with_name(f"kept_from_{checkpoint.stem}"))
+    for path in others:
+        place = kept / path.relative_to(checkpoint)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(place)
+    logger.warning("%s is removed. What else was in it, such as %s, is now in %s.", checkpoint, others[0].name, kept)
+
+
 def unlisted_paths(folder: Path) -> list[Path]:
     """The outermost files and folders that are not the checkpoint's own. With no readable manifest, that is all."""
     try:
@@ -47,3 +64,8 @@ def unlisted_paths(folder: Path) -> list[Path]:
     own_folders = {folder} | {folder / parent for name in names for parent in PurePosixPath(name).parents}
     own = own_files | own_folders
     return [path for path in sorted(folder.rglob("*")) if path.parent in own_folders and path not in own]
+
+
+def unused_path(wanted: Path) -> Path:
+    numbered = (wanted.with_name(f"{wanted.name}_{number}") for number in count(2))
+    return next(path for path in chain([wanted], numbered) if not path.exists())
