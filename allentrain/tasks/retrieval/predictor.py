@@ -1,6 +1,7 @@
 """The predictor of bi-encoders."""
 
 import json
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,11 +43,23 @@ class RetrievalPredictor(Predictor):
     ) -> None:
         super().__init__(model, dataset_reader, top_k=top_k, **kwargs)
         self._candidates = candidates
-        query_key = getattr(dataset_reader, "text_key", "query")
-        candidate_key = getattr(dataset_reader, "candidate_key", "candidate")
-        # Neither side falls back on the key that the other was trained on.
-        self._query_keys = [query_key, *(key for key in ("query", *USUAL_TEXT_KEYS) if key != candidate_key)]
-        self._candidate_keys = [candidate_key] if query_key == "candidate" else [candidate_key, "candidate"]
+
+    @cached_property
+    def _query_keys(self) -> list[str]:
+        """Neither side falls back on a key that the other was trained on."""
+        taken = self._readers_keys("candidate_key", "candidate")
+        return self._readers_keys("text_key", "query") + [
+            key for key in ("query", *USUAL_TEXT_KEYS) if key not in taken
+        ]
+
+    @cached_property
+    def _candidate_keys(self) -> list[str]:
+        keys = self._readers_keys("candidate_key", "candidate")
+        return keys if "candidate" in self._readers_keys("text_key", "query") else [*keys, "candidate"]
+
+    def _readers_keys(self, attribute: str, default: str) -> list[str]:
+        readers = filter(None, (self._training_reader, self._dataset_reader))
+        return [getattr(reader, attribute, default) for reader in readers]
 
     @override
     def predict(self, sentence: str) -> JsonDict:

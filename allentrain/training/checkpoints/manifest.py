@@ -2,7 +2,7 @@
 
 import json
 import logging
-from itertools import count
+from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
 from allentrain.common.checks import DataError
