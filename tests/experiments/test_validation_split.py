@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data import DatasetReader, Instance
-from allentrain.data.dataset_readers import RecordReader
+from allentrain.data.dataset_readers import CsvReader, RecordReader
 from allentrain.data.fields import LabelField, MetadataField, TextField
 from allentrain.data.token_indexers import SingleIdTokenIndexer
 from allentrain.experiments import evaluate_archive, reader_for
@@ -98,6 +98,31 @@ def test_a_record_readers_windows_stay_with_their_line(tmp_path):
     (path := tmp_path / "documents.txt").write_text("".join(f"a{n} b{n} c{n} d{n}\n" for n in range(20)))
     train, held = sides(WindowsReader(), str(path))
     assert (len(train), len(held)) == (45, 15)
+    assert not words(train) & words(held)
+
+
+class WindowsOfRows(CsvReader):
+    def _records(self, file_path, labelled):
+        for line, (text, label) in super()._records(file_path, labelled):
+            yield from ((line, [word, label]) for word in text.split())
+
+
+def test_the_windows_of_a_built_in_readers_subclass_stay_with_their_line(tmp_path):
+    (path := tmp_path / "data.csv").write_text("text,label\n" + "".join(f"a{n} b{n} c{n},x\n" for n in range(20)))
+    train, held = ({instance.line for instance in side} for side in sides(WindowsOfRows(), str(path)))
+    assert (len(train), len(held), train & held) == (15, 5, set())
+
+
+class FirstWords(DatasetReader):
+    def _read(self, file_path):
+        for instance in CsvReader(max_sequence_length=1).read(file_path):
+            yield Instance(instance.fields)
+
+
+def test_a_reader_with_no_origins_agrees_by_position_with_one_that_has_them(tmp_path):
+    (path := tmp_path / "data.csv").write_text("text,label\n" + "".join(f"a{n} b{n},x\n" for n in range(42)))
+    train, held = sides(FirstWords(), str(path), validation_dataset_reader="csv")
+    assert len(train) + len(held) == 42
     assert not words(train) & words(held)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from array import array
 from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from random import Random
@@ -78,16 +79,20 @@ class Dealer:
     def follow(self, leading: Iterable[Instance], instances: Iterable[Instance], file: Any) -> Dealt:
         """Puts one reader's `instances` on the sides that another's, the `leading` ones, get."""
         own_draws = self._draws_of(file)
-        keys = np.fromiter((key for _, key in self._keyed(leading)), np.uint64)
-        for key in map(int, keys):
+        keys = array("Q")
+        leader_names_origins = True
+        for instance, key in self._keyed(leading):
+            keys.append(key)
             self._is_drawn(key, own_draws)
-        known = np.sort(keys)
-        counterparts = map(int, keys)
+            leader_names_origins = leader_names_origins and instance.origin is not None
+        known = np.sort(np.asarray(keys))
+        counterparts = iter(keys)
         is_in_step = True
         has_gone_by_place = False
         for instance, key in self._keyed(instances):
             counterpart = next(counterparts, None)
-            if instance.origin is not None or _holds(known, key):
+            # Origins compare whatever the tokens are, so an unknown one is a record that the leader leaves out.
+            if (leader_names_origins and instance.origin is not None) or _holds(known, key):
                 is_in_step = is_in_step and key == counterpart
                 yield instance, self._is_drawn(key, own_draws)
             elif is_in_step and counterpart is not None:
@@ -104,7 +109,7 @@ class Dealer:
         last_place, key = None, 0
         for instance in instances:
             place = (instance.file, instance.line)
-            if instance.origin is not None or not instance.line or place != last_place:
+            if not instance.line or place != last_place:
                 text = f"{self.seed} {self._task.origin_of(instance)}".encode(errors="surrogatepass")
                 key = int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
                 last_place = place

@@ -100,9 +100,11 @@ class Catalogue:
             shape = self._shape(key.annotation)
         except NameError:
             return None
+        if shape == Shape("null"):
+            return None
         if shape and key.parameter.default is None and Shape("null") not in shape.parts and shape.kind != "any":
             return Shape("union", (*_alternatives(shape), Shape("null")))
-        return None if shape == Shape("null") else shape
+        return shape
 
     def _shape(self, annotation: Any) -> Shape | None:
         """`None` if only Python can make such a value."""
