@@ -8,7 +8,7 @@ from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder
 from allentrain.modules.text_field_embedders import BasicTextFieldEmbedder
 from allentrain.modules.token_embedders import PretrainedTransformerEmbedder
 from tests import pretrained, samples
-from tests.models.test_tasks import config, files  # noqa: F401
+from tests.tasks.test_models import config, files  # noqa: F401
 
 TOKENS = "text_field_embedder.token_embedders.tokens"
 STACKED = {"type": "stacked_bidirectional_lstm", "input_size": 10, "hidden_size": 5, "num_layers": 2}

@@ -24,7 +24,7 @@ from allentrain.experiments import reader_for
 from allentrain.models import Model, load_archive
 from allentrain.predictors import Predictor, predict_file
 from tests import samples
-from tests.models.test_tasks import config, files  # noqa: F401
+from tests.tasks.test_models import config, files  # noqa: F401
 
 Words = list[str]
 

@@ -15,7 +15,7 @@ from allentrain.models import Model, load_archive
 from allentrain.predictors import Predictor, TextClassifierPredictor, predict_file
 from tests import samples
 from tests.migration.test_archives import as_allennlp_s
-from tests.models.test_tasks import config, files  # noqa: F401
+from tests.tasks.test_models import config, files  # noqa: F401
 
 BAG = {
     "type": "basic_classifier",
