@@ -1,43 +1,40 @@
-"""What a person would call an instance's input, and its gold answer. Labels are never part of the input."""
+"""What a person would call an instance's input, and its gold answer."""
 
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable
 from typing import Any
 
 from allentrain.common import JsonDict
 from allentrain.data.fields import (
     Field,
-    LabelField,
     ListField,
     MetadataField,
-    MultiLabelField,
-    SequenceLabelField,
     TextField,
 )
 from allentrain.data.instance import Instance
 
-_GOLD_KINDS = (LabelField, MultiLabelField, SequenceLabelField)
+IsGold = Callable[[str, Field[Any]], bool]
 
 
-def input_of(instance: Instance, gold_fields: Collection[str]) -> Any:
+def input_of(instance: Instance, is_gold: IsGold) -> Any:
     """Its texts, with spaces between the tokens. With none, the texts in its metadata, or its other fields."""
-    given = {name: field for name, field in instance.items() if not _is_gold(name, field, gold_fields)}
+    given = {name: field for name, field in instance.items() if not is_gold(name, field)}
     texts = {name: _readable(field) for name, field in given.items() if isinstance(field, TextField)}
     described = {key: value for key, value in metadata_of(instance).items() if isinstance(value, str)}
     return _unwrapped(texts or described or {name: _readable(field) for name, field in given.items()})
 
 
-def origin_of(instance: Instance, gold_fields: Collection[str]) -> str:
+def origin_of(instance: Instance, is_gold: IsGold) -> str:
     """The same for copies of an input, whatever their case and spacing, and for all that is made from one record."""
-    origin = instance.origin if instance.origin is not None else _whole_input(instance, gold_fields)
+    origin = instance.origin if instance.origin is not None else _whole_input(instance, is_gold)
     texts = origin if isinstance(origin, tuple) else (origin,)
     texts = tuple(" ".join(map(str, text)) if isinstance(text, list) else text for text in texts)
     return "\n".join("".join(unicodedata.normalize("NFKC", str(text)).casefold().split()) for text in texts)
 
 
-def _whole_input(instance: Instance, gold_fields: Collection[str]) -> tuple[Any, ...]:
+def _whole_input(instance: Instance, is_gold: IsGold) -> tuple[Any, ...]:
     """Texts if there are any, as the other fields may well hold an id or a gold answer."""
-    given = [field for name, field in instance.fields.items() if not _is_gold(name, field, gold_fields)]
+    given = [field for name, field in instance.fields.items() if not is_gold(name, field)]
     texts = list(filter(_is_text, given))
     unlike_ids = [field for field in given if not isinstance(field, MetadataField)]
     return tuple(map(_readable, texts or unlike_ids or given or instance.values()))
@@ -49,14 +46,8 @@ def _is_text(field: Field[Any]) -> bool:
     return isinstance(field, TextField) or hasattr(field, "input_ids")
 
 
-def gold_of(instance: Instance, gold_fields: Collection[str]) -> Any:
-    return _unwrapped(
-        {name: _readable(field) for name, field in instance.items() if _is_gold(name, field, gold_fields)}
-    )
-
-
-def _is_gold(name: str, field: Field[Any], gold_fields: Collection[str]) -> bool:
-    return name in gold_fields or isinstance(field, _GOLD_KINDS)
+def gold_of(instance: Instance, is_gold: IsGold) -> Any:
+    return _unwrapped({name: _readable(field) for name, field in instance.items() if is_gold(name, field)})
 
 
 def metadata_of(instance: Instance) -> JsonDict:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from allentrain.common import JsonDict, Registrable
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.examples import gold_of, input_of, metadata_of, origin_of
+from allentrain.data.fields import Field, LabelField, MultiLabelField, SequenceLabelField
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.instance import Instance
 
@@ -53,7 +54,7 @@ class Comparison(NamedTuple):
 
 
 class Task(Registrable):
-    """The task of a reader or a model that names none in `for_task`. It goes by AllenNLP's usual names."""
+    """A kind of problem. A subclass sets the attributes, and writes the methods, that differ for it."""
 
     default_implementation = DEFAULT_TASK
 
@@ -61,6 +62,8 @@ class Task(Registrable):
     """A record's roles are the arguments of its reader's `text_to_instance`. These hold the answer."""
     gold_fields: Collection[str] = ("label", "labels", "tags", "target_tokens", "answer_span")
     """The fields of an instance that hold the answer."""
+    every_label_is_gold = False
+    """Whether every field of labels or tags counts as gold too, whatever its name."""
     gold_metadata: Collection[str] = ("answers", "target")
     """Keys of an instance's `metadata` that hold the answer as a person would write it."""
     predictor: str | None = None
@@ -69,7 +72,7 @@ class Task(Registrable):
     """Whether the first role is a list of tokens, where its annotation does not say."""
     compares_raw_outputs = False
     """Whether `compare` needs logits, masks and ids."""
-    column_options: Collection[str] = ("text_column", "label_column")
+    column_options: Collection[str] = ()
     """The user's choices in a `FileSample` that `starter` reads. `init` refuses the others."""
 
     @staticmethod
@@ -87,20 +90,28 @@ class Task(Registrable):
 
     def input_of(self, instance: Instance) -> Any:
         """What `evaluate` shows as the `input`."""
-        return input_of(instance, self.gold_fields)
+        return input_of(instance, self._is_gold)
 
     def gold_of(self, instance: Instance) -> Any:
         """What `evaluate` shows as the `gold` answer."""
         written = (metadata_of(instance).get(key) for key in self.gold_metadata)
-        return next(filter(None, written), None) or gold_of(instance, self.gold_fields)
+        return next(filter(None, written), None) or gold_of(instance, self._is_gold)
 
     def origin_of(self, instance: Instance) -> str:
         """The same for instances that must not be on both sides of a split."""
-        return origin_of(instance, self.gold_fields)
+        return origin_of(instance, self._is_gold)
 
     def compare(self, example: JsonDict, labels: Sequence[str]) -> Comparison | None:
         """For `report`. `example` is a line that `evaluate` writes, and `labels` are all that the model knows."""
         return None
 
+    def _is_gold(self, name: str, field: Field[Any]) -> bool:
+        is_label = isinstance(field, LabelField | MultiLabelField | SequenceLabelField)
+        return name in self.gold_fields or (is_label and self.every_label_is_gold)
 
-Task.register(DEFAULT_TASK)(Task)
+
+@Task.register(DEFAULT_TASK)
+class UnnamedTask(Task):
+    """The task of a reader or a model that names none in `for_task`. It goes by AllenNLP's usual names."""
+
+    every_label_is_gold = True

@@ -225,7 +225,8 @@ class Predictor(Registrable):
 
     @cached_property
     def _arguments(self) -> ReaderArguments:
-        return ReaderArguments(self._dataset_reader, self._task.input_is_words, self._training_reader)
+        takes_words = self._task.input_is_words or Task.of(self._dataset_reader).input_is_words
+        return ReaderArguments(self._dataset_reader, takes_words, self._training_reader)
 
     @cached_property
     def _task(self) -> Task:

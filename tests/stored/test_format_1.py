@@ -51,6 +51,12 @@ def test_an_archive_in_its_run_knows_its_training_file():
         held_out_scores("finished")
 
 
+def test_a_stored_config_may_name_a_class_by_the_module_that_it_was_in(expected):
+    dotted = {"model.type": "allentrain.models.basic_classifier.BasicClassifier"}
+    probabilities = Predictor.from_path("finished", overrides=dotted).predict("plum saw")["probabilities"]
+    assert probabilities == pytest.approx(expected["probabilities"], abs=1e-5)
+
+
 def test_a_vocabulary_opens():
     assert Vocabulary.from_files("vocabulary.tar.gz") == load_archive("finished").model.vocab
 

@@ -2,8 +2,9 @@ import inspect
 
 import pytest
 
-from allentrain.common.checks import ConfigurationError
-from allentrain.data import DatasetReader
+from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.data import DatasetReader, Instance
+from allentrain.data.fields import LabelField, TextField
 from allentrain.experiments.starter import write_starter_config
 from allentrain.models import Head, Model
 from allentrain.predictors import Predictor
@@ -36,3 +37,19 @@ def test_init_takes_the_task_that_it_is_told(tmp_path):
         assert f"type: '{model}'" in config.read_text()
     with pytest.raises(ConfigurationError, match="Did you mean regression"):
         write_starter_config(data, config, force=True, task="regresion")
+
+
+def test_a_label_that_is_not_among_the_tasks_gold_fields_is_no_answer():
+    class Relations(Task):
+        gold_fields = ("relation",)
+
+    instance = Instance({"words": TextField(["a"]), "genre": LabelField("news"), "relation": LabelField("owns")})
+    assert Relations().gold_of(instance) == "owns"
+    assert Task.of().gold_of(instance) == {"genre": "news", "relation": "owns"}
+
+
+@pytest.mark.parametrize(("header", "complaint"), [("", "Add a header"), ("one,two,score\n", "--task regression")])
+def test_init_takes_neither_a_row_for_the_header_nor_scores_for_classes(tmp_path, header, complaint):
+    (data := tmp_path / "pairs.csv").write_text(header + "".join(f"a cat {n},a dog {n},{n}.5\n" for n in range(20)))
+    with pytest.raises(DataError, match=complaint):
+        write_starter_config(data, tmp_path / "config.jsonnet", task="pairs")

@@ -145,9 +145,18 @@ class Registrable(FromParams):
         }
 
     @classmethod
+    def _built_in_called(cls, class_name: str) -> type | None:
+        """Whatever its module, as a stored config may name one that the class has since left."""
+        classes = (entry[0] for entry in cls._entries().values())
+        ours = (found for found in classes if found.__module__.startswith("allentrain."))
+        return next((found for found in ours if found.__name__ == class_name), None)
+
+    @classmethod
     def _import_class(cls, path: str) -> type:
         module_name, _, class_name = path.rpartition(".")
         is_ours = module_name.startswith("allentrain.") and "__" not in module_name
+        if is_ours and (built_in := cls._built_in_called(class_name)):
+            return built_in
         if module_name not in sys.modules and not is_ours and not _may_import.get():
             raise ConfigurationError(
                 f"{path} is in a module that is not imported, and an archive may not import code.\n"

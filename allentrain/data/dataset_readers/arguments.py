@@ -15,6 +15,8 @@ from allentrain.data.formats.table import fold
 from allentrain.data.task import Task
 
 USUAL_TEXT_KEYS = ("text", "sentence")
+# A text under one of these is refused, and never converted, if the reader would take it letter by letter.
+_NAMES_OF_LISTS = ("tokens", "words")
 SECOND_TEXT = "second_text"
 _TOKENS, _STRINGS = list[Token], list[str]
 
@@ -136,13 +138,14 @@ class ReaderArguments:
         """Whether a text stands in for an argument that may be meant for something else."""
         if self.first.types or self.first.name in USUAL_TEXT_KEYS:
             return False
-        return present_key(inputs, self.first.keys) in USUAL_TEXT_KEYS
+        key = present_key(inputs, self.first.keys)
+        return key in USUAL_TEXT_KEYS or (key in _NAMES_OF_LISTS and isinstance(inputs[key], str))
 
     def _needs_annotation(self) -> ConfigurationError:
         method = f"{type(self._reader).__name__}.text_to_instance"
         return ConfigurationError(
             f"It is not clear whether {method} takes a text or its words as {self.first.name!r}.\n"
-            "Annotate that argument as str, list[str] or list[Token], or give its value under its own name."
+            "Annotate that argument as str, list[str] or list[Token], or give a list under its own name."
         )
 
 

@@ -1,5 +1,6 @@
 """The top of a file, for a task to recognize and to write a first config for."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ from allentrain.data.formats.json_lines import parse_json_object
 from allentrain.data.formats.table import guess_header, read_columns
 
 SAMPLE_SIZE = 5000
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+")
 _CONLL_SUFFIXES = {".conll", ".conllu", ".iob", ".iob2", ".bio"}
 _TABLE_SUFFIXES = {".csv", ".tsv"}
 _LONGEST_SENTENCE = 200
@@ -57,6 +59,8 @@ class FileSample:
             rows = [_json_object(number, line) for number, line in enumerate(self.lines, 1) if line.strip()]
             return {key: [row.get(key) for row in rows] for key in rows[0]}
         names = guess_header(self.path, self.encoding)
+        if any(_FRACTION.fullmatch(name.strip()) for name in names):
+            raise DataError("the first row has a number where a column's name should be. Add a header above it.")
         top = islice(read_columns(self.path, names, self.encoding), SAMPLE_SIZE)
         table = [row for _, row in top if isinstance(row, list)]
         return dict(zip(names, zip(*table, strict=True), strict=False))

@@ -47,6 +47,14 @@ def _alternatives(shape: Shape) -> tuple[Shape, ...]:
     return shape.parts if shape.kind == "union" else (shape,)
 
 
+def _components_in(shapes: Iterable[Shape]) -> Iterator[type]:
+    for shape in shapes:
+        if shape.kind == "component":
+            yield shape.parts[0]
+        elif shape.kind != "choice":
+            yield from _components_in(shape.parts)
+
+
 def base_name(cls: type) -> str:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
     return "config" if cls is Experiment else words.replace("multi_task", "multitask")
@@ -65,7 +73,15 @@ class Catalogue:
             known = len(self._supplied)
             for base in list(self._supplied):
                 list(self._entries(base))
-        self.bases = {base: list(self._entries(base)) for base in sorted(self._supplied, key=base_name)}
+        self.bases = {base: list(self._entries(base)) for base in sorted(self._within_reach(), key=base_name)}
+
+    def _within_reach(self) -> list[type]:
+        """Without the classes of arguments that an owner always supplies."""
+        bases = list(dict.fromkeys([Experiment, *bases_with_components()]))
+        for base in bases:
+            shapes = [setting.shape for entry in self._entries(base) for setting in entry.settings.values()]
+            bases += [cls for cls in dict.fromkeys(_components_in(shapes)) if cls not in bases]
+        return bases
 
     def _entries(self, base: Any) -> Iterator[Entry]:
         names = base.list_available() if hasattr(base, "list_available") else []

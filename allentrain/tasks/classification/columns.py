@@ -25,7 +25,7 @@ def choose_columns(sample: FileSample) -> Columns:
     check_choices(sample)
     text = sample.text_column or _longest(sample)
     label = sample.label_column or label_beside([text, sample.second_text_column], sample)
-    return Columns(text, label, _label_type(sample.columns[label]))
+    return Columns(text, label, label_type_of(sample.columns[label]))
 
 
 def _longest(sample: FileSample) -> str:
@@ -47,7 +47,7 @@ def label_beside(texts: Sequence[str | None], sample: FileSample) -> str:
     return candidates[0]
 
 
-def _label_type(values: Sequence[Any]) -> str:
+def label_type_of(values: Sequence[Any]) -> str:
     """Whole numbers are taken for classes."""
     if isinstance(values[0], list):
         return "multiple"

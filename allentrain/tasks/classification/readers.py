@@ -32,7 +32,8 @@ class ClassificationReader(RecordReader):
 
     Args:
         tokenizer: Splits each text into tokens. Without one, it is split into words and punctuation.
-        max_sequence_length: Keeps only this many tokens from the start of a text.
+        max_sequence_length: Keeps only this many tokens from the start of a text. A pair that is joined into one
+            sequence counts as one text, so its second text is cut first.
         skip_label_indexing: Takes each label for its own id, a whole number from 0. The model then needs `num_labels`.
         label_namespace: The part of the vocabulary that holds the labels. It must be the model's.
         label_type: Whether a text has one label, any number of them, or a number. Several labels are a list, or a text

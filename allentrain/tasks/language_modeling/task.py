@@ -21,7 +21,6 @@ class LanguageModeling(Task):
 
     gold_roles = gold_fields = ()
     predictor = "language_model"
-    column_options = ()
 
     @override
     def starter(self, sample: FileSample) -> Starter:

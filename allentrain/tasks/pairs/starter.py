@@ -7,7 +7,7 @@ from allentrain.data.formats.sample import FileSample
 from allentrain.data.formats.table import fold
 from allentrain.data.formats.text_columns import two_texts
 from allentrain.data.task import Starter
-from allentrain.tasks.classification.columns import LABEL_NAMES, label_beside
+from allentrain.tasks.classification.columns import LABEL_NAMES, label_beside, label_type_of
 from allentrain.tasks.pairs.readers import SnliReader
 
 _USUAL_NAMES = (
@@ -37,6 +37,8 @@ def starter_for(sample: FileSample) -> Starter:
     texts = two_texts(sample, _USUAL_NAMES, not_texts=(*LABEL_NAMES, _SNLI_LABEL))
     snli_label = next((name for name in sample.columns if fold(name) == _SNLI_LABEL), None)
     label = sample.label_column or snli_label or label_beside(texts, sample)
+    if label_type_of(sample.columns[label]) == "number":
+        raise DataError(f"{label!r} holds scores, not classes. Use --task regression with --second-text-column.")
     columns = {"text_column": texts[0], "second_text_column": texts[1], "label_column": label}
     # The whole file, as one that is sorted by label has few of them at its top.
     instances = SnliReader.from_params(columns | {"encoding": sample.encoding}).read(sample.path)

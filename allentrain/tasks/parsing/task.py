@@ -34,9 +34,9 @@ class Parsing(Task):
 
     gold_roles = ("dependencies",)
     gold_fields = ("head_tags", "head_indices")
+    every_label_is_gold = True
     predictor = "biaffine_dependency_parser"
     input_is_words = True
-    column_options = ()
 
     @override
     def starter(self, sample: FileSample) -> Starter:

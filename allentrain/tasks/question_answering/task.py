@@ -24,7 +24,6 @@ class QuestionAnswering(Task):
     gold_fields = ("answer_span",)
     gold_metadata = ("answers",)
     predictor = "transformer_qa"
-    column_options = ()
 
     @override
     def starter(self, sample: FileSample) -> Starter:

@@ -37,7 +37,7 @@ class Seq2SeqDatasetReader(RecordReader):
         start_symbol: The token that marks a text's start. `simple_seq2seq` knows only the default.
         end_symbol: The token that marks a text's end. `simple_seq2seq` knows only the default.
         delimiter: The character between the source and the target, in a file with no header.
-        source_max_tokens: Keeps only this many tokens from the start of a source.
+        source_max_tokens: Keeps only this many tokens from the start of a source, with those of `source_prefix`.
         target_max_tokens: Trains on only this many tokens from the start of a target. The metrics still compare with
             all of it.
         quoting: With 0, a cell may be in double quotes. With 3, those are ordinary characters. It applies to a file

@@ -156,6 +156,10 @@ class Conll2000DatasetReader(Conll2003DatasetReader):
     _LAYERS = ("pos", "chunk")
 
     def __init__(
-        self, token_indexers: dict[str, TokenIndexer] | None = None, tag_label: Layer | None = "chunk", **kwargs: Any
+        self,
+        token_indexers: dict[str, TokenIndexer] | None = None,
+        tag_label: Literal["pos", "chunk"] | None = "chunk",
+        feature_labels: Sequence[Literal["pos", "chunk"]] = (),
+        **kwargs: Any,
     ) -> None:
-        super().__init__(token_indexers, tag_label, **kwargs)
+        super().__init__(token_indexers, tag_label, feature_labels, **kwargs)

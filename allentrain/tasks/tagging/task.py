@@ -40,7 +40,9 @@ class Tagging(Task):
 
     # A sentence of SNIPS has a `label` too: its intent.
     gold_roles = gold_fields = ("tags", "label")
+    every_label_is_gold = True  # A file may have a column of tags for each of several heads.
     predictor = "sentence_tagger"
+    column_options = ("text_column", "label_column")
     input_is_words = True
     compares_raw_outputs = True
 

@@ -36,7 +36,7 @@ class VectorGeneration(Task):
     """Vectors that cannot be told from the data's. No input has one right answer."""
 
     gold_roles = gold_fields = ()
-    column_options = ()
+    every_label_is_gold = True  # The seed is kept as a label, and is no part of the input.
 
     @override
     def starter(self, sample: FileSample) -> Starter:
