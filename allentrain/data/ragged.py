@@ -78,3 +78,8 @@ class SymbolRows:
         values, offsets = self.ragged
         first_place = np.argmax(values == self._numbers[symbol])
         return int(np.searchsorted(offsets, first_place, side="right")) - 1
+
+
+def in_batches(rows: Ints, batch_size: int) -> list[Ints]:
+    """The last may be shorter."""
+    return [rows[start : start + batch_size] for start in range(0, len(rows), batch_size)]

@@ -10,7 +10,7 @@ from allentrain.common import Registrable
 from allentrain.common.checks import check_positive
 from allentrain.data.dataset import as_dataset
 from allentrain.data.instance import Instance
-from allentrain.data.ragged import Ints, Rows
+from allentrain.data.ragged import Ints, Rows, in_batches
 
 
 class BatchSampler(Registrable):
@@ -44,14 +44,11 @@ class PlainBatchSampler(BatchSampler):
 
     @override
     def get_batch_indices(self, instances: Sequence[Instance]) -> Iterable[Rows]:
-        return self._cut(self._chosen_rows(len(instances)))
+        return in_batches(self._chosen_rows(len(instances)), self.batch_size)
 
     def _chosen_rows(self, size: int) -> Ints:
         rows = np.random.permutation(size) if self.shuffle else np.arange(size)
         return rows[: size - size % self.batch_size] if self.drop_last else rows
-
-    def _cut(self, rows: Ints) -> list[Ints]:
-        return [rows[start : start + self.batch_size] for start in range(0, len(rows), self.batch_size)]
 
     @override
     def get_num_batches(self, instances: Sequence[Instance]) -> int:
@@ -99,7 +96,7 @@ class BucketBatchSampler(PlainBatchSampler):
     def get_batch_indices(self, instances: Sequence[Instance]) -> Iterable[Rows]:
         lengths = as_dataset(instances).lengths(self.sorting_keys)
         noise = self.padding_noise if self.shuffle else 0.0
-        batches = self._cut(_sorted_by_length(self._chosen_rows(len(instances)), lengths, noise))
+        batches = in_batches(_sorted_by_length(self._chosen_rows(len(instances)), lengths, noise), self.batch_size)
         return _shuffled(batches) if self.shuffle else batches
 
     @override

@@ -20,7 +20,7 @@ from allentrain.data.dataset_readers import DatasetReader
 from allentrain.data.fields import LabelField
 from allentrain.data.fingerprint import Fingerprint
 from allentrain.data.instance import Instance
-from allentrain.data.ragged import Ints, Rows
+from allentrain.data.ragged import Ints, Rows, in_batches
 from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 
@@ -37,15 +37,12 @@ class FewShotTask(DataLoader):
     def support_batches(self, start: int = 0, step: int = 1) -> Iterator[TensorDict]:
         """Batches `[start::step]` of pass after shuffled pass, without end."""
         random = np.random.default_rng(self.seed)
-        plan = (rows for _ in count() for rows in self._cut(random.permutation(self.support)))
+        plan = (rows for _ in count() for rows in in_batches(random.permutation(self.support), self.batch_size))
         return map(self.gather, islice(plan, start, None, step))
 
     @override
     def evaluation_batches(self, start: int = 0, step: int = 1) -> Iterator[tuple[Rows, TensorDict]]:
-        return ((rows, self.gather(rows)) for rows in self._cut(self.query)[start::step])
-
-    def _cut(self, rows: Ints) -> list[Ints]:
-        return [rows[start : start + self.batch_size] for start in range(0, len(rows), self.batch_size)]
+        return ((rows, self.gather(rows)) for rows in in_batches(self.query, self.batch_size)[start::step])
 
 
 class Draw(NamedTuple):
