@@ -2,8 +2,7 @@
 
 import argparse
 import os
-
-from typing_extensions import override
+from typing import override
 
 from allentrain.commands.subcommand import Subcommand, add_config_arguments, config_from, guard_files, print_json
 

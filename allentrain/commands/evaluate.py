@@ -3,9 +3,7 @@
 import argparse
 import os
 from functools import partial
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain import distributed, experiments
 from allentrain.commands.subcommand import (

@@ -2,8 +2,7 @@
 
 import argparse
 import sys
-
-from typing_extensions import override
+from typing import override
 
 from allentrain.commands.subcommand import Subcommand, guard_files
 

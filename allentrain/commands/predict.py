@@ -7,9 +7,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
-from typing import IO, TYPE_CHECKING
-
-from typing_extensions import override
+from typing import IO, TYPE_CHECKING, override
 
 from allentrain import distributed, experiments, predictors
 from allentrain.commands.subcommand import (

@@ -2,9 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.commands.subcommand import (
     Subcommand,

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, chdir, contextmanager
 from itertools import islice
 from os import PathLike
-from typing import Any, TypeVar
+from typing import Any
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.file_utils import write_atomically
@@ -21,10 +21,8 @@ JsonDict = dict[str, Any]
 START_SYMBOL = "@start@"
 END_SYMBOL = "@end@"
 
-T = TypeVar("T")
 
-
-def lazy_groups_of(iterable: Iterable[T], group_size: int) -> Iterator[list[T]]:
+def lazy_groups_of[T](iterable: Iterable[T], group_size: int) -> Iterator[list[T]]:
     """Yields lists of `group_size` items, of which the last may be shorter."""
     iterator = iter(iterable)
     while group := list(islice(iterator, group_size)):
@@ -51,7 +49,7 @@ def pad_sequence_to_length(
     return padding + items[excess:]
 
 
-def ensure_list(iterable: Iterable[T]) -> list[T]:
+def ensure_list[T](iterable: Iterable[T]) -> list[T]:
     return iterable if isinstance(iterable, list) else list(iterable)
 
 
@@ -59,7 +57,7 @@ def is_lazy(iterable: Iterable[Any]) -> bool:
     return not isinstance(iterable, list)
 
 
-def shuffle_iterable(i: Iterable[T], pool_size: int = 1024) -> Iterator[T]:
+def shuffle_iterable[T](i: Iterable[T], pool_size: int = 1024) -> Iterator[T]:
     """Holds at most `pool_size` items, and yields one of them at random."""
     pool: list[T] = []
     for item in i:
@@ -69,13 +67,13 @@ def shuffle_iterable(i: Iterable[T], pool_size: int = 1024) -> Iterator[T]:
     yield from pool
 
 
-def cycle_iterator_function(iterator_function: Callable[[], Iterable[T]]) -> Iterator[T]:
+def cycle_iterator_function[T](iterator_function: Callable[[], Iterable[T]]) -> Iterator[T]:
     """Like `itertools.cycle`, but it starts a new iterator each time, and so holds no items."""
     while True:
         yield from iterator_function()
 
 
-def add_noise_to_dict_values(dictionary: Mapping[T, float], noise_param: float) -> dict[T, float]:
+def add_noise_to_dict_values[T](dictionary: Mapping[T, float], noise_param: float) -> dict[T, float]:
     """Changes each value by up to that share of itself."""
     return {key: value * random.uniform(1 - noise_param, 1 + noise_param) for key, value in dictionary.items()}
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from copy import copy
+from typing import override
 
 import numpy as np
-from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import check_positive

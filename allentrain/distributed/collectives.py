@@ -2,14 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from allentrain.common.runtime.cores import usable_cores
-
-T = TypeVar("T")
 
 
 def world_size() -> int:
@@ -43,7 +41,7 @@ def all_sum(numbers: Sequence[float]) -> list[float]:
     return totals.tolist()
 
 
-def all_gather(value: T) -> list[T]:
+def all_gather[T](value: T) -> list[T]:
     """Every rank's value, in rank order."""
     values = [value] * world_size()
     if is_distributed():
@@ -51,7 +49,7 @@ def all_gather(value: T) -> list[T]:
     return values
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """On the primary, every rank's value in rank order. On the others, nothing."""
     values = [value] * world_size() if is_primary() else []
     if is_distributed():
@@ -59,7 +57,7 @@ def gather(value: T) -> list[T]:
     return values
 
 
-def broadcast(value: T) -> T:
+def broadcast[T](value: T) -> T:
     """The primary's value."""
     holder = [value]
     if is_distributed():
@@ -67,7 +65,7 @@ def broadcast(value: T) -> T:
     return holder[0]
 
 
-def on_primary(action: Callable[[], T]) -> T:
+def on_primary[T](action: Callable[[], T]) -> T:
     """Runs `action` on the primary while the others wait, and gives all of them its result."""
     result: Any = action() if is_primary() else None
     return broadcast(result)

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from multiprocessing.connection import Connection, wait
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 
@@ -31,13 +31,11 @@ from allentrain.distributed.group import DistributedError, joined
 from allentrain.distributed.placement import Placement, from_launcher, tcp_address
 from allentrain.distributed.processes import Processes
 
-T = TypeVar("T")
-
 GRACE_SECONDS = 3
 """How long the other ranks have to clean up after one has failed."""
 
 
-def run_as_job(
+def run_as_job[T](
     function: Callable[[], T],
     nproc: int | None = None,
     processes: Processes | None = None,
@@ -66,12 +64,12 @@ def run_as_job(
     return None
 
 
-def _once_agreed(function: Callable[[], T], task: dict[str, str]) -> T:
+def _once_agreed[T](function: Callable[[], T], task: dict[str, str]) -> T:
     check_all_agree(task)
     return function()
 
 
-def run_on_processes(function: Callable[[], T], nproc: int, processes: Processes | None = None) -> list[T]:
+def run_on_processes[T](function: Callable[[], T], nproc: int, processes: Processes | None = None) -> list[T]:
     """Calls `function` in `nproc` new processes, and gives their results in rank order. It must be picklable."""
     return _run_ranks(function, nproc, processes or Processes(), 0, wants_results=True)
 
@@ -95,7 +93,9 @@ class _Report(NamedTuple):
     result: Any = None
 
 
-def _run_ranks(function: Callable[[], T], nproc: int, processes: Processes, node: int, wants_results: bool) -> list[T]:
+def _run_ranks[T](
+    function: Callable[[], T], nproc: int, processes: Processes, node: int, wants_results: bool
+) -> list[T]:
     if not 0 <= node < processes.num_nodes:
         raise ConfigurationError(f"--node-rank is {node}, but distributed.num_nodes is {processes.num_nodes}.")
     if "forkserver" not in multiprocessing.get_all_start_methods():

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain, islice, repeat
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -24,7 +24,6 @@ from allentrain.models.shown import showing
 from allentrain.nn.util import int_to_device, move_to_device
 
 Metrics = dict[str, Any]
-T = TypeVar("T")
 
 
 class EvaluationAborted(Exception):
@@ -111,7 +110,7 @@ def plain_numbers(metrics: Metrics) -> Metrics:
     return {name: value.tolist() if hasattr(value, "tolist") else value for name, value in metrics.items()}
 
 
-def _in_step(items: Iterable[T], should_abort: Callable[[], bool]) -> Iterator[T]:
+def _in_step[T](items: Iterable[T], should_abort: Callable[[], bool]) -> Iterator[T]:
     """Yields this process's items. Before each, all processes agree on whether to go on."""
     for item in chain(items, repeat(None)):
         busy, aborting = distributed.all_sum([item is not None, should_abort()])

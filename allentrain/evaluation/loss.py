@@ -1,6 +1,5 @@
 """A batch's loss, with what is needed to combine it with other batches'."""
 
-import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.config.signatures import signature_of
 from allentrain.data import TensorDict
 from allentrain.models.model import Model, Outputs
 from allentrain.nn.util import get_batch_size
@@ -76,7 +76,7 @@ def _to_float(value: Any) -> float:
 
 def _check_fields_fit(model: Model, batch: TensorDict) -> None:
     try:
-        inspect.signature(model.forward).bind(**batch)
+        signature_of(model.forward).bind(**batch)
     except TypeError as error:
         raise ConfigurationError(
             f"The reader's fields ({', '.join(batch)}) do not fit {type(model).__name__}.forward: {error}."

@@ -3,9 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.files.downloads import one_version_of_each_url

@@ -2,10 +2,9 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import numpy as np
-from typing_extensions import override
 
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError, check_positive

@@ -8,9 +8,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain import distributed
 from allentrain.archives.file_names import ARCHIVE_NAME, PRETRAINED_NAME, VOCABULARY_NAME

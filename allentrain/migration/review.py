@@ -1,6 +1,5 @@
 """Finds Python code whose imports can be ported, but which would then fail or do something else."""
 
-import inspect
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +8,7 @@ import libcst as cst
 import libcst.matchers as m
 from libcst.metadata import PositionProvider, QualifiedNameProvider
 
-from allentrain.common.config.signatures import constructor_keys
+from allentrain.common.config.signatures import constructor_keys, signature_of
 from allentrain.migration import names
 from allentrain.migration.finding import Note
 
@@ -67,7 +66,7 @@ class Review(cst.CSTVisitor):
     def _review_arguments(self, arguments: Sequence[cst.Arg], callee: Any) -> None:
         if callee.__name__.startswith("dist_reduce"):
             self._note(arguments[0], "This works on one process only. Declare the metric's state with add_state.")
-        parameters = constructor_keys(callee) if isinstance(callee, type) else inspect.signature(callee).parameters
+        parameters = constructor_keys(callee) if isinstance(callee, type) else signature_of(callee).parameters
         for number, argument in enumerate(arguments):
             key = argument.keyword.value if argument.keyword else None
             if not number and not key and m.matches(argument.value, m.Name("lazy")):

@@ -1,10 +1,9 @@
 """The base of the models for the `gan` trainer, and one that adapts an encoder to a new domain."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, check_dimensions_match, suggest
 from allentrain.data import Vocabulary

@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn
 
 from allentrain.common.checks import ConfigurationError, suggest
+from allentrain.common.config.signatures import signature_of
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -17,7 +18,7 @@ class ArgumentPicker:
     def __init__(self, name: str, module: nn.Module, mapping: Mapping[str, str], allowed: set[str] | None) -> None:
         self._name = name
         self._mapping = mapping
-        parameters = inspect.signature(module.forward).parameters.values()
+        parameters = signature_of(module.forward).parameters.values()
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
         named = [parameter for parameter in parameters if parameter.kind not in _VARIADIC]
         self._required = [parameter.name for parameter in named if parameter.default is parameter.empty]

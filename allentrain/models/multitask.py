@@ -1,11 +1,10 @@
 """Several heads on one backbone."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, check_dimensions_match, suggest

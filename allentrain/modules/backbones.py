@@ -1,10 +1,9 @@
 """The part of a multitask model that all of its heads share."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import After, Registrable
 from allentrain.common.checks import ConfigurationError, check_dimensions_match

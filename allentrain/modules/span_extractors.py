@@ -1,10 +1,9 @@
 """A vector for each span of a sequence."""
 
-from typing import Any
+from typing import Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError

@@ -1,6 +1,5 @@
 """Turns all of a text field's tensors into one vector for each token."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.config.signatures import signature_of
 from allentrain.data import TextFieldTensors
 from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, Seq2VecEncoder
 from allentrain.modules.token_embedders import Embedding, TokenEmbedder
@@ -48,7 +48,7 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
         self._arguments = {}
         for name in sorted(token_embedders):
             self.add_module(f"token_embedder_{name}", token_embedders[name])
-            self._arguments[name] = set(inspect.signature(token_embedders[name].forward).parameters)
+            self._arguments[name] = set(signature_of(token_embedders[name].forward).parameters)
 
     @property
     def _token_embedders(self) -> dict[str, TokenEmbedder]:

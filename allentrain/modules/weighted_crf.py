@@ -1,11 +1,10 @@
 """CRFs whose likelihood counts some tags more than others. Their decoding is the plain one's."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.modules.conditional_random_field import ConditionalRandomField
 from allentrain.modules.crf_partition import prefix_scores

@@ -4,12 +4,10 @@ import dataclasses
 from collections import UserDict
 from collections.abc import Callable, Mapping
 from copy import copy
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
-
-T = TypeVar("T")
 
 
 def members_of(container: Any) -> Mapping[Any, Any]:
@@ -45,7 +43,7 @@ def with_members(container: Any, members: dict[Any, Any]) -> Any:
     return changed
 
 
-def map_tensors(batch: T, function: Callable[[Any], Any]) -> T:
+def map_tensors[T](batch: T, function: Callable[[Any], Any]) -> T:
     """Only the containers in which something changes are copied, so metadata stays the very objects that it was."""
     being_walked: set[int] = set()  # Metadata may have cycles, as a tree with parents does.
 

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Container
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as every_module
-
-T = TypeVar("T")
 
 # transformers leaves hooks on a model for good: some collect outputs for its own `forward`, one asks for gradients.
 _HOMES_OF_HARMLESS_HOOKS = ("transformers.utils.output_capturing", "transformers.modeling_utils")
@@ -77,14 +75,14 @@ def wrap(module: nn.Module, around: Callable[..., Any]) -> None:
     vars(module)["forward"] = _Wrapped(around, module.forward)
 
 
-def run_as(module: Any, fast_path: Callable[..., T], *args: Any) -> T:
+def run_as[T](module: Any, fast_path: Callable[..., T], *args: Any) -> T:
     """`fast_path(module, *args)`, inside the module's wrappers as its `forward` would be."""
     if "forward" not in vars(module):
         return fast_path(module, *args)
     return _rewrapped(module.forward, partial(fast_path, module))(*args)
 
 
-def _rewrapped(forward: Callable[..., Any], core: Callable[..., T]) -> Callable[..., T]:
+def _rewrapped[T](forward: Callable[..., Any], core: Callable[..., T]) -> Callable[..., T]:
     if not isinstance(forward, _Wrapped):
         return core
     return _Wrapped(forward.around, _rewrapped(forward.__wrapped__, core))

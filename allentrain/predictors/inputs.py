@@ -11,7 +11,7 @@ from pathlib import Path
 from queue import Queue
 from tempfile import TemporaryDirectory
 from threading import Thread
-from typing import IO, Any, Literal, NamedTuple, TypeVar
+from typing import IO, Any, Literal, NamedTuple
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, DataError
@@ -29,7 +29,6 @@ from allentrain.data.dataset_readers.records import BlankRecord, id_of
 from allentrain.data.formats.json_lines import mend_surrogates, parse_json_object
 from allentrain.predictors.predictor import Predictor
 
-T = TypeVar("T")
 InputFormat = Literal["json", "text"]
 Line = tuple[int, str] | DataError
 """A line and its number, or what ended the reading."""
@@ -179,7 +178,7 @@ def _lines_of_stream(stream: IO[bytes], path: PathOrUrl, encoding: str) -> Itera
         raise DataError(f"cannot be read: {error}.", path) from error
 
 
-def _until_unreadable(items: Iterable[T]) -> Iterator[T | DataError]:
+def _until_unreadable[T](items: Iterable[T]) -> Iterator[T | DataError]:
     """If the file breaks off, what was read before is still predicted."""
     started = False
     try:
@@ -196,7 +195,7 @@ class _End(NamedTuple):
     error: BaseException | None
 
 
-def _as_they_arrive(items: Iterator[T], most: int) -> Iterator[list[T]]:
+def _as_they_arrive[T](items: Iterator[T], most: int) -> Iterator[list[T]]:
     """Waits for one item, and takes with it those that are there. A thread reads on while a group is in use."""
     arrived: Queue[Any] = Queue(most)
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError, DataError, suggest

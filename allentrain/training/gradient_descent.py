@@ -6,10 +6,9 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, override
 
 import torch
-from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common import Lazy, Supplies

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError

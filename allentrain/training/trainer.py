@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Any, Literal, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.archives.file_names import BEST_WEIGHTS_NAME
 from allentrain.common import Registrable

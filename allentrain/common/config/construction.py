@@ -4,7 +4,6 @@ Checking and building are one walk, so whatever passes the check is exactly what
 """
 
 import dataclasses
-import inspect
 import json
 import os
 import types
@@ -22,7 +21,7 @@ from allentrain.common.checks import ConfigurationError, suggest
 from allentrain.common.config.credentials import redact
 from allentrain.common.config.lazy import Lazy, Supplies
 from allentrain.common.config.params import Params
-from allentrain.common.config.signatures import Key, constructor_keys
+from allentrain.common.config.signatures import Key, constructor_keys, signature_of
 from allentrain.common.config.sizes import INPUT_SIZE, After, InputSize, size_key
 
 Extras = Mapping[str, Any]
@@ -326,7 +325,7 @@ def _parses_itself(cls: type) -> bool:
 
 
 def _build_by_own_method(cls: Any, config: dict[str, Any], place: Place, extras: Extras) -> Any:
-    parameters = inspect.signature(cls.from_params).parameters
+    parameters = signature_of(cls.from_params).parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     params = Params(deepcopy(config), place.path and place.path + ".")
     result = cls.from_params(

@@ -1,15 +1,12 @@
 """Components whose construction waits for something that the config cannot hold."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from allentrain.common.config.params import Params
 
-T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
 
-
-class Lazy(Generic[T_co]):
+class Lazy[T]:
     """A component that is built when its owner calls `construct` with the missing arguments.
 
     A constructor argument annotated `Lazy[Model]` has its config checked at once, and built later.
@@ -17,7 +14,7 @@ class Lazy(Generic[T_co]):
 
     def __init__(
         self,
-        constructor: Callable[..., T_co],
+        constructor: Callable[..., T],
         params: Params | None = None,
         constructor_extras: dict[str, Any] | None = None,
         **kwargs: Any,
@@ -26,7 +23,7 @@ class Lazy(Generic[T_co]):
         self._params = Params({}) if params is None else params
         self._extras = {**(constructor_extras or {}), **kwargs}
 
-    def construct(self, **kwargs: Any) -> T_co:
+    def construct(self, **kwargs: Any) -> T:
         arguments = {**self._extras, **kwargs}
         if hasattr(self._constructor, "from_params"):
             return self._constructor.from_params(self._params.duplicate(), **arguments)
@@ -43,6 +40,6 @@ class Supplies:
         self.names = frozenset(names)
 
 
-def built(part: Lazy[T] | T, **kwargs: Any) -> T:
+def built[T](part: Lazy[T] | T, **kwargs: Any) -> T:
     """For arguments that are lazy when they come from a config, and ready-made when they come from Python."""
     return part.construct(**kwargs) if isinstance(part, Lazy) else part

@@ -1,11 +1,24 @@
 """Reads a constructor's signature as a config schema."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from types import SimpleNamespace
 from typing import Any, get_type_hints
+
+if sys.version_info >= (3, 14):  # GPU images, on which the benchmark runs from a checkout, can be older.
+    from annotationlib import Format
+
+    _UNRESOLVED = {"annotation_format": Format.FORWARDREF}
+else:
+    _UNRESOLVED = {}
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """As `inspect.signature`, which fails if an annotation has a name that is imported under TYPE_CHECKING."""
+    return inspect.signature(function, **_UNRESOLVED)
 
 
 @dataclass
@@ -39,7 +52,7 @@ def constructor_keys(cls: type, constructor: str = "__init__") -> dict[str, Key]
     keys: dict[str, Key] = {}
     is_wrapper = False
     for owner, function in _definitions(cls, constructor):
-        parameters = inspect.signature(function).parameters.values()
+        parameters = signature_of(function).parameters.values()
         for parameter in parameters:
             is_named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
             if is_named and not (is_wrapper and parameter.default is parameter.empty):

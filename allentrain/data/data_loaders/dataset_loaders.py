@@ -4,10 +4,9 @@ import random
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from itertools import count, islice
-from typing import Any, Self
+from typing import Any, Self, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import DataError, check_positive
 from allentrain.common.util import derive_seed

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, override
 
 import torch
-from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, check_positive

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.util import derive_seed

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.config.signatures import signature_of
 from allentrain.data import DatasetReader, Instance, Token
 from allentrain.data.fields import TextField
 from allentrain.data.formats.json_lines import json_value, text_value
@@ -176,7 +177,7 @@ def _arguments_of(reader: DatasetReader) -> list[Argument]:
     namespace = {**vars(typing), "Token": Token, **getattr(inspect.unwrap(method), "__globals__", {})}
     arguments = [
         Argument(name, [name], _types_of(parameter, namespace), parameter.default is parameter.empty)
-        for name, parameter in inspect.signature(method).parameters.items()
+        for name, parameter in signature_of(method).parameters.items()
         if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     ]
     if not arguments:

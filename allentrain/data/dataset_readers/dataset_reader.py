@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from allentrain.common import Registrable
 from allentrain.common.checks import DataError, check_positive
 from allentrain.data.instance import Instance
 
-T = TypeVar("T")
 Deferred = Callable[[], Instance]
 _READ_BY_PREDICTORS = ("for_task", "text_to_instance", "text_key", "second_text_key", "reads_pairs", "unused_arguments")
 
@@ -87,7 +86,7 @@ class DatasetReader(Registrable):
     def get_worker_info(self) -> None:
         """Always `None`, as a reader never has to share its work out among workers itself."""
 
-    def shard_iterable(self, iterable: Iterable[T]) -> Iterator[T]:
+    def shard_iterable[T](self, iterable: Iterable[T]) -> Iterator[T]:
         """This process's share."""
         world_size, rank = self._distributed_info or (1, 0)
         return islice(iterable, rank, None, world_size)

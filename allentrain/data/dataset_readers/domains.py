@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import cycle, islice
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, ReaderWrapper

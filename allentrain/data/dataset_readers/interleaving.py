@@ -3,16 +3,12 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, zip_longest
-from typing import Any, Literal, TypeVar
-
-from typing_extensions import override
+from typing import Any, Literal, override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.fields import MetadataField
 from allentrain.data.instance import Instance
-
-T = TypeVar("T")
 
 
 @DatasetReader.register("interleaving")
@@ -58,11 +54,11 @@ class InterleavingDatasetReader(DatasetReader):
             raise ConfigurationError(f"The data path must be an object with the keys {', '.join(self._readers)}.")
         return paths
 
-    def _interleaved(self, streams: list[Iterator[T]]) -> Iterator[T]:
+    def _interleaved[T](self, streams: list[Iterator[T]]) -> Iterator[T]:
         rounds = zip_longest(*streams) if self._scheme == "round_robin" else streams
         return (result for result in chain.from_iterable(rounds) if result is not None)
 
-    def _all_marked(self, name: str, results: Iterable[T]) -> Iterator[T]:
+    def _all_marked[T](self, name: str, results: Iterable[T]) -> Iterator[T]:
         for result in results:
             if isinstance(result, Instance):
                 self._marked(result, name)

@@ -6,9 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from copy import copy
 from itertools import chain, islice
-from typing import Any, Self
-
-from typing_extensions import override
+from typing import Any, Self, override
 
 from allentrain.common.checks import DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred, ReaderWrapper

@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import numbered_lines

@@ -1,12 +1,11 @@
 """What a record that is to be predicted has besides its content: its `id`, and whether it is blank."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from allentrain.common.checks import DataError
 from allentrain.data.formats.json_lines import parse_json_object
 
-T = TypeVar("T")
 ID_KEY = "id"
 
 
@@ -38,7 +37,7 @@ class Cells(list[Any]):
         self.id = row_id
 
 
-def without_blanks(results: Iterable[T]) -> Iterator[T]:
+def without_blanks[T](results: Iterable[T]) -> Iterator[T]:
     """For those who take what `read_for_prediction` gives as examples."""
     return (result for result in results if not isinstance(result, BlankRecord))
 

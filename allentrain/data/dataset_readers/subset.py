@@ -3,9 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, compress
-from typing import Any, Literal
-
-from typing_extensions import override
+from typing import Any, Literal, override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.data_loaders.reader_pickling import parts_of

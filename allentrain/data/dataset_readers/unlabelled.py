@@ -1,9 +1,7 @@
 """Readers of data that has no labels, or whose labels must not be used."""
 
 from collections.abc import Iterable
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded

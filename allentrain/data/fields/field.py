@@ -11,7 +11,7 @@ from allentrain.data.vocabulary import TokenCounts, Vocabulary
 DataArray = TypeVar("DataArray")
 
 
-class Field(Generic[DataArray]):
+class Field(Generic[DataArray]):  # noqa: UP046 (users import DataArray)
     """One input of a model, for one instance. Only `as_tensor` must be written."""
 
     __slots__ = ()

@@ -1,11 +1,10 @@
 """Texts whose ids come from somewhere other than a token indexer."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, override
 
 import torch
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common.util import pad_sequence_to_length
 from allentrain.data.fields.field import Field, SequenceField

@@ -1,10 +1,9 @@
 """A label for a whole instance, and labels for each position of a sequence."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.fields.field import Field, SequenceField

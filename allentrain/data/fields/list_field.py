@@ -1,9 +1,7 @@
 """A varying number of fields of one kind."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.fields.field import Field, SequenceField, batch_fields, longest_padding

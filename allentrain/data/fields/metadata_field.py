@@ -1,9 +1,7 @@
 """Anything that should reach the model as it is."""
 
 from collections.abc import Iterator
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.data.fields.field import Field
 

@@ -1,10 +1,9 @@
 """Any number of labels for a whole instance."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.fields.field import Field

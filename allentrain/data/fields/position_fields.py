@@ -1,10 +1,9 @@
 """Fields that point into a sequence."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.fields.field import Field, SequenceField

@@ -1,11 +1,10 @@
 """Numbers that need no vocabulary."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from typing_extensions import override
 
 from allentrain.data.fields.field import Field
 

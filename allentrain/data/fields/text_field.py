@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from typing import Any, Self
+from typing import Any, Self, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.fields.field import SequenceField

@@ -6,11 +6,10 @@ import random
 from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain, count, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.util import derive_seed, lazy_groups_of

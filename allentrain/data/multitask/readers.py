@@ -3,9 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from itertools import chain
-from typing import Annotated, Any, Self
-
-from typing_extensions import override
+from typing import Annotated, Any, Self, override
 
 from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, DataError, suggest

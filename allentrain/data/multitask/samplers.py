@@ -1,8 +1,7 @@
 """How much of an epoch each task gets."""
 
 from collections.abc import Mapping, Sized
-
-from typing_extensions import override
+from typing import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError, check_positive

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping
 from itertools import chain, zip_longest
-from typing import TypeVar
+from typing import override
 
 import numpy as np
-from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
 from allentrain.common.util import lazy_groups_of
-
-T = TypeVar("T")
 
 
 class MultiTaskScheduler(Registrable):
@@ -89,6 +86,6 @@ class HomogeneousShuffledScheduler(HomogeneousRoundRobinScheduler):
         return [batches[index] for index in np.random.permutation(len(batches))]
 
 
-def in_turn(lists: list[list[T]]) -> list[T]:
+def in_turn[T](lists: list[list[T]]) -> list[T]:
     """The first item of each list, then the second of each that has one, and so on."""
     return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]

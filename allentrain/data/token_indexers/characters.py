@@ -1,8 +1,9 @@
 """A list of character ids for each token."""
 
+from typing import override
+
 import numpy as np
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import DataError
 from allentrain.common.limits import MAX_WORD_LENGTH

@@ -1,10 +1,9 @@
 """Ids for a pretrained model, from its own word pieces or from whole words."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
-from typing_extensions import override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError

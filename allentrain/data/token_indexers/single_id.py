@@ -1,6 +1,6 @@
 """One id for each token."""
 
-from typing_extensions import override
+from typing import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer

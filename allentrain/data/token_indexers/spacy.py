@@ -1,10 +1,9 @@
 """The vectors that spaCy gave its tokens."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.data.token_indexers.token_indexer import IndexedTokenList, TokenIndexer

@@ -1,8 +1,7 @@
 """A token for each character or byte."""
 
 from collections.abc import Sequence
-
-from typing_extensions import override
+from typing import override
 
 from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
 

@@ -3,10 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import regex
-from typing_extensions import override
 
 from allentrain.data.tokenizers.tokenizer import Token, Tokenizer
 

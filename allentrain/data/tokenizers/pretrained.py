@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from threading import Lock
-from typing import Any, NamedTuple
-
-from typing_extensions import override
+from typing import Any, NamedTuple, override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError

@@ -2,9 +2,7 @@
 
 from contextlib import suppress
 from functools import cache
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.config.registrable import may_import

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, override
 
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.common.checks import ConfigurationError, check_dimensions_match

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.modules.seq2seq_encoders.seq2seq_encoder import Seq2SeqEncoder

@@ -1,9 +1,8 @@
 """Encoders that treat each token alone."""
 
-from typing import Annotated
+from typing import Annotated, override
 
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.modules.feedforward import FeedForward

@@ -1,10 +1,9 @@
 """torch's transformer encoder, trained from scratch."""
 
-from typing import Literal
+from typing import Literal, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.modules.seq2seq_encoders.seq2seq_encoder import Seq2SeqEncoder

@@ -1,7 +1,8 @@
 """The sum or the mean of a sequence's vectors."""
 
+from typing import override
+
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder
 from allentrain.nn.util import mask_or_ones

@@ -1,10 +1,9 @@
 """Convolutions with max pooling."""
 
-from typing import Any
+from typing import Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common.checks import check_positive
 from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder

@@ -1,9 +1,8 @@
 """Encoders that read one special token of a transformer's output."""
 
-from typing import Any
+from typing import Any, override
 
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError

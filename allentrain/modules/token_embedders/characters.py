@@ -1,11 +1,10 @@
 """A vector for each word, from its characters."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.common.checks import check_dimensions_match

@@ -1,10 +1,9 @@
 """A table of vectors."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
 from allentrain.data import Vocabulary

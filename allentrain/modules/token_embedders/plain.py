@@ -1,7 +1,8 @@
 """Embedders with no table of vectors."""
 
+from typing import override
+
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.data import Vocabulary
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder

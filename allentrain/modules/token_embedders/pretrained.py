@@ -1,13 +1,12 @@
 """Vectors from a pretrained transformer, for its word pieces or for whole words."""
 
-import inspect
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, override
 
 import torch
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.config.signatures import signature_of
 from allentrain.data.tokenizers.pretrained import Template
 from allentrain.modules.scalar_mix import ScalarMix
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
@@ -52,7 +51,7 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
         self._scalar_mix = None if last_layer_only else ScalarMix(self.config.num_hidden_layers)
         self._specials_before, self._specials_after = map(len, Template.of(self.tokenizer, 1).specials)
         self._max_length = _window_size(model, max_length, self._specials_before + self._specials_after)
-        takes_types = "token_type_ids" in inspect.signature(self.transformer_model.forward).parameters
+        takes_types = "token_type_ids" in signature_of(self.transformer_model.forward).parameters
         self._has_types = takes_types and getattr(self.config, "type_vocab_size", 0) > 1
         self.eval_mode = eval_mode
         self.train()

@@ -1,8 +1,9 @@
 """Rules for which tokens may come next."""
 
+from typing import override
+
 import torch
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import check_positive

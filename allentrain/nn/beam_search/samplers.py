@@ -1,8 +1,9 @@
 """How each hypothesis chooses its next tokens."""
 
+from typing import override
+
 import torch
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError, check_positive

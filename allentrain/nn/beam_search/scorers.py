@@ -1,7 +1,8 @@
 """How finished sequences are ranked."""
 
+from typing import override
+
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common import Registrable
 

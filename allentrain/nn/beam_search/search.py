@@ -1,6 +1,5 @@
 """The search itself."""
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import Tensor
 from allentrain.common import Lazy, Registrable
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.common.config.lazy import built
+from allentrain.common.config.signatures import signature_of
 from allentrain.nn.beam_search.constraints import Constraint
 from allentrain.nn.beam_search.samplers import DeterministicSampler, Sampler
 from allentrain.nn.beam_search.scorers import FinalSequenceScorer, SequenceLogProbabilityScorer
@@ -67,7 +67,7 @@ class BeamSearch(Registrable):
         `step` takes the last tokens, the state and optionally the step's number, and gives log probabilities and the
         next state. An input whose beam has all ended is not stepped again. A missing sequence scores -inf.
         """
-        takes_number = len(inspect.signature(step).parameters) > 2
+        takes_number = len(signature_of(step).parameters) > 2
         size = len(start_predictions)
         device = start_predictions.device
         sequences = start_predictions.new_full((size, self.beam_size, self.max_steps), self.end_index)

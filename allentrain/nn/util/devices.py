@@ -1,7 +1,7 @@
 """Where tensors are kept, and the limits of their types."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,10 +10,8 @@ from allentrain import distributed
 from allentrain.common.checks import ConfigurationError
 from allentrain.nn.containers import map_tensors
 
-T = TypeVar("T")
 
-
-def move_to_device(obj: T, device: torch.device | int) -> T:
+def move_to_device[T](obj: T, device: torch.device | int) -> T:
     """Moves every tensor inside nested mappings, lists, tuples and dataclasses, and leaves the original as it is."""
     target = int_to_device(device)
     return map_tensors(obj, lambda tensor: tensor.to(target, non_blocking=target.type == "cuda"))
@@ -62,7 +60,7 @@ def distributed_device() -> torch.device:
     return int_to_device(distributed.own_device())
 
 
-def dist_reduce(value: T, reduce_op: Any) -> T:
+def dist_reduce[T](value: T, reduce_op: Any) -> T:
     """For metrics that were written for AllenNLP, which work on one process."""
     if distributed.is_distributed():
         raise ConfigurationError(
@@ -72,7 +70,7 @@ def dist_reduce(value: T, reduce_op: Any) -> T:
     return value
 
 
-def dist_reduce_sum(value: T) -> T:
+def dist_reduce_sum[T](value: T) -> T:
     return dist_reduce(value, None)
 
 

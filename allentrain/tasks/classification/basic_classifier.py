@@ -1,11 +1,10 @@
 """One label for a text."""
 
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.common.checks import ConfigurationError, DataError, check_positive

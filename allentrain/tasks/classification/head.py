@@ -1,9 +1,8 @@
 """A classifier as the head of a multitask model."""
 
-from typing import Annotated
+from typing import Annotated, override
 
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.data import Vocabulary

@@ -1,11 +1,10 @@
 """Any number of labels for a text."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.metrics import FBetaMultiLabelMeasure

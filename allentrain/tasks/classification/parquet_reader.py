@@ -1,9 +1,7 @@
 """The reader of Parquet files."""
 
 from collections.abc import Iterable
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import DataError, suggest
 from allentrain.common.file_utils import cached_path

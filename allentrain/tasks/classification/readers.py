@@ -5,10 +5,9 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
-from typing import Any, Literal
+from typing import Any, Literal, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import DataError, check_positive
 from allentrain.common.file_utils import check_decoded

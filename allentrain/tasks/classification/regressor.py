@@ -1,9 +1,8 @@
 """A number for a text."""
 
-from typing import Any, Literal
+from typing import Any, Literal, override
 
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.metrics import MeanAbsoluteError, PearsonCorrelation, SpearmanCorrelation

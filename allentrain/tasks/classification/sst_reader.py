@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple
-
-from typing_extensions import override
+from typing import Any, Literal, NamedTuple, override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded

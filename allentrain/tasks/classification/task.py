@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from string import Template
-from typing import TYPE_CHECKING, ClassVar
-
-from typing_extensions import override
+from typing import TYPE_CHECKING, ClassVar, override
 
 from allentrain.common import JsonDict
 from allentrain.data.formats.sample import FileSample

@@ -1,10 +1,9 @@
 """Models that predict each token from those before it."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.common.checks import ConfigurationError, DataError, check_dimensions_match

@@ -1,10 +1,9 @@
 """The predictor of language models."""
 
 from threading import Lock
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.common import JsonDict, Lazy, Params, Supplies
 from allentrain.common.util import derive_seed

@@ -1,9 +1,7 @@
 """The reader of running text."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
-
-from typing_extensions import override
+from typing import Any, NamedTuple, override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.file_utils import check_decoded, numbered_lines

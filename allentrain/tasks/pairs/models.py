@@ -1,10 +1,9 @@
 """Classifiers that align the words of two texts before they compare them."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.common.checks import check_dimensions_match

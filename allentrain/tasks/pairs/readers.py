@@ -2,9 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded

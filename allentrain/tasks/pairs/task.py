@@ -1,6 +1,6 @@
 """A label for two texts."""
 
-from typing_extensions import override
+from typing import override
 
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.task import Starter, Task

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.common.checks import DataError, check_dimensions_match

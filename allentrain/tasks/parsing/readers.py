@@ -1,9 +1,7 @@
 """The reader of treebanks in CoNLL-U."""
 
 from collections.abc import Sequence
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import DataError
 from allentrain.common.limits import check_parsed_words

@@ -1,10 +1,9 @@
 """Finds the answer to a question in a text."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common.checks import check_positive
 from allentrain.data import Vocabulary

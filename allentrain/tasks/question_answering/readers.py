@@ -4,10 +4,9 @@ import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
-from typing_extensions import override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError, DataError

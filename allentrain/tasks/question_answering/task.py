@@ -1,6 +1,6 @@
 """The span of a text that answers a question."""
 
-from typing_extensions import override
+from typing import override
 
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.task import Starter, Task

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.util import derive_seed

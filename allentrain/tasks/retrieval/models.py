@@ -1,11 +1,10 @@
 """Ranks candidates for a query by the similarity of their vectors."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import After, FromParams
 from allentrain.common.checks import ConfigurationError, check_dimensions_match, check_positive

@@ -2,10 +2,9 @@
 
 import json
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
-from typing_extensions import override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError

@@ -1,9 +1,7 @@
 """Readers of queries, each with a candidate that is right for it."""
 
 from collections.abc import Iterable
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import DataError, check_positive, suggest
 from allentrain.common.file_utils import check_decoded

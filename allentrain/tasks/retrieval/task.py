@@ -1,6 +1,6 @@
 """The right candidate for a query."""
 
-from typing_extensions import override
+from typing import override
 
 from allentrain.common.checks import DataError
 from allentrain.data.formats.sample import FileSample

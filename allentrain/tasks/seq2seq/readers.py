@@ -2,9 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
-
-from typing_extensions import override
+from typing import Any, Literal, override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.file_utils import check_decoded, numbered_lines

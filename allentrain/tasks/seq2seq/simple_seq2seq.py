@@ -1,11 +1,10 @@
 """An encoder and an LSTM decoder, with optional attention."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import After, Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, check_positive, suggest

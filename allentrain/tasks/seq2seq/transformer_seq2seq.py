@@ -1,10 +1,9 @@
 """A pretrained encoder-decoder, such as T5 or BART."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import DataError

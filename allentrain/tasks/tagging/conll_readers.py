@@ -2,9 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal
-
-from typing_extensions import override
+from typing import Any, Literal, override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import check_decoded

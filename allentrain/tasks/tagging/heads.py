@@ -1,9 +1,8 @@
 """Taggers as the heads of a multitask model."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.common.checks import ConfigurationError

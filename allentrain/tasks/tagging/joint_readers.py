@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple
-
-from typing_extensions import override
+from typing import Any, NamedTuple, override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import check_decoded, numbered_lines

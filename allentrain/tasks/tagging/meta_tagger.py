@@ -1,11 +1,10 @@
 """Taggers under a tagger that reads their encodings (Bohnet et al. 2018)."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, override
 
 import torch
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common import Lazy, Supplies
 from allentrain.common.checks import ConfigurationError, suggest

@@ -1,10 +1,9 @@
 """A tag for each token."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain.common import After
 from allentrain.common.checks import ConfigurationError, DataError, check_positive

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common import JsonDict
 from allentrain.common.tag_schemes import are_span_tags, tags_to_spans

@@ -1,9 +1,7 @@
 """Readers of sentences that have a tag for each token."""
 
 from collections.abc import Sequence
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded

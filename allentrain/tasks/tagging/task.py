@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 from string import Template
-
-from typing_extensions import override
+from typing import override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError

@@ -1,11 +1,10 @@
 """A GAN that learns to draw vectors like those of the data."""
 
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common.checks import DataError
 from allentrain.data import Vocabulary

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import count
-from typing import Any, NamedTuple
-
-from typing_extensions import override
+from typing import Any, NamedTuple, override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.util import derive_seed

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 from string import Template
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import DataError
 from allentrain.data.formats.sample import FileSample

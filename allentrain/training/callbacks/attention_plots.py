@@ -2,9 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, check_positive

@@ -7,9 +7,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import cache, partial
 from time import monotonic
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain import distributed
 from allentrain.common.checks import check_positive

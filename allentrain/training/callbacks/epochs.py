@@ -1,9 +1,7 @@
 """AllenNLP's two callbacks that count epochs."""
 
 import math
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback

@@ -3,10 +3,9 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, override
 
 import torch
-from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common import FromParams

@@ -4,9 +4,7 @@ import logging
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
-
-from typing_extensions import override
+from typing import Any, ClassVar, override
 
 from allentrain.common.file_utils import sync
 from allentrain.training.callbacks.log_writer import LogWriterCallback

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.data import TensorDict

@@ -1,8 +1,7 @@
 """A table of the model's parameters, in the log."""
 
 import logging
-
-from typing_extensions import override
+from typing import override
 
 from allentrain import distributed
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback

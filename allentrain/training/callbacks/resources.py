@@ -3,10 +3,9 @@
 import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import torch
-from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback

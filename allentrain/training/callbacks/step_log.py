@@ -2,9 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.util import sanitize
 from allentrain.training.callbacks.callback import TrainerCallback

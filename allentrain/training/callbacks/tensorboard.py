@@ -2,9 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.training.callbacks.callback import Trainer, TrainerCallback
 from allentrain.training.callbacks.entries import Entries, Kind

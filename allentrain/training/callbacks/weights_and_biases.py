@@ -11,10 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import numpy as np
-from typing_extensions import override
 
 from allentrain.archives.file_names import CONFIG_NAME
 from allentrain.common.checks import AllentrainError, ConfigurationError

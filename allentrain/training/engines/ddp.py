@@ -1,13 +1,12 @@
 """The engine that keeps a whole copy of the model in each process."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, override
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.nn import Parameter
-from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.models import Model

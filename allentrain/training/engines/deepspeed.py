@@ -8,11 +8,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from importlib.util import find_spec
 from types import SimpleNamespace
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, override
 
 import torch
 from torch import Tensor, nn
-from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError, check_positive

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, Protocol
 
 import torch
 from torch import Tensor
@@ -22,7 +22,6 @@ from allentrain.training.checkpoints.state_files import read_state, write_state
 from allentrain.training.engines.checkpoint_pieces import read_pieces, write_pieces
 from allentrain.training.engines.module_selection import outermost_matches
 
-T = TypeVar("T")
 Precision = Literal["fp32", "bf16", "fp16", "auto"]
 Need = Literal["whole_weights", "idle_parameters", "several_optimizers", "own_backward"]
 
@@ -112,7 +111,7 @@ class Engine(Registrable):
     def start(self, optimizations: Mapping[str, Optimized]) -> None:
         """Called once the optimizers exist."""
 
-    def forward(self, function: Callable[[TensorDict], T], batch: TensorDict) -> T:
+    def forward[T](self, function: Callable[[TensorDict], T], batch: TensorDict) -> T:
         if self.device.type != "cpu":
             batch = move_to_device(batch, self.device)
         if self.precision == "fp32":

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, override
 
 import torch
 from torch import Tensor, optim
-from typing_extensions import override
 
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError

@@ -8,9 +8,7 @@ from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple, final
-
-from typing_extensions import override
+from typing import Any, NamedTuple, final, override
 
 from allentrain import distributed
 from allentrain.archives.file_names import BEST_WEIGHTS_NAME

@@ -4,11 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from allentrain.common.checks import ConfigurationError, check_positive
-
-T = TypeVar("T")
 
 DEFAULT_NUM_EPOCHS = 20
 
@@ -119,7 +117,7 @@ class Stopwatch:
         self.seconds[phase] += now - self._last
         self._last = now
 
-    def timing(self, phase: str, items: Iterable[T]) -> Iterator[T]:
+    def timing[T](self, phase: str, items: Iterable[T]) -> Iterator[T]:
         """Yields the items, and counts the time that each takes to arrive."""
         self.lap("other")
         for item in items:

@@ -1,6 +1,5 @@
 """What `gan` and `component_wise` have in common."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ from overrides import override
 
 from allentrain.common import Lazy
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
+from allentrain.common.config.signatures import signature_of
 from allentrain.data import TensorDict
 from allentrain.evaluation import Loss
 from allentrain.models import Model
@@ -41,7 +41,7 @@ class TurnTrainer(GradientDescentTrainer):
         self.turns = turns
         self.every = every or {}
         optimizers = optimizers or {}
-        if "turn" not in inspect.signature(model.forward).parameters:
+        if "turn" not in signature_of(model.forward).parameters:
             raise ConfigurationError(f"{type(model).__name__}.forward has no `turn` argument to choose the loss by.")
         if not turns:
             raise ConfigurationError("There must be at least one turn.")

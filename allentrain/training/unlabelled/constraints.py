@@ -3,10 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, override
 
 import torch
-from typing_extensions import override
 
 from allentrain.common import Lazy, Params
 from allentrain.common.checks import ConfigurationError, check_positive

@@ -1,11 +1,10 @@
 """Objectives in which the model, with its dropout, learns from predictions that were made with none."""
 
 from contextlib import nullcontext
-from typing import Any, Literal
+from typing import Any, Literal, override
 
 import torch
 from torch import Tensor
-from typing_extensions import override
 
 from allentrain.common.checks import ConfigurationError, check_positive
 from allentrain.data import TensorDict

@@ -1,9 +1,7 @@
 """Patience for each of several tasks."""
 
 from collections.abc import Mapping
-from typing import Any
-
-from typing_extensions import override
+from typing import Any, override
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.training.metric_tracker import MetricTracker
