@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from allentrain.nn.containers import members_of
+from allentrain.nn.host import on_both
 from allentrain.nn.sparse_ids import has_ids
 from allentrain.nn.util.masks import get_mask_from_sequence_lengths
 
@@ -31,12 +32,13 @@ def get_text_field_mask(text_field_tensors: TextTensors, num_wrapping_dims: int 
     if len(masks) > 1:
         raise ValueError("More than one indexer gave a mask, so it is not clear which to use.")
     if masks:
-        return masks[0].bool()
+        return on_both(Tensor.bool, masks[0])
     ids = min((tensor for tensors in text_field_tensors.values() for tensor in tensors.values()), key=Tensor.dim)
     if ids.is_sparse:
-        return has_ids(ids, padding_id)
-    real = ids != padding_id
-    return real if ids.dim() - num_wrapping_dims == 2 else real.any(-1)
+        return on_both(lambda characters: has_ids(characters, padding_id), ids)
+    if ids.dim() - num_wrapping_dims == 2:
+        return on_both(lambda tokens: tokens != padding_id, ids)
+    return on_both(lambda characters: (characters != padding_id).any(-1), ids)
 
 
 def get_token_ids_from_text_field_tensors(text_field_tensors: TextTensors) -> Tensor:

@@ -9,12 +9,13 @@ from torch import Tensor
 from allentrain import distributed
 from allentrain.common.checks import ConfigurationError
 from allentrain.nn.containers import map_tensors
+from allentrain.nn.host import to_device
 
 
 def move_to_device[T](obj: T, device: torch.device | int) -> T:
     """Moves every tensor inside nested mappings, lists, tuples and dataclasses, and leaves the original as it is."""
     target = int_to_device(device)
-    return map_tensors(obj, lambda tensor: tensor.to(target, non_blocking=target.type == "cuda"))
+    return map_tensors(obj, lambda item: to_device(item, target) if isinstance(item, Tensor) else item.to(target))
 
 
 def int_to_device(device: torch.device | int) -> torch.device:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.nn.host import on_both
 from allentrain.nn.util.devices import min_value_of_dtype, tiny_value_of_dtype
 
 
@@ -19,7 +20,9 @@ def get_mask_from_sequence_lengths(sequence_lengths: Tensor, max_length: int) ->
 
 def mask_or_ones(mask: Tensor | None, inputs: Tensor) -> Tensor:
     """A boolean mask over the first two dimensions of `inputs`."""
-    return inputs.new_ones(inputs.shape[:2], dtype=torch.bool) if mask is None else mask.bool()
+    if mask is None:
+        return inputs.new_ones(inputs.shape[:2], dtype=torch.bool)
+    return on_both(Tensor.bool, mask)
 
 
 def _widened(mask: Tensor, vector: Tensor) -> Tensor:
