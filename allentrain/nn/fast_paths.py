@@ -12,6 +12,15 @@ from torch.nn.modules import module as every_module
 _HOMES_OF_HARMLESS_HOOKS = ("transformers.utils.output_capturing", "transformers.modeling_utils")
 
 
+HOST_DEVICES = {"cpu"}
+"""The types of device on which reading a tensor costs no wait. The tests empty it, to run a GPU's paths."""
+
+
+def runs_on_host(tensor: Tensor) -> bool:
+    """If so, it pays to leave out padding. If not, to keep to few shapes and few launches, and read nothing back."""
+    return tensor.device.type in HOST_DEVICES
+
+
 def may_stand_in(
     *modules: nn.Module,
     kinds: Container[type] | None = None,
@@ -26,7 +35,7 @@ def may_stand_in(
     """
     if torch.compiler.is_compiling() or torch.jit.is_tracing():  # torch.export counts as compiling.
         return False
-    if cpu_only is not None and not cpu_only.is_cpu:
+    if cpu_only is not None and not runs_on_host(cpu_only):
         return False
     if modules and _has_global_hooks():
         return False

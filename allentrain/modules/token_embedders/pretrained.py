@@ -15,6 +15,7 @@ from allentrain.modules.transformer.packed import can_pack, first_position, run_
 from allentrain.modules.transformer.tuning import PretrainedLoader
 from allentrain.modules.transformer.windows import Windows
 from allentrain.nn.fast_paths import may_stand_in, run_as
+from allentrain.nn.host import host_copy, on_both, on_host
 from allentrain.nn.util import TextTensors
 
 SubTokenMode = Literal["avg", "first"]
@@ -78,7 +79,7 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
 
         The windows are made here, so no indexer has a `segment_concat_mask` to give.
         """
-        mask = mask.bool()
+        mask = on_both(Tensor.bool, mask)
         if not self._has_types:
             type_ids = None
         if not self._max_length or mask.size(1) <= self._max_length:
@@ -92,9 +93,9 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
     def _encode(self, token_ids: Tensor, mask: Tensor, type_ids: Tensor | None, first_token_only: bool) -> Tensor:
         model = self.transformer_model
         mix = self._scalar_mix
-        if may_stand_in(cpu_only=token_ids):  # Reading the ids would make a GPU wait, and a trace go wrong.
-            _check_ids(model, token_ids)
-        if can_pack(model) and mask.any():
+        if may_stand_in() and (known_ids := host_copy(token_ids)) is not None:
+            _check_ids(model, known_ids)
+        if can_pack(model) and on_host(mask).any():
             layers = run_as(model, run_packed, token_ids, mask, type_ids, mix is not None, first_token_only)
         else:
             outputs = self._run_padded(token_ids, mask, type_ids, output_hidden_states=mix is not None)

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from allentrain.modules.transformer.packing import Packing
+from allentrain.modules.transformer.attention import Groups, has_flash
+from allentrain.modules.transformer.packing import Layout, Packing
 from allentrain.nn.dropout import dropout
-from allentrain.nn.fast_paths import all_within, may_stand_in, run_as
+from allentrain.nn.fast_paths import all_within, may_stand_in, run_as, runs_on_host
+from allentrain.nn.replay import replayed
 
 
 def can_pack(model: Any) -> bool:
@@ -45,7 +47,7 @@ def first_position(model: Any) -> int:
 class Attending(NamedTuple):
     """What a layer's attention needs beside its tokens and weights."""
 
-    packing: Packing
+    layout: Layout
     heads: int
     first_token_only: bool
 
@@ -57,13 +59,19 @@ def run_packed(
 
     With `first_token_only`, the last layer works out nothing else, and the other tokens get zeros too.
     """
-    packing = Packing(mask)
+    heads = model.config.num_attention_heads
+    packing = Packing(mask, has_flash(model.get_input_embeddings().weight, model.config.hidden_size // heads))
     inputs = {"input_ids": packing.packed(token_ids)[None]}
     if type_ids is not None:
         inputs["token_type_ids"] = packing.packed(type_ids)[None]
-    tokens = model.embeddings(**inputs, position_ids=packing.positions[None] + first_position(model))[0]
+    attending = Attending(packing.layout, heads, first_token_only)
+    *earlier, last = replayed(model, _run_model, inputs, attending, all_layers)
+    return [*map(packing.unpacked, earlier), packing.unpacked(last, first_token_only)]
+
+
+def _run_model(model: Any, inputs: dict[str, Tensor], attending: Attending, all_layers: bool) -> list[Tensor]:
+    tokens = model.embeddings(**inputs, position_ids=attending.layout.positions[None] + first_position(model))[0]
     architecture = _ARCHITECTURES[type(model).__name__]
-    attending = Attending(packing, model.config.num_attention_heads, first_token_only)
     encoder = getattr(model, architecture.encoder_name)
     return run_as(encoder, _run_encoder, architecture.run_layer, tokens, attending, all_layers)
 
@@ -80,7 +88,7 @@ def _run_encoder(
             run = partial(checkpoint, run_as, use_reentrant=False)
         tokens = run(layer, run_layer, tokens, attending if layer is last else for_every_token)
         if all_layers or layer is last:
-            outputs.append(attending.packing.unpacked(tokens))
+            outputs.append(tokens)
     return outputs
 
 
@@ -138,33 +146,26 @@ def _mix(
     query: nn.Module, key: nn.Module, value: nn.Module, drop: nn.Dropout, tokens: Tensor, attending: Attending
 ) -> tuple[Tensor, Tensor]:
     """What attention gives the tokens that are still wanted, and those tokens."""
-    packing, heads, first_token_only = attending
-
-    def by_head(linear: nn.Module, inputs: Tensor) -> Tensor:
-        return linear(inputs).unflatten(1, (heads, -1))
-
-    keys, values = (packing.grouped(by_head(linear, tokens)) for linear in (key, value))
-    if first_token_only:
-        tokens = tokens.index_select(0, packing.firsts)
-        queries = list(by_head(query, tokens).unsqueeze(1).split([len(group) for group in keys]))
-    else:
-        queries = packing.grouped(by_head(query, tokens))
-    groups = zip(queries, keys, values, packing.masks, strict=True)
-    mixed = torch.cat([_attend(*group, drop).flatten(2).flatten(0, 1) for group in groups])
-    if not first_token_only:
-        mixed = packing.ungrouped(mixed)
-    return mixed, tokens
-
-
-def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, drop: nn.Dropout) -> Tensor:
-    """All three, and the result, are (sequences, tokens, heads, size)."""
-    queries, keys, values = (tensor.transpose(1, 2) for tensor in (queries, keys, values))
-    mask = mask[:, None, None]
+    layout, heads, first_token_only = attending
     chance = drop.p if drop.training else 0.0
-    if chance and queries.is_cpu:  # torch's fused kernel for the CPU has no dropout.
-        scores = torch.add(torch.where(mask, 0.0, -torch.inf), queries @ keys.mT, alpha=keys.size(-1) ** -0.5)
-        return (dropout(scores.softmax(-1), chance) @ values).transpose(1, 2)
-    return nn.functional.scaled_dot_product_attention(queries, keys, values, mask, chance).transpose(1, 2)
+    if not first_token_only:
+        return layout.attention.attend(*_by_head([query, key, value], tokens, heads), chance), tokens
+    firsts = tokens.index_select(0, layout.firsts)
+    if isinstance(layout.attention, Groups):
+        keys, values = _by_head([key, value], tokens, heads)
+        [queries] = _by_head([query], firsts, heads)
+        return layout.attention.attend_from_firsts(queries, keys, values, chance), firsts
+    mixed = layout.attention.attend(*_by_head([query, key, value], tokens, heads), chance)
+    return mixed.index_select(0, layout.firsts), firsts
+
+
+def _by_head(linears: list[Any], tokens: Tensor, heads: int) -> Any:
+    """Each layer's output, as (tokens, heads, size). On a device they are one product, as launches are what costs."""
+    if runs_on_host(tokens) or not may_stand_in(*linears, kinds=[nn.Linear]):
+        return [linear(tokens).unflatten(1, (heads, -1)) for linear in linears]
+    weight = torch.cat([linear.weight for linear in linears])
+    bias = torch.cat([linear.bias for linear in linears])
+    return nn.functional.linear(tokens, weight, bias).unflatten(1, (len(linears), heads, -1)).unbind(1)
 
 
 def _drop(module: nn.Dropout, inputs: Tensor) -> Tensor:
