@@ -5,20 +5,17 @@
     python benchmarks/compare.py ../shared/workloads /tmp/allennlp /tmp/work [--only train:classify_bag batching]
 
 A job is `train:WORKLOAD`, `predict:WORKLOAD`, `evaluate:WORKLOAD` or `batching`. `predict` and `evaluate` use the
-archives that `train` left in the work folder.
+archives that `train` left in the work folder. It all runs on the CPU; `gpu.py` is for a GPU.
 """
 
 import argparse
 import json
 import os
-import shutil
-import subprocess
 import sys
-import time
-from itertools import cycle, islice
 from pathlib import Path
-from statistics import median
-from typing import NamedTuple
+
+import corpora
+from harness import PEERS, Failed, Harness, median_of
 
 WORKLOADS = ["classify_bag", "classify_cnn", "tag_lstm_crf", "classify_transformer"]
 BEST = "classify_transformer_best"
@@ -28,7 +25,6 @@ JOBS = [
     "batching",
 ]
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-PEERS = Path(__file__).parent / "peers"
 # AllenNLP's transformers can read neither safetensors nor the newer tokenizer files.
 SAVE_ENCODER = """
 import shutil, sys, torch
@@ -41,62 +37,26 @@ torch.save(load_file(f"{folder}/model.safetensors"), f"{folder}/pytorch_model.bi
 """
 
 
-class Result(NamedTuple):
-    seconds: float
-    megabytes: float
-    score: float | None = None
-
-
-class Bench:
+class Bench(Harness):
     def __init__(self, options):
-        self.options, self.work = options, options.work.resolve()
-        self.programs = {
-            "allentrain": [sys.executable, "-m", "allentrain"],
-            "allennlp": [options.allennlp / "allennlp"],
-        }
         threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(options.threads))
-        paths = {"DATA": str(self.work / "data"), "ENCODER": str(self.work / "encoder")}
-        self.environment = os.environ | threads | paths | {"CUDA_VISIBLE_DEVICES": ""}
-        self.work.mkdir(parents=True, exist_ok=True)
-        self.measure(sys.executable, options.workloads / "prepare.py", paths["DATA"])
+        super().__init__(options.workloads, options.work, threads | {"CUDA_VISIBLE_DEVICES": ""})
+        self.options = options
+        self.programs["allennlp"] = [options.allennlp / "allennlp"]
+        if options.data == "snips":
+            corpora.write_snips(self.workloads.parent / "data/snips", self.work / "data")
+        else:
+            self.measure(sys.executable, self.workloads / "prepare.py", self.work / "data")
 
-    def measure(self, *command):
-        with (self.work / "last.log").open("w") as log:
-            start = time.perf_counter()
-            process = subprocess.Popen(list(map(str, command)), env=self.environment, stdout=log, stderr=log)
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{(self.work / 'last.log').read_text()[-3000:]}")
-        return Result(time.perf_counter() - start, usage.ru_maxrss / 1024)
-
-    def train(self, name, workload):
+    def train_workload(self, name, workload):
         if "transformer" in workload and not (self.work / "encoder/pytorch_model.bin").exists():
             (self.work / "encoder").mkdir(exist_ok=True)
             self.measure(sys.executable, "-c", SAVE_ENCODER, ENCODER, self.work / "encoder")
-        run, precision = self.work / f"{name}_{workload}", self.options.best_precision if workload == BEST else "fp32"
-        shutil.rmtree(run, ignore_errors=True)
-        if name in self.programs:
-            best = {
-                "data_loader": {"batch_sampler": {"type": "bucket", "batch_size": 32}},
-                "trainer.precision": precision,
-            }
-            config = self.options.workloads / f"{workload.removesuffix('_best')}.jsonnet"
-            result = self.measure(
-                *self.programs[name], "train", config, "-s", run, *["-o", json.dumps(best)] * (workload == BEST)
-            )
-        else:
-            result = self.measure(sys.executable, PEERS / f"with_{name}.py", workload, run, precision)
-        metrics = json.loads((run / "metrics.json").read_text())
-        names = (f"best_validation_{each}" for each in ("f1-measure-overall", "accuracy", "score"))
-        return result._replace(score=next(metrics[each] for each in names if each in metrics))
-
-    def inputs(self, workload, count, split="dev"):
-        """The split's examples, over and over."""
-        kind, separator = ("tag", "\n\n") if workload.startswith("tag") else ("classify", "\n")
-        examples = filter(None, (self.work / f"data/{kind}.{split}").read_text().split(separator))
-        with (path := self.work / f"{kind}_{count}").open("w") as file:
-            file.writelines(each.strip("\n") + separator for each in islice(cycle(examples), count))
-        return path
+        if workload != BEST:
+            return self.train(name, workload)
+        precision = self.options.best_precision
+        best = {"data_loader": {"batch_sampler": {"type": "bucket", "batch_size": 32}}, "trainer.precision": precision}
+        return self.train(name, BEST, precision, "classify_transformer", best)
 
     def score(self, name, workload, command):
         archive, output = self.work / f"{name}_{workload}/model.tar.gz", self.work / "output"
@@ -134,7 +94,7 @@ class Bench:
     def run(self, job, name):
         kind, _, workload = job.partition(":")
         if kind == "train":
-            return self.train(name, workload)
+            return self.train_workload(name, workload)
         return self.batching(name) if kind == "batching" else self.score(name, workload, kind)
 
     def compare(self, job):
@@ -143,15 +103,13 @@ class Bench:
             able.remove("allennlp")
         names = ["allentrain", *(each for each in self.options.peers if each in able)]
         rounds = [[self.run(job, name) for name in names] for _ in range(self.options.repeats)]
-        medians = [
-            Result(*(None if None in each else median(each) for each in zip(*own, strict=True)))
-            for own in zip(*rounds, strict=True)
-        ]
-        for name, (seconds, megabytes, score) in zip(names, medians, strict=True):
-            ratios = f"{seconds / medians[0].seconds:.2f} | {megabytes:.0f} | {megabytes / medians[0].megabytes:.2f}"
-            print(
-                f"| {job} | {name} | {seconds:.1f} | {ratios} | {'' if score is None else f'{score:.4f}'} |", flush=True
-            )
+        medians = [median_of(results) for results in zip(*rounds, strict=True)]
+        ours = medians[0]
+        for name, result in zip(names, medians, strict=True):
+            seconds = f"{result.seconds:.1f} | {result.seconds / ours.seconds:.2f}"
+            memory = f"{result.megabytes:.0f} | {result.megabytes / ours.megabytes:.2f}"
+            score = "" if result.score is None else f"{result.score:.4f}"
+            print(f"| {job} | {name} | {seconds} | {memory} | {score} |", flush=True)
 
 
 def main():
@@ -160,6 +118,7 @@ def main():
     parser.add_argument("allennlp", type=Path, help="the folder that AllenNLP is installed in")
     parser.add_argument("work", type=Path, help="a folder for data and runs")
     parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS, metavar="JOB")
+    parser.add_argument("--data", choices=["workloads", "snips"], default="workloads", help="snips has little padding")
     parser.add_argument("--peers", nargs="*", default=["allennlp", "lightning", "trainer"])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
@@ -176,4 +135,7 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Failed as failure:
+        sys.exit(str(failure))

@@ -16,7 +16,7 @@ from allentrain.models import Model
 from allentrain.training import GradientDescentTrainer
 
 ROOT = Path(__file__).resolve().parent.parent
-SHARED = ROOT.parent / "shared"
+SHARED = Path(os.environ.get("SHARED", ROOT.parent / "shared"))
 
 MODELS = ["basic_classifier", "simple_tagger", "crf_tagger"]
 SIZES = {"train": 29, "dev": 11, "test": 7}

@@ -4,8 +4,10 @@ import json
 import os
 import random
 import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -29,6 +31,28 @@ class Workload:
     batch_size: int = 32
     grad_norm: float = 0.0
     groups_by_length: bool = False
+    saves_checkpoints: bool = True
+
+
+class EpochClock:
+    """The mean time of a step in the latest epoch."""
+
+    def start(self):
+        self._started = self._now()
+
+    def stop(self, steps):
+        self.step_seconds = (self._now() - self._started) / steps
+
+    def _now(self):
+        if torch.cuda.is_available():
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+
+def write_metrics(run, score, clock):
+    metrics = {"best_validation_score": score, "step_seconds": clock.step_seconds}
+    Path(run).mkdir(exist_ok=True)
+    (Path(run) / "metrics.json").write_text(json.dumps(metrics))
 
 
 def numbered(items, first=0):
@@ -102,7 +126,7 @@ class EncoderClassifier(nn.Module):
         return {"loss": nn.functional.cross_entropy(logits, labels), "predictions": logits.argmax(1)}
 
 
-def classify_transformer(groups_by_length):
+def classify_transformer(epochs=1, **options):
     from transformers import AutoModel, AutoTokenizer, DataCollatorWithPadding
 
     *splits, labels = read_intents()
@@ -110,12 +134,12 @@ def classify_transformer(groups_by_length):
     splits = [
         [
             {"input_ids": ids, "labels": labels[row["label"]]}
-            for row, ids in zip(rows, tokenizer([row["text"] for row in rows]).input_ids, strict=True)
+            for row, ids in zip(rows, tokenizer([row["text"] for row in rows], truncation=True).input_ids, strict=True)
         ]
         for rows in splits
     ]
     model = EncoderClassifier(AutoModel.from_pretrained(os.environ["ENCODER"]), len(labels))
-    return Workload(model, *splits, DataCollatorWithPadding(tokenizer), accuracy, 2e-4, 1, 32, 1.0, groups_by_length)
+    return Workload(model, *splits, DataCollatorWithPadding(tokenizer), accuracy, 2e-4, epochs, 32, 1.0, **options)
 
 
 class Tagger(nn.Module):
@@ -134,15 +158,34 @@ class Tagger(nn.Module):
         mask, letters = input_ids > 0, characters.flatten(0, 1)
         features = self.convolution(self.characters(letters).mT).relu() * (letters[:, None, 2:] > 0)
         vectors = torch.cat([features.amax(2).unflatten(0, mask.shape), self.words(input_ids)], dim=2)
-        packed = pack_padded_sequence(self.dropout(vectors), mask.sum(1), batch_first=True, enforce_sorted=False)
+        lengths = mask.sum(1).cpu()
+        packed = pack_padded_sequence(self.dropout(vectors), lengths, batch_first=True, enforce_sorted=False)
         logits = self.output(self.dropout(pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0]))
         outputs = {"loss": -self.crf(logits, labels.clamp(min=0), mask)}
-        return outputs if self.training else outputs | {"predictions": padded(self.crf.decode(logits, mask), IGNORED)}
+        if self.training:
+            return outputs
+        return outputs | {"predictions": padded(self.crf.decode(logits, mask), IGNORED).to(logits.device)}
+
+
+def entities(sentences):
+    """As conlleval reads BIO tags: an I that continues nothing starts an entity."""
+    ends = {}
+    for number, tags in enumerate(sentences):
+        for position, (previous, tag) in enumerate(pairwise(["O", *tags])):
+            if tag == "O":
+                continue
+            if tag.startswith("B") or tag[2:] != previous[2:]:
+                entity = (number, position, tag[2:])
+            ends[entity] = position
+    return set(ends.items())
+
+
+def f1_score(predictions, labels):
+    predicted, gold = entities(predictions), entities(labels)
+    return 2 * len(predicted & gold) / (len(predicted) + len(gold))
 
 
 def tag_lstm_crf():
-    from seqeval.metrics import f1_score
-
     def read(split):
         blocks = (Path(os.environ["DATA"]) / f"tag.{split}").read_text().split("\n\n")
         return [[line.split() for line in block.split("\n") if line] for block in blocks if block.strip()]
@@ -201,6 +244,8 @@ WORKLOADS = {
     "classify_bag": lambda: classify_words([], 20),
     "classify_cnn": lambda: classify_words([1, 2, 3], 10),
     "tag_lstm_crf": tag_lstm_crf,
-    "classify_transformer": lambda: classify_transformer(False),
-    "classify_transformer_best": lambda: classify_transformer(True),
+    "classify_transformer": classify_transformer,
+    "classify_transformer_best": lambda: classify_transformer(groups_by_length=True),
+    "bert_short": lambda: classify_transformer(epochs=2),
+    "bert_long": lambda: classify_transformer(epochs=2, saves_checkpoints=False),
 }

@@ -1,13 +1,11 @@
 """with_lightning.py WORKLOAD RUN PRECISION"""
 
-import json
 import sys
-from pathlib import Path
 
 import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
-from plain import WORKLOADS, LengthGroups
+from plain import WORKLOADS, EpochClock, LengthGroups, write_metrics
 from torch.utils.data import DataLoader
 
 
@@ -16,6 +14,15 @@ class Module(lightning.LightningModule):
         super().__init__()
         self.workload, self.model, self.is_fused = workload, workload.model, is_fused
         self.predictions, self.labels = [], []
+        self.scores = []
+        self.clock = EpochClock()
+
+    def on_train_epoch_start(self):
+        self.clock.start()
+
+    def on_validation_start(self):
+        if not self.trainer.sanity_checking:
+            self.clock.stop(self.trainer.num_training_batches)
 
     def training_step(self, batch, number):
         loss = self.model(**batch)["loss"]
@@ -27,7 +34,10 @@ class Module(lightning.LightningModule):
         self.labels += batch["labels"].tolist()
 
     def on_validation_epoch_end(self):
-        self.log("score", self.workload.score(self.predictions, self.labels))
+        score = self.workload.score(self.predictions, self.labels)
+        self.log("score", score)
+        if not self.trainer.sanity_checking:
+            self.scores.append(score)
         self.predictions, self.labels = [], []
 
     def configure_optimizers(self):
@@ -35,9 +45,10 @@ class Module(lightning.LightningModule):
 
 
 def loader(workload, rows, shuffle):
+    options = {"collate_fn": workload.collate, "pin_memory": torch.cuda.is_available()}
     if workload.groups_by_length:
-        return DataLoader(rows, batch_sampler=LengthGroups(rows, workload.batch_size), collate_fn=workload.collate)
-    return DataLoader(rows, workload.batch_size, shuffle, collate_fn=workload.collate)
+        return DataLoader(rows, batch_sampler=LengthGroups(rows, workload.batch_size), **options)
+    return DataLoader(rows, workload.batch_size, shuffle, **options)
 
 
 def main(name, run, precision):
@@ -48,11 +59,12 @@ def main(name, run, precision):
         max_epochs=workload.epochs,
         gradient_clip_val=workload.grad_norm or None,
         precision={"fp32": "32-true", "bf16": "bf16-mixed"}[precision],
-        callbacks=[best],
+        callbacks=[best] if workload.saves_checkpoints else [],
+        enable_checkpointing=workload.saves_checkpoints,
     )
-    module = Module(workload, name.endswith("best") or None)
+    module = Module(workload, name.endswith("best") or torch.cuda.is_available() or None)
     trainer.fit(module, loader(workload, workload.train, True), loader(workload, workload.dev, False))
-    (Path(run) / "metrics.json").write_text(json.dumps({"best_validation_score": float(best.best_model_score)}))
+    write_metrics(run, max(module.scores), module.clock)
 
 
 if __name__ == "__main__":

@@ -32,19 +32,43 @@ TINY_MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", CONFIGS)
-def test_every_config_trains_saves_loads_and_predicts(name, tmp_path, monkeypatch, tiny, request):
+TEXT = "Is it cold in Oslo?"
+ANY_INPUT = {"text": TEXT, "context": TEXT, "hypothesis": TEXT, "seed": 1}
+
+
+@pytest.fixture(params=CONFIGS)
+def name(request, monkeypatch, tiny):
+    """That of each config, which then needs no download."""
+    name = request.param
     monkeypatch.chdir(samples.ROOT)
     path = samples.ROOT / f"training_config/{name}.jsonnet"
     if "https://" in str(Params.from_file(path)):
         monkeypatch.setenv("PUBLIC_DATA", str(request.getfixturevalue("shared") / "data"))
     if "fine_tuning" in path.read_text():
         monkeypatch.setenv("MODEL", tiny(*TINY_MODELS.get(name, ("bert", 384, 64))))
+    return name
+
+
+def test_every_config_trains_saves_loads_and_predicts(name, tmp_path):
     is_reptile = name == "reptile"  # Its tasks are not batches, so it cannot make a trial run.
     metrics, archive = trained(name, tmp_path, {"trainer.max_steps": 2} if is_reptile else {"debug.trial_run": True})
     assert math.isfinite(metrics["test_loss" if name == "question_answering" else "validation_loss"])
-    text = "Is it cold in Oslo?"
-    assert Predictor.from_archive(archive).predict_json({"text": text, "context": text, "hypothesis": text, "seed": 1})
+    assert Predictor.from_archive(archive).predict_json(ANY_INPUT)
+
+
+@pytest.mark.gpu
+def test_every_config_makes_several_steps_and_predicts_on_a_gpu(name, tmp_path):
+    settings = {"trainer.max_steps": 6, "evaluate_on_test": False}
+    if name == "question_answering":  # It only scores a pretrained model.
+        settings = {"debug.trial_run": True}
+    elif name not in ("reptile", "multitask"):  # A few batches do not hold all of their tasks.
+        settings["debug.overfit_batches"] = 3
+    metrics, _ = trained(name, tmp_path, settings)
+    if name != "question_answering":
+        assert metrics["step"] >= 3
+        assert math.isfinite(metrics["training_loss"])
+        assert metrics["peak_gpu_0_memory_MB"] > 0
+    assert Predictor.from_path(tmp_path, cuda_device=0).predict_json(ANY_INPUT)
 
 
 def test_banking77_trains_from_its_csv_and_both_commands_reproduce_the_score(shared, tmp_path):
