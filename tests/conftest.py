@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+from allentrain.nn import products
 from tests import samples
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -46,3 +47,16 @@ def tiny(tmp_path_factory):
     from tests import pretrained
 
     return cache(lambda kind, *sizes: pretrained.write_model(kind, tmp_path_factory.mktemp(kind), *sizes))
+
+
+@pytest.fixture
+def onednn(monkeypatch):
+    """Sends products of any size through oneDNN, whatever the processor. It gives a list of those that were made."""
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("torch has no oneDNN")
+    made, product = [], products._product
+    monkeypatch.setattr(products, "prefers_onednn", lambda: True)
+    monkeypatch.setattr(products, "MIN_MULTIPLICATIONS", 1)
+    monkeypatch.setattr(products, "MIN_SIDE", 1)
+    monkeypatch.setattr(products, "_product", lambda *arguments: made.append(arguments) or product(*arguments))
+    return made

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from allentrain.nn.dropout import dropout
+from allentrain.nn.products import linear, suits_onednn, weight_gradient
 
 MIN_SHARE_OF_REAL_TOKENS = 0.8
 """A batch that is this full is quicker padded, through oneDNN."""
@@ -121,7 +122,7 @@ class _Packed(torch.autograd.Function):
         # tanh(x) is 2 sigmoid(2x) - 1, and one sigmoid over all four gates is several times quicker.
         size = of_output.size(2)
         scale = bias.new_tensor([1, 1, 2, 1]).repeat_interleave(size)
-        gates = torch.bmm(inputs, (of_input * scale[:, None]).mT)
+        gates = _linear_by_direction(inputs, of_input * scale[:, None])
         recurrent = of_output.mT * scale
         bias = (bias * scale).unsqueeze(1)
         cells, squashed, outputs = (gates.new_empty(*gates.shape[:2], size) for _ in range(3))
@@ -170,5 +171,22 @@ class _Packed(torch.autograd.Function):
             slope[:, :, 3].mul_(output)
             later = _LaterStep(cell.size(1), slope.flatten(2), cell, kept)
         of_gates = slopes.flatten(2)
-        of_recurrent = of_gates[:, first:].mT @ outputs.index_select(1, previous)
-        return of_gates @ of_input, of_gates.mT @ inputs, of_recurrent, of_gates.sum(1), None
+        return (
+            _linear_by_direction(of_gates, of_input.mT),
+            _weight_gradient_by_direction(of_gates, inputs),
+            _weight_gradient_by_direction(of_gates[:, first:], outputs.index_select(1, previous)),
+            of_gates.sum(1),
+            None,
+        )
+
+
+def _linear_by_direction(inputs: Tensor, weights: Tensor) -> Tensor:
+    if suits_onednn(inputs[0], weights[0]):
+        return torch.stack(list(map(linear, inputs, weights)))
+    return inputs @ weights.mT
+
+
+def _weight_gradient_by_direction(gradients: Tensor, inputs: Tensor) -> Tensor:
+    if suits_onednn(gradients[0].T, inputs[0].T):
+        return torch.stack(list(map(weight_gradient, gradients, inputs)))
+    return gradients.mT @ inputs

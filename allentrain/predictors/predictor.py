@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from typing import Any, Literal, NoReturn
 
@@ -25,6 +25,7 @@ from allentrain.data.task import Task
 from allentrain.models import Archive, Model, load_archive
 from allentrain.models.model import is_built_in, lock_of
 from allentrain.models.shown import showing
+from allentrain.nn.products import prepacking
 
 ReaderChoice = Literal["train", "validation"]
 
@@ -157,8 +158,10 @@ class Predictor(Registrable):
     def predict_batch_instance(self, instances: list[Instance]) -> list[JsonDict]:
         """Takes any number of instances, runs them in batches of similar length, and keeps their order."""
         results: dict[int, JsonDict] = {}
-        for rows in self._batches_by_length(instances):
-            results.update(zip(rows, self._predict([instances[row] for row in rows]), strict=True))
+        batches = list(self._batches_by_length(instances))
+        with prepacking(self._model) if len(batches) > 1 and is_built_in(self) else nullcontext():
+            for rows in batches:
+                results.update(zip(rows, self._predict([instances[row] for row in rows]), strict=True))
         return [results[row] for row in range(len(instances))]
 
     @contextmanager

@@ -60,7 +60,10 @@ class PairsReader(RecordReader):
             raise DataError(f"{name} must be a string.{hint}")
         if not text.strip():
             raise DataError(f"{name} is empty.")
-        return TextField(self._tokenizer.tokenize_for_field(text)[: self._max_sequence_length], self._token_indexers)
+        tokens = self._tokenizer.tokenize_for_field(text)
+        limit = self._max_sequence_length
+        # A slice would tokenize the text now, and not later with the rest of its batch.
+        return TextField(tokens if limit is None else tokens[:limit], self._token_indexers)
 
 
 @DatasetReader.register("retrieval_json")
