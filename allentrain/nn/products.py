@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from allentrain.nn.fast_paths import all_within, may_stand_in
+from allentrain.nn.replay import bucket
 
 MIN_MULTIPLICATIONS = 2**23
 MIN_SIDE = 32
@@ -93,8 +94,7 @@ def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None, activation: Ac
 
 def round_rows(rows: int) -> int:
     """One of 16 sizes between two powers of two. oneDNN compiles a kernel for each new shape, and keeps it."""
-    step = max(16, 2 ** rows.bit_length() // 32)
-    return rows + -rows % step
+    return bucket(rows, finest=16, per_doubling=16)
 
 
 def _with_round_rows(matrix: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from allentrain.modules.seq2seq_encoders import LstmSeq2SeqEncoder
+from allentrain.modules.seq2vec_encoders import CnnEncoder
 from allentrain.nn import products
 from allentrain.nn.products import activated_linear, linear, prepacking, round_rows, weight_gradient
 
@@ -115,14 +116,21 @@ def test_rows_are_rounded_up_a_little_to_few_sizes():
     assert all(rows <= round_rows(rows) <= max(rows + 15, rows * 17 / 16) for rows in range(1, 2**14))
 
 
-def test_the_lstm_is_torchs(onednn):
-    encoder = LstmSeq2SeqEncoder(5, 4, num_layers=2, bidirectional=True)
+@pytest.mark.parametrize(
+    ("build", "skipped", "count"),
+    [
+        (partial(LstmSeq2SeqEncoder, 5, 4, num_layers=2, bidirectional=True), "_module", 8),
+        (partial(CnnEncoder, 5, 4, (2, 3, 7)), "conv_layer_0", 4),
+    ],
+)
+def test_the_lstm_and_the_cnn_are_torchs(onednn, build, skipped, count):
+    encoder = build()
     inputs = torch.randn(3, 6, 5, requires_grad=True)
     mask = torch.arange(6) < torch.tensor([[2], [6], [1]])
     run = partial(output_and_gradients, lambda *_: encoder(inputs, mask), inputs, *encoder.parameters())
     ours = run()
-    assert len(onednn) == 8
-    encoder._module.register_forward_hook(lambda *_: None)
+    assert len(onednn) == count
+    encoder.get_submodule(skipped).register_forward_hook(lambda *_: None)
     assert_close(ours, run())
 
 

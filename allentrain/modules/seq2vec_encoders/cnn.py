@@ -9,6 +9,7 @@ from allentrain.common.checks import check_positive
 from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder
 from allentrain.nn import Activation
 from allentrain.nn.fast_paths import may_stand_in
+from allentrain.nn.products import linear
 from allentrain.nn.util import get_mask_from_sequence_lengths, mask_or_ones, masked_max
 
 _MAX_MODE = 2  # What torch.embedding_bag calls the mode "max".
@@ -84,7 +85,7 @@ class CnnEncoder(Seq2VecEncoder):
         starts = get_mask_from_sequence_lengths(counts, len(flat) // len(counts)).view(-1).nonzero()
         places = starts + torch.arange(width, device=starts.device)
         windows = nn.functional.embedding(places, flat).flatten(1)
-        features = nn.functional.linear(windows, convolution.weight.mT.flatten(1))
+        features = linear(windows, convolution.weight.mT.flatten(1))
         # An activation that never falls leaves the largest value the largest, so it is needed for that one only.
         if type(self._activation) in (nn.ReLU, nn.Tanh):
             return self._activation(_max_of_runs(features, counts) + convolution.bias) * (counts > 0).unsqueeze(1)
