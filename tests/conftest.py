@@ -11,10 +11,30 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 # The models are tiny, and the tests run side by side.
 torch.set_num_threads(1)
+# Asked before any test hides it, as the driver reads CUDA_VISIBLE_DEVICES only once in a process.
+HAS_GPU = torch.cuda.is_available()
+
+
+def pytest_collection_modifyitems(items):
+    """The GPU's tests go first, as some libraries remember for good that they found none."""
+    if HAS_GPU:
+        items.sort(key=lambda item: not item.get_closest_marker("gpu"))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A test that is not marked `gpu` finds none, nor do its fixtures or the processes that it starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("gpu"):
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
+            if HAS_GPU:
+                patch.setattr(torch.cuda, "is_available", lambda: False)
+                patch.setattr(torch.cuda, "device_count", lambda: 0)
+        return (yield)
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+    if item.get_closest_marker("gpu") and not HAS_GPU:
         pytest.skip("no CUDA device")
 
 

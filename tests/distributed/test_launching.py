@@ -24,7 +24,7 @@ from tests import samples
 from tests.distributed import components
 from tests.ranks import assert_close, on_ranks, trained
 
-ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(samples.ROOT)}
+ENVIRONMENT = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(samples.ROOT)}
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def command(params, folder, *flags):
 
 def start(*arguments, **variables):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(list(map(str, arguments)), env=ENVIRONMENT | variables, **pipes)
+    return subprocess.Popen(list(map(str, arguments)), env=os.environ | ENVIRONMENT | variables, **pipes)
 
 
 def finish(*processes, status=0):

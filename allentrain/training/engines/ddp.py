@@ -4,15 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, override
 
 import torch
-import torch.distributed as dist
 from torch import Tensor
 from torch.nn import Parameter
 
 from allentrain import distributed
+from allentrain.data import TensorDict
 from allentrain.models import Model
-from allentrain.training.engines.buckets import copy_from, summed
+from allentrain.training.engines.buckets import copy_from
 from allentrain.training.engines.checkpoint_pieces import Piece
-from allentrain.training.engines.engine import Engine, Optimized, numbered_parameters
+from allentrain.training.engines.engine import Engine, Optimized, Run, Weigh, numbered_parameters
+from allentrain.training.engines.gradient_sums import add_up_gradients, has_sparse_rows, tables_of
+from allentrain.training.engines.overlap import Overlap
 from allentrain.training.engines.parallel import ParallelEngine
 
 
@@ -20,8 +22,8 @@ from allentrain.training.engines.parallel import ParallelEngine
 class DdpEngine(ParallelEngine):
     """Adds up the processes' gradients once for each update.
 
-    It does without `DistributedDataParallel`, which must know beforehand which parameters will have gradients, and of
-    which kind. Here the processes agree on that afterwards, and send those gradients only.
+    Where it can, `DistributedDataParallel` does that during the last backward pass. For the rest, such as several
+    optimizers and embedding tables, the processes agree afterwards which gradients exist, and send only those.
 
     Args:
         shard_optimizer: Saves memory by giving each parameter one owner among the processes, which keeps its optimizer
@@ -32,9 +34,15 @@ class DdpEngine(ParallelEngine):
         super().__init__(model, **kwargs)
         self._shards_optimizer = shard_optimizer and not self._is_alone
         self._owners: dict[Tensor, int] = {}
+        self._tables = tables_of(model)
+        self._overlap: Overlap | None = None
+        self._added_up: set[Parameter] = set()
 
     @override
     def start(self, optimizations: Mapping[str, Optimized]) -> None:
+        # Optimizers that take turns need only their own gradients.
+        if len(optimizations) == 1 and not self._is_alone and not self._passes_communicate:
+            self._overlap = Overlap([parameter for parameter in self._parameters if parameter not in self._tables])
         if self._shards_optimizer:
             for optimized in optimizations.values():
                 self._assign_owners(optimized)
@@ -49,22 +57,41 @@ class DdpEngine(ParallelEngine):
                 optimized.optimizer.state.pop(parameter, None)
 
     @override
+    def backward(self, group: Sequence[TensorDict], run: Run, weigh: Weigh) -> None:
+        if self._overlap is None:
+            super().backward(group, run, weigh)
+            return
+        super().backward(group[:-1], run, weigh)
+        value = weigh(group[-1], run(len(group) - 1, group[-1])) if group else None
+        self._added_up = self._overlap.backward(value)
+
+    @override
     def combine(self, numbers: Sequence[float], using: Optimized | None) -> list[float]:
         if self._is_alone:
             return list(numbers)
         parameters = self._parameters if using is None else list(using.parameters.values())
-        has_rows = [_has_sparse_rows(parameter) for parameter in parameters]
-        has_whole = [parameter.grad is not None and not _has_sparse_rows(parameter) for parameter in parameters]
+        has_rows = [has_sparse_rows(parameter) for parameter in parameters]
+        has_whole = [parameter.grad is not None and not has_sparse_rows(parameter) for parameter in parameters]
         totals, whole_counts, row_counts = self._agree(numbers, has_whole, has_rows)
         dense = []
+        tables = []
         sparse = []
         for parameter, ranks_with_whole, ranks_with_rows in zip(parameters, whole_counts, row_counts, strict=True):
-            if ranks_with_whole:
-                dense.append(parameter)
+            if parameter in self._added_up:
+                if ranks_with_whole < distributed.world_size():  # A graph led to it, and yet no gradient came.
+                    parameter.grad = None
+            elif ranks_with_whole:
+                kind = tables if parameter in self._tables else dense
+                kind.append(parameter)
             elif ranks_with_rows:
                 sparse.append(parameter)
-        _add_up_gradients(dense, sparse)
+        add_up_gradients(dense, tables, sparse)
         return totals
+
+    @override
+    def finish(self) -> None:
+        if self._overlap is not None:
+            self._overlap.release()
 
     @override
     def step(self, optimized: Optimized) -> None:
@@ -101,44 +128,3 @@ class DdpEngine(ParallelEngine):
             }
             state = state | {"state": owned}
         super().load_optimizer_state(optimized, state)
-
-
-def _has_sparse_rows(parameter: Parameter) -> bool:
-    gradient = parameter.grad
-    return gradient is not None and gradient.is_sparse and gradient.sparse_dim() == 1
-
-
-def _add_up_gradients(dense: list[Parameter], sparse: list[Parameter]) -> None:
-    """Of a sparse gradient, only the rows that some process has touched are sent."""
-    rows = _touched_rows(sparse)
-    sums = summed([*map(_dense_gradient, dense), *map(_gradient_rows, sparse, rows)])
-    for parameter, gradient in zip(dense, sums[: len(dense)], strict=True):
-        parameter.grad = gradient if parameter.is_contiguous() else torch.empty_like(parameter).copy_(gradient)
-    for parameter, indices, values in zip(sparse, rows, sums[len(dense) :], strict=True):
-        parameter.grad = torch.sparse_coo_tensor(
-            indices[None], values, parameter.shape, is_coalesced=True, check_invariants=False
-        )
-
-
-def _dense_gradient(parameter: Parameter) -> Tensor:
-    return torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.to_dense()
-
-
-def _touched_rows(parameters: list[Parameter]) -> list[Tensor]:
-    if not parameters:
-        return []
-    sizes = [len(parameter) for parameter in parameters]
-    touched = parameters[0].new_zeros(sum(sizes), dtype=torch.uint8)
-    for parameter, marks in zip(parameters, touched.split(sizes), strict=True):
-        if parameter.grad is not None:
-            marks[parameter.grad._indices()[0]] = 1
-    dist.all_reduce(touched, dist.ReduceOp.MAX)
-    return [marks.nonzero()[:, 0] for marks in touched.split(sizes)]
-
-
-def _gradient_rows(parameter: Parameter, rows: Tensor) -> Tensor:
-    values = parameter.new_zeros(len(rows), *parameter.shape[1:])
-    if parameter.grad is not None:
-        gradient = parameter.grad.coalesce()
-        values[torch.searchsorted(rows, gradient.indices()[0])] = gradient.values()
-    return values
