@@ -4,8 +4,8 @@
 
 It needs root and iproute2. Each process has one thread and a network namespace of its own, and the two are joined only
 by a veth pair, on which `tc` limits each direction. Both sides train allentrain's model, with its batches and its
-optimizer, so only the loop and the exchange differ. Neither validates, and each saves once. The figures are medians over
-the runs: of the time until both processes have ended, and of the mean time of a step after the first two.
+optimizer, so only the loop and the exchange differ. Neither validates, and each saves once. The figures are medians
+over the runs: of the time until both processes have ended, and of the mean time of a step after the first two.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """with_ddp.py CONFIG FOLDER OVERRIDES: one rank of the usual DistributedDataParallel loop, around allentrain's model.
 
-It is tuned as torch's manual advises: gradients are views of the buckets, and in place of a search for unused parameters
-in each step, BERT's pooler is frozen.
+It is tuned as torch's manual advises: gradients are views of the buckets, and in place of a search for unused
+parameters in each step, BERT's pooler is frozen.
 """
 
 import sys

@@ -1,5 +1,6 @@
 """`ddp` sends gradients during the backward pass where it can, and after it otherwise, with the same answer."""
 
+import time
 import weakref
 from functools import partial
 from unittest.mock import patch
@@ -12,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from allentrain import distributed
 from allentrain.data import Vocabulary
+from allentrain.distributed import DistributedError, Processes, run_on_processes
 from allentrain.models import Model
 from allentrain.testing import assert_resumes_exactly
 from allentrain.training import GradientDescentTrainer, TrainerCallback
@@ -247,6 +249,18 @@ def wrappers_alive():
 
 def test_buckets_are_freed_when_freezing_changes_and_when_training_ends():
     assert on_ranks(2, wrappers_alive)[0] == [1, 1, 1, 1, 0]
+
+
+def stall_inside_the_backward_pass():
+    trainer = build(["plain"] * 2)
+    if not distributed.is_primary():
+        trainer.model.first.weight.register_hook(lambda gradient: time.sleep(600))
+    trainer.train()
+
+
+def test_a_process_that_stalls_inside_the_exchange_ends_the_job():
+    with pytest.raises(DistributedError, match="Rank 0 waited 10 seconds"):
+        run_on_processes(stall_inside_the_backward_pass, 2, Processes([-1, -1], timeout_seconds=10))
 
 
 def trained_with_overlap(params, run):

@@ -80,9 +80,10 @@ class DdpEngine(ParallelEngine):
             if parameter in self._added_up:
                 if ranks_with_whole < distributed.world_size():  # A graph led to it, and yet no gradient came.
                     parameter.grad = None
+            elif ranks_with_whole and parameter in self._tables:
+                tables.append(parameter)
             elif ranks_with_whole:
-                kind = tables if parameter in self._tables else dense
-                kind.append(parameter)
+                dense.append(parameter)
             elif ranks_with_rows:
                 sparse.append(parameter)
         add_up_gradients(dense, tables, sparse)
