@@ -68,7 +68,6 @@ class Bench(Harness):
             "PYTHONPATH": os.pathsep.join([str(ROOT), *map(os.path.abspath, _own_python_path())]),
             # An image's packages may be read-only, and have no bytecode.
             "PYTHONPYCACHEPREFIX": str(options.work.resolve() / "bytecode"),
-            "PYTHONDONTWRITEBYTECODE": "",
             "PYTHONUNBUFFERED": "1",
             "HF_HUB_OFFLINE": "1",
             "SHARED": str(options.shared.resolve()),

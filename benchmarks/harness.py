@@ -44,7 +44,8 @@ class Harness:
         self.work.mkdir(parents=True, exist_ok=True)
         self.programs = {"allentrain": [sys.executable, "-m", "allentrain"]}
         paths = {"DATA": str(self.work / "data"), "ENCODER": str(self.work / "encoder")}
-        self.environment = os.environ | paths | variables
+        # Without cached bytecode, each process would compile all that it imports.
+        self.environment = os.environ | paths | {"PYTHONDONTWRITEBYTECODE": ""} | variables
 
     def seconds_allowed(self):
         """For the next process."""

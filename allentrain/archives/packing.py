@@ -28,6 +28,8 @@ from allentrain.common.config import defaults
 from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.nn.weights import read_state_dict, save_weights
 
+_CHUNK = 2**20
+
 
 def archive_model(
     serialization_dir: PathOrUrl,
@@ -58,7 +60,7 @@ def archive_model(
         members = {name: path for name, path in members.items() if path not in (target, scratch)}
         own = {name: scratch / name for name in (META_NAME, CONFIG_NAME, WEIGHTS_NAME)}
         # Weights hardly compress, and trying takes longer than all the rest.
-        with tarfile.open(temporary, "w:gz", compresslevel=0, dereference=True) as archive:
+        with tarfile.open(temporary, "w:gz", compresslevel=0, dereference=True, copybufsize=_CHUNK) as archive:
             # Our own files come first, and none of the run's takes their place.
             for member, path in (own | members | own).items():
                 archive.add(path, member, filter=_anonymous)

@@ -76,7 +76,7 @@ def files_of(config: dict[str, Any]) -> list[Any]:
 @contextmanager
 def config_from(args: argparse.Namespace) -> Iterator[Params]:
     """The config of `add_config_arguments`, once it is sure that nothing is printed onto it or onto its data."""
-    from allentrain.experiments.train import opened_config
+    from allentrain.experiments.config_file import opened_config
 
     with opened_config(args.param_path, args.overrides) as params:
         guard_files([args.param_path, *files_of(params.params)])

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, override
 
+from allentrain import experiments
 from allentrain.commands.subcommand import (
     Subcommand,
     add_config_arguments,
@@ -15,7 +16,11 @@ from allentrain.commands.subcommand import (
     files_of,
     guard_files,
 )
+from allentrain.common import JsonDict
+from allentrain.common.config.dotted_keys import flatten
 from allentrain.common.config.params import parse_overrides
+from allentrain.common.runtime import cuda_context
+from allentrain.distributed.placement import from_launcher
 
 
 @Subcommand.register("train")
@@ -46,14 +51,12 @@ class Train(Subcommand):
         add_config_arguments(parser)
 
     def _train(self, args: argparse.Namespace, **options: Any) -> None:
-        from allentrain.experiments import train_model
-
         with config_from(args) as params:
-            train_model(params, args.serialization_dir, **options)
+            cuda_context.start_in_background(_lone_device(params.params, args))
+            experiments.train_model(params, args.serialization_dir, **options)
 
     @override
     def run(self, args: argparse.Namespace) -> None:
-        from allentrain.distributed.placement import from_launcher
         from allentrain.experiments.runs.file_names import METRICS_NAME
 
         options = {name: getattr(args, name) for name in ("recover", "force", "reset", "dry_run", "nproc", "node_rank")}
@@ -62,6 +65,21 @@ class Train(Subcommand):
         rank = placement.rank if placement else args.node_rank
         if rank == 0 and not args.dry_run:
             print((Path(args.serialization_dir) / METRICS_NAME).read_text(), end="")
+
+
+def _lone_device(config: JsonDict, args: argparse.Namespace) -> int:
+    """The GPU that this very process would train on. It is -1 if there is none, or if that is not certain."""
+    if args.nproc or from_launcher() or config.get("distributed"):
+        return -1
+    settings = dict(flatten(config))
+    if any(key.endswith("num_workers") and count for key, count in settings.items()):  # They are forks.
+        return -1
+    if "no_op" in (settings.get("trainer"), settings.get("trainer.type")):
+        return -1
+    device = settings.get("trainer.cuda_device")
+    if device is None:
+        return 0
+    return device if isinstance(device, int) else -1
 
 
 @Subcommand.register("fine-tune")

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, override
@@ -27,6 +27,7 @@ from allentrain.data import Vocabulary
 from allentrain.distributed import Processes, slurm
 from allentrain.distributed.placement import restart_count
 from allentrain.evaluation import Metrics, evaluate
+from allentrain.experiments.config_file import opened_config
 from allentrain.experiments.experiment import Experiment, check_keys
 from allentrain.experiments.rehearsal import leave_no_trace
 from allentrain.experiments.runs.directory import RunDirectory, SavedRun
@@ -52,17 +53,6 @@ from allentrain.training.updates.freezing import summarize_parameters
 from allentrain.training.validation.validator import with_prefix
 
 logger = logging.getLogger(__name__)
-
-
-@contextmanager
-def opened_config(file: PathOrUrl, overrides: Overrides) -> Iterator[Params]:
-    """Inside this, any error about one of the config's keys starts with the file's name."""
-    try:
-        yield Params.from_file(file, overrides)
-    except ConfigurationError as error:
-        if error.path is not None:
-            error.args = (f"{file}: {error}",)
-        raise
 
 
 def train_model_from_file(
@@ -221,21 +211,26 @@ def _set_up(
 
 
 def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer, params: Params) -> Metrics:
-    def archive(weights: Weights | None) -> None:
+    def write_archive(weights: Weights | None) -> None:
         if weights is not None:
             path = archive_model(run.path, weights, include_in_archive=experiment.include_in_archive, config=params)
             logger.info("Wrote %s.", path)
 
+    @cache  # Only the first call writes it.
+    def archive() -> None:
+        distributed.on_primary(partial(write_archive, trainer.best_weights()))
+
+    trainer.during_last_save = archive
     # The file says that the run is finished, which one that is being extended no longer is.
     distributed.on_primary(lambda: (run.path / METRICS_NAME).unlink(missing_ok=True))
     try:
         metrics = trainer.train()
     except TrainingInterrupted as interruption:
-        distributed.on_primary(partial(archive, trainer.best_weights()))
+        archive()
         if interruption.signal is REQUEUE_SIGNAL:
             distributed.on_primary(slurm.requeue)
         raise
-    distributed.on_primary(partial(archive, trainer.best_weights()))
+    archive()
     return metrics
 
 

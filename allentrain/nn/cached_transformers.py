@@ -14,12 +14,15 @@ from typing import Any, NamedTuple
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.config.credentials import PLACEHOLDER, without_credentials, without_placeholders
 from allentrain.common.file_utils import check_not_confined, read_json_object
+from allentrain.common.runtime.deferred_imports import deferring
 from allentrain.common.runtime.extras import import_extra
 from allentrain.common.util import JsonDict
 
 _INDEX_NAME = "index.json"
 # Under these, transformers reads other files or runs code from elsewhere.
 _UNSAFE = re.compile(r"_(files?|dir)$|^(vocab|merges|config|proxies)$|remote_code|implementation|kernel(s|_config)")
+# transformers imports these, if they are installed, for assisted generation and object detection. That takes seconds.
+_RARELY_CALLED = {"sklearn.metrics": "roc_curve", "scipy.optimize": "linear_sum_assignment"}
 
 
 class Used(dict[str, Any]):
@@ -110,6 +113,7 @@ def get_tokenizer(model_name: str, **kwargs: Any) -> Any:
 
 
 @lru_cache(maxsize=8)
+@deferring(_RARELY_CALLED)
 def _load_tokenizer(source: str, settings: str) -> Any:
     kwargs = json.loads(settings)
     added = kwargs.pop("added_tokens", [])
@@ -122,6 +126,7 @@ def _load_tokenizer(source: str, settings: str) -> Any:
     return tokenizer
 
 
+@deferring(_RARELY_CALLED)
 def get(
     model_name: str,
     make_copy: bool = True,

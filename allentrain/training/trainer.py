@@ -1,7 +1,7 @@
 """The base class of trainers."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, Literal, override
 
 import torch
@@ -31,6 +31,8 @@ class Trainer(Registrable):
     default_implementation = "gradient_descent"
 
     model: Model
+    during_last_save: Callable[[], None] | None = None
+    """Called once `best_weights` is final, but only if the last checkpoint is then being written in the background."""
 
     def __init__(
         self,

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import threading
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from allentrain.common.checks import DataError
 from allentrain.experiments import train_model
 from allentrain.models import load_archive
+from allentrain.nn import weights
 from allentrain.testing import assert_same, repeatable_metrics
 from tests import samples
 
@@ -25,6 +27,7 @@ SETTINGS = {
 def copies_at_every_change(run):
     """Copies `run` before and after each call that names, removes or syncs a file, if it has a new look by then."""
     copies, looks, is_copying = [], set(), False
+    one_thread_at_a_time = threading.RLock()
 
     def copy():
         nonlocal is_copying
@@ -37,9 +40,10 @@ def copies_at_every_change(run):
 
     def watched(function):
         def call(*args, **kwargs):
-            copy()
-            result = function(*args, **kwargs)
-            copy()
+            with one_thread_at_a_time:
+                copy()
+                result = function(*args, **kwargs)
+                copy()
             return result
 
         return call
@@ -47,6 +51,7 @@ def copies_at_every_change(run):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("mkdir", "rename", "replace", "unlink", "rmdir", "fsync"):
             patch.setattr(os, name, watched(getattr(os, name)))
+        patch.setattr(weights, "save_file", watched(weights.save_file))  # It renames a file, but not through `os`.
         yield copies
 
 

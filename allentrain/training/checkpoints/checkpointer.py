@@ -6,6 +6,7 @@ import re
 import shutil
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from allentrain.common import Registrable
 from allentrain.common.checks import AllentrainError, check_positive
 from allentrain.common.file_utils import sync
 from allentrain.training.checkpoints.manifest import (
+    MANIFEST_NAME,
     find_damage,
     move_out_unlisted,
     write_manifest,
@@ -162,9 +164,12 @@ class Checkpointer(Registrable):
         partial.mkdir(parents=True)
 
     def _commit(self, partial: Path, step: int, best_step: int | None) -> None:
-        write_manifest(partial, step)
-        for path in (*partial.rglob("*"), partial):
-            sync(path)
+        with ThreadPoolExecutor() as threads:  # The disk works while the checksums are taken.
+            syncs = threads.map(sync, list(partial.rglob("*")))
+            write_manifest(partial, step)
+            list(syncs)
+        sync(partial / MANIFEST_NAME)
+        sync(partial)
         target = partial.with_suffix("")
         if target.exists():  # A folder cannot replace another in one step, so the old one is kept meanwhile.
             target.rename(target.with_suffix(".replaced"))

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, count
 from pathlib import Path, PurePosixPath
 
@@ -10,16 +11,19 @@ from allentrain.common.file_utils import file_digest
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Since version 2, the best weights are not stored again if they are the checkpoint's own."""
 MANIFEST_NAME = "manifest.json"
 
 
 def write_manifest(folder: Path, step: int) -> None:
     files = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    with ThreadPoolExecutor() as threads:
+        digests = dict(zip(files, threads.map(file_digest, files), strict=True))
     manifest = {
         "format_version": FORMAT_VERSION,
         "step": step,
-        "sha256": {path.relative_to(folder).as_posix(): file_digest(path) for path in files},
+        "sha256": {path.relative_to(folder).as_posix(): digest for path, digest in digests.items()},
     }
     (folder / MANIFEST_NAME).write_text(json.dumps(manifest, indent=2) + "\n")
 

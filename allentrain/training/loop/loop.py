@@ -18,10 +18,13 @@ from allentrain.common.util import derive_seed, dump_metrics
 from allentrain.data import TensorDict
 from allentrain.evaluation import EvaluationAborted, Metrics, plain_numbers
 from allentrain.metrics import MetricSet, WeightedMeans
+from allentrain.models.model import is_built_in
 from allentrain.nn.randomness import seed_generators, seeded
 from allentrain.nn.util import get_batch_size
 from allentrain.nn.weights import Weights, save_weights
+from allentrain.training.checkpoints.background import BackgroundSave
 from allentrain.training.checkpoints.saved_state import ModelSwitches, SavedState, Stateful
+from allentrain.training.checkpoints.snapshot import snapshot
 from allentrain.training.loop.control import Census, Control, Request, TrainingInterrupted
 from allentrain.training.loop.parts import LoopParts
 from allentrain.training.loop.progress import Stopwatch
@@ -74,6 +77,7 @@ class TrainingLoop(Trainer):
             parts.max_skipped_updates,
             offer_backward=partial(self.callbacks.backward, self),
         )
+        self._background = BackgroundSave()
         self._is_prepared = False
         self._in_scratch = False
         self._in_trial_step = False
@@ -250,8 +254,11 @@ class TrainingLoop(Trainer):
                 for optimization in self.optimizations.values():
                     optimization.start()
                 self.callbacks.start(self)
-                while self.progress.epoch_is_open or not self._should_stop():
-                    self._train_epoch(self.progress.epoch)
+                with self._background.awaited():
+                    while self.progress.epoch_is_open or not self._should_stop():
+                        self._train_epoch(self.progress.epoch)
+                    if self._background.is_pending and self.during_last_save is not None:
+                        self.during_last_save()
                 self._control.vote()  # A signal during the last save must not be swallowed.
                 self._give_way_to_signal()
                 self._keep_best_weights()
@@ -363,6 +370,7 @@ class TrainingLoop(Trainer):
         """Validates, saves or gives way to a signal, as is due. Tells whether the epoch is over."""
         progress = self.progress
         control = self._control
+        self._background.raise_if_failed()
         is_over = is_out_of_data or "end_epoch" in control.granted
         is_due = self.validator.schedule.is_due(progress, is_over, steps_in_epoch) or "validate" in control.granted
         is_wanted = is_due or self._should_stop(is_over)
@@ -373,7 +381,7 @@ class TrainingLoop(Trainer):
             control.take("validate")
         self._give_way_to_signal()
         if not is_over and not self._should_stop() and self._save_is_due():
-            self._save()
+            self._save(may_go_on=True)
         return is_over
 
     def _give_way_to_signal(self) -> None:
@@ -447,7 +455,7 @@ class TrainingLoop(Trainer):
             self.metrics.reset()
         saves_epochs = self.checkpointer is not None and self.checkpointer.save_completed_epochs
         if self._save_is_due() or self._should_stop() or saves_epochs:
-            self._save()
+            self._save(may_go_on=True)
         return report
 
     def _report_epoch(self, additions: Metrics) -> Metrics:
@@ -464,16 +472,29 @@ class TrainingLoop(Trainer):
     def _save_is_due(self) -> bool:
         return self._control.take("save") or (self.checkpointer is not None and self.checkpointer.is_due(self.progress))
 
-    def _save(self) -> None:
+    def _save(self, may_go_on: bool = False) -> None:
+        """With `may_go_on`, it may return before the checkpoint is on disk."""
         if self.checkpointer is None:
             return
         self.stopwatch.lap("other")
+        self._background.wait()
         self.progress.mark_saved()
         state = self.get_checkpoint_state()
-        self.checkpointer.save(
-            self.progress.step, self.history.best_step, lambda folder: self.engine.write_checkpoint(folder, state)
-        )
+        copy = None
+        if may_go_on and self._can_save_in_background():
+            copy = snapshot(state, self.engine.device, unchanging=(self.history.best_weights or {}).values())
+        write = partial(self.engine.write_checkpoint, state=copy or state)
+        save = partial(self.checkpointer.save, self.progress.step, self.history.best_step, write)
+        if copy is None:
+            save()
+        else:
+            self._background.start(save)
         self.stopwatch.lap("checkpoint")
+
+    def _can_save_in_background(self) -> bool:
+        """Several processes communicate as they save, and a user's own part may expect to find the checkpoint."""
+        parts = [self, self.engine, self.checkpointer, *self.callbacks]
+        return not distributed.is_distributed() and all(map(is_built_in, parts))
 
     def _reseed(self, purpose: str) -> None:
         seed_generators(derive_seed(self.progress.seed, purpose, self.progress.epoch, self.progress.epoch_steps))
