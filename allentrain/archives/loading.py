@@ -19,6 +19,7 @@ from allentrain.data import DatasetReader
 from allentrain.models.model import Model
 from allentrain.nn.randomness import seeded
 from allentrain.nn.util import int_to_device
+from allentrain.nn.util.devices import avoid_cudnn_attention
 from allentrain.nn.weights import Weights, copy_to_cpu, load_weights, read_state_dict
 
 logger = logging.getLogger(__name__)
@@ -46,6 +47,8 @@ def load_archive(
 ) -> Archive:
     """Loads an archive, ours or AllenNLP's, an unpacked one, or a run directory's. The model is in evaluation mode."""
     device = int_to_device(cuda_device)
+    if device.type == "cuda":
+        avoid_cudnn_attention()
     with opened(archive_file) as contents:
         config = Params(contents.config).with_overrides(overrides)
         own_paths = [text for _, text in texts_in(parse_overrides(overrides))]

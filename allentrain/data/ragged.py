@@ -28,7 +28,7 @@ class Ragged(NamedTuple):
         """Gathers `rows`, an array of any shape, into one with a further dimension as wide as the longest of them."""
         starts = self.offsets[rows]
         lengths = self.offsets[rows + 1] - starts
-        steps = np.arange(max(min_width, lengths.max()))
+        steps = np.arange(max(min_width, int(lengths.max())))
         if not len(self.values):
             return np.full((*rows.shape, len(steps)), fill)
         gathered = self.values.take(starts[..., None] + steps, mode="clip")

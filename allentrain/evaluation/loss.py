@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.config.signatures import signature_of
 from allentrain.data import TensorDict
 from allentrain.models.model import Model, Outputs
+from allentrain.nn.host import on_host
 from allentrain.nn.util import get_batch_size
 
 WEIGHT_KEY = "loss_weight"
@@ -46,13 +46,17 @@ class Loss:
         if weight is None:
             weight = get_batch_size(batch)
         is_sum = getattr(model, "loss_reduction", "mean") == "sum"
-        return cls(outputs.get("loss"), float(weight), is_sum, outputs=outputs)
+        return cls(outputs.get("loss"), _to_float(weight), is_sum, outputs=outputs)
 
-    def means(self) -> dict[str, float]:
-        """The numbers to report, each as a mean over `weight`: the loss, the penalty, and the other scalar outputs."""
+    def scalars(self) -> dict[str, Tensor | float]:
+        """The loss, the penalty, and the other outputs that are one number."""
         numbers = {name: value for name, value in self.outputs.items() if name != WEIGHT_KEY}
         numbers |= {"loss": self.value, "reg_loss": self.penalty}
-        means = {name: _to_float(value) for name, value in numbers.items() if _is_scalar(value)}
+        return {name: value for name, value in numbers.items() if _is_scalar(value)}
+
+    def means(self) -> dict[str, float]:
+        """The `scalars` to report, each as a mean over `weight`."""
+        means = {name: _to_float(value) for name, value in self.scalars().items()}
         if self.is_sum and self.weight and "loss" in means:
             means["loss"] /= self.weight
         return means
@@ -71,7 +75,7 @@ def _is_scalar(value: Any) -> bool:
 
 
 def _to_float(value: Any) -> float:
-    return float(value.item() if isinstance(value, torch.Tensor) else value)
+    return float(on_host(value).item() if isinstance(value, Tensor) else value)
 
 
 def _check_fields_fit(model: Model, batch: TensorDict) -> None:

@@ -38,7 +38,7 @@ class PredictionFile:
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         with write_atomically(path) as temporary, temporary.open("wb") as file:
-            file.writelines(map(self._line, np.lexsort((self._rows, self._shards))))
+            file.writelines(map(self._line, np.lexsort((self._rows, self._shards)).tolist()))
 
     def _line(self, number: int) -> bytes:
         self._spool.seek(self._offsets[number])

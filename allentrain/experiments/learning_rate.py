@@ -49,7 +49,7 @@ def find_learning_rate(
     for output in outputs:
         if output.exists() and not force:
             raise ConfigurationError(f"{output} already exists. Replace it with --force.")
-    spread = np.linspace if linear_steps else np.geomspace
+    spread: Any = np.linspace if linear_steps else np.geomspace
     rates = spread(start_lr, end_lr, num_batches).tolist()
     losses = _losses(params, rates, stopping_factor or math.inf)
     rates = rates[: len(losses)]

@@ -1,6 +1,6 @@
 """A linear-chain conditional random field."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from allentrain.common.tag_schemes import TagScheme, is_transition_allowed
 from allentrain.modules.crf_partition import log_partition, prefix_scores
+from allentrain.nn.fast_paths import may_stand_in, runs_on_host
+from allentrain.nn.replay import padded_to_buckets, replayed
 from allentrain.nn.util import mask_or_ones
 from allentrain.nn.viterbi import best_paths, ranked_paths
 
@@ -27,6 +29,7 @@ def allowed_transitions(constraint_type: TagScheme, labels: Mapping[int, str]) -
 class ConditionalRandomField(nn.Module):
     """Scores a tag sequence by its logits and its transitions. `constraints` limit decoding, not the likelihood."""
 
+    is_replayable = True
     _constraint_mask: Tensor
 
     def __init__(
@@ -69,7 +72,16 @@ class ConditionalRandomField(nn.Module):
 
         Masked tokens are no part of the chain, wherever they stand.
         """
-        order, mask = _real_tokens_first(mask_or_ones(mask, inputs))
+        return self._run(ConditionalRandomField._likelihood_of_real_tokens, inputs, tags, mask_or_ones(mask, inputs))
+
+    def _run[T](self, method: Callable[..., T], *tensors: Tensor, then: tuple[int, ...] = ()) -> T:
+        """Further padding changes nothing here, so a device gets the few shapes that it can replay."""
+        if runs_on_host(tensors[0]) or not may_stand_in():
+            return method(self, *tensors, *then)
+        return replayed(self, method, *map(padded_to_buckets, tensors), *then)
+
+    def _likelihood_of_real_tokens(self, inputs: Tensor, tags: Tensor, mask: Tensor) -> Tensor:
+        order, mask = _real_tokens_first(mask)
         scores = self._scores(inputs.take_along_dim(order.unsqueeze(2), 1))
         return self._log_likelihood(*scores, tags.gather(1, order) * mask, mask)
 
@@ -100,7 +112,10 @@ class ConditionalRandomField(nn.Module):
     @torch.no_grad()
     def decode(self, logits: Tensor, mask: Tensor | None = None, top_k: int = 1) -> tuple[Tensor, Tensor]:
         """The best allowed paths, (batch, top_k, tokens), and their scores: -inf where there are too few paths."""
-        mask = mask_or_ones(mask, logits)
+        paths, scores = self._run(ConditionalRandomField._decode, logits, mask_or_ones(mask, logits), then=(top_k,))
+        return paths[: logits.size(0), :, : logits.size(1)], scores[: logits.size(0)]
+
+    def _decode(self, logits: Tensor, mask: Tensor, top_k: int) -> tuple[Tensor, Tensor]:
         logits, start, transitions, end = self._scores(logits)
         size = self.num_tags
         penalty = self._constraint_mask.log()  # 0 where a move is allowed, and -inf elsewhere.

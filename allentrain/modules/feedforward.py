@@ -33,6 +33,8 @@ class FeedForward(nn.Module, FromParams):
             list.
     """
 
+    is_replayable = True
+
     def __init__(
         self,
         input_dim: int,

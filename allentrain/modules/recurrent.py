@@ -9,7 +9,8 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from allentrain.common.checks import ConfigurationError
 from allentrain.modules.augmented_lstm import AugmentedLstm, StackedAlternatingLstm, StackedBidirectionalLstm
 from allentrain.modules.packed_lstm import run_lstm
-from allentrain.nn.fast_paths import may_stand_in, run_as
+from allentrain.modules.padded_lstm import run_padded_lstm
+from allentrain.nn.fast_paths import may_stand_in, run_as, runs_on_host
 from allentrain.nn.util import mask_or_ones
 
 Nonlinearity = Literal["tanh", "relu"]
@@ -53,8 +54,11 @@ class RecurrentWrapper(nn.Module):
             with torch.autocast("cpu", enabled=False):
                 return self._encode(inputs.float(), mask, state, needs_state)
         is_plain = state is None and not needs_state and not getattr(module, "proj_size", 0)
-        if is_plain and may_stand_in(module, kinds=[nn.LSTM], cpu_only=inputs, through_wrappers=True) and lengths.any():
-            return run_as(module, run_lstm, inputs, lengths), None
+        if is_plain and may_stand_in(module, kinds=[nn.LSTM], through_wrappers=True):
+            if not runs_on_host(inputs):
+                return run_as(module, run_padded_lstm, inputs, lengths), None
+            if lengths.any():
+                return run_as(module, run_lstm, inputs, lengths), None
         packed = pack_padded_sequence(inputs, lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False)
         packed, state = module(packed, state)
         outputs, _ = pad_packed_sequence(packed, batch_first=True, total_length=inputs.size(1))

@@ -12,7 +12,7 @@ from allentrain.common.config.signatures import signature_of
 from allentrain.data import TextFieldTensors
 from allentrain.modules.seq2vec_encoders import BagOfEmbeddingsEncoder, Seq2VecEncoder
 from allentrain.modules.token_embedders import Embedding, TokenEmbedder
-from allentrain.nn.fast_paths import all_within, may_stand_in, promises
+from allentrain.nn.fast_paths import all_within, may_stand_in, promises, runs_on_host
 from allentrain.nn.sparse_ids import as_dense, flatten_leading
 
 
@@ -29,6 +29,9 @@ class TextFieldEmbedder(nn.Module, Registrable):
         """`encoder(self(text_field_input), mask)`, without any work that the encoder makes needless."""
         return encoder(self(text_field_input), mask=mask)
 
+    def check_ids(self, text_field_input: TextFieldTensors) -> None:
+        """For a caller that replays the embedders, so that their own checks do not run."""
+
     def get_output_dim(self) -> int:
         raise NotImplementedError
 
@@ -41,6 +44,8 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
         token_embedders: An embedder for each of the reader's `token_indexers`, under the same name.
         token_dropout: In training, the chance that a token's whole vector is dropped.
     """
+
+    is_replayable = True
 
     def __init__(self, token_embedders: Mapping[str, TokenEmbedder], token_dropout: float = 0.0) -> None:
         super().__init__()
@@ -61,11 +66,18 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
         if type(encoder) is BagOfEmbeddingsEncoder and self._is_one_bag(text_field_input, encoder):
             table: Any
             [(name, table)] = self._token_embedders.items()
+            table.check_ids(text_field_input[name]["tokens"])
             mode = "mean" if encoder._averaged else "sum"
             return nn.functional.embedding_bag(text_field_input[name]["tokens"], table.weight, mode=mode, padding_idx=0)
         if promises(encoder, "reads_first_token_only") and self._may_skip_later_tokens(encoder):
             return encoder(self(text_field_input, first_token_only=True), mask=mask)
         return super().pooled(text_field_input, encoder, mask)
+
+    def check_ids(self, text_field_input: TextFieldTensors) -> None:
+        for name, embedder in self._token_embedders.items():
+            if isinstance(embedder, Embedding):
+                for ids in text_field_input.get(name, {}).values():
+                    embedder.check_ids(ids)
 
     def _is_one_bag(self, text_field_input: TextFieldTensors, encoder: Seq2VecEncoder) -> bool:
         """Whether the embedder and the encoder together do no more than torch's `embedding_bag`."""
@@ -75,7 +87,8 @@ class BasicTextFieldEmbedder(TextFieldEmbedder):
         [(name, table)] = self._token_embedders.items()
         if not may_stand_in(self, table, encoder, kinds=[BasicTextFieldEmbedder, Embedding, BagOfEmbeddingsEncoder]):
             return False
-        return table.is_plain and text_field_input[name].keys() == {"tokens"}
+        tensors = text_field_input[name]
+        return table.is_plain and tensors.keys() == {"tokens"} and runs_on_host(tensors["tokens"])
 
     def _may_skip_later_tokens(self, encoder: Seq2VecEncoder) -> bool:
         if not may_stand_in(self, kinds=[BasicTextFieldEmbedder], through_wrappers=True):

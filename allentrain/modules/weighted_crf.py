@@ -13,6 +13,7 @@ from allentrain.modules.crf_partition import prefix_scores
 class ConditionalRandomFieldWeightEmission(ConditionalRandomField):
     """Multiplies each tag's logits by its weight."""
 
+    is_replayable = True
     label_weights: Tensor
 
     def __init__(self, num_tags: int, label_weights: Sequence[float], *args: Any, **kwargs: Any) -> None:
@@ -29,6 +30,8 @@ class ConditionalRandomFieldWeightEmission(ConditionalRandomField):
 class ConditionalRandomFieldWeightTrans(ConditionalRandomFieldWeightEmission):
     """Multiplies each tag's logits, and the transitions out of it, by its weight."""
 
+    is_replayable = True
+
     @override
     def _log_likelihood(
         self, logits: Tensor, start: Tensor, transitions: Tensor, end: Tensor, tags: Tensor, mask: Tensor
@@ -38,6 +41,8 @@ class ConditionalRandomFieldWeightTrans(ConditionalRandomFieldWeightEmission):
 
 class ConditionalRandomFieldWeightLannoy(ConditionalRandomFieldWeightEmission):
     """Writes the likelihood as a sum over tokens, and weights each by its gold tag (de Lannoy et al. 2012)."""
+
+    is_replayable = True
 
     @override
     def _log_likelihood(
@@ -49,7 +54,7 @@ class ConditionalRandomFieldWeightLannoy(ConditionalRandomFieldWeightEmission):
         before = nn.functional.pad(tags[:, :-1], (1, 0), value=self.num_tags)
         scores = logits + nn.functional.embedding(before, torch.cat([transitions, start.unsqueeze(0)]))
         by_token = scores.gather(2, tags.unsqueeze(2)).squeeze(2) - totals
-        return (by_token * self.label_weights[tags])[mask].sum()
+        return (by_token * self.label_weights[tags]).where(mask, 0).sum()
 
 
 WEIGHT_STRATEGIES = {

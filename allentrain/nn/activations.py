@@ -17,6 +17,8 @@ class Activation(nn.Module, Registrable):
 class LinearActivation(Activation):
     """No activation: values pass as they are."""
 
+    is_replayable = True
+
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return x
 
@@ -25,6 +27,8 @@ class LinearActivation(Activation):
 @Activation.register("gelu_fast")
 class GeluNew(Activation):
     """The tanh approximation of GELU."""
+
+    is_replayable = True
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return nn.functional.gelu(x, approximate="tanh")

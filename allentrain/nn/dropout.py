@@ -19,6 +19,8 @@ def dropout(inputs: Tensor, p: float, training: bool = True) -> Tensor:
 
 
 class Dropout(nn.Dropout):
+    is_replayable = True
+
     def forward(self, input: Tensor) -> Tensor:
         return dropout(input, self.p, self.training)
 

@@ -70,6 +70,14 @@ class Bystander(partial[None]):
     """A hook that changes nothing and need not fire. Fast paths stay on, so that logging cannot change a run."""
 
 
+def is_watched(module: nn.Module) -> bool:
+    """Whether it has a `Bystander`."""
+    if not (module._forward_hooks or module._forward_pre_hooks):
+        return False
+    hooks = [*module._forward_hooks.values(), *module._forward_pre_hooks.values()]
+    return any(isinstance(hook, Bystander) for hook in hooks)
+
+
 class _Wrapped:
     def __init__(self, around: Callable[..., Any], forward: Callable[..., Any]) -> None:
         self.around = around

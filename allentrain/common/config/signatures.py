@@ -11,7 +11,7 @@ from typing import Any, get_type_hints
 if sys.version_info >= (3, 14):  # GPU images, on which the benchmark runs from a checkout, can be older.
     from annotationlib import Format
 
-    _UNRESOLVED = {"annotation_format": Format.FORWARDREF}
+    _UNRESOLVED: dict[str, Any] = {"annotation_format": Format.FORWARDREF}
 else:
     _UNRESOLVED = {}
 

@@ -178,7 +178,7 @@ class FileTaskLoader(TaskLoader):
 class _Labelled(NamedTuple):
     dataset: Dataset
     """The instances, without their labels."""
-    rows_by_label: dict[str, Ints]
+    rows_by_label: Mapping[str, Ints]
     """Each label is named as an error would name it."""
     namespace: str
 

@@ -19,6 +19,7 @@ class BagOfEmbeddingsEncoder(Seq2VecEncoder):
     """
 
     has_no_dropout = True
+    is_replayable = True
 
     def __init__(self, embedding_dim: int, averaged: bool = False) -> None:
         super().__init__()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from allentrain.common.checks import check_positive
 from allentrain.modules.seq2vec_encoders.seq2vec_encoder import Seq2VecEncoder
 from allentrain.nn import Activation
-from allentrain.nn.fast_paths import may_stand_in
+from allentrain.nn.fast_paths import may_stand_in, runs_on_host
 from allentrain.nn.products import linear
 from allentrain.nn.util import get_mask_from_sequence_lengths, mask_or_ones, masked_max
 
@@ -31,6 +31,7 @@ class CnnEncoder(Seq2VecEncoder):
     """
 
     has_no_dropout = True
+    is_replayable = True
 
     def __init__(
         self,
@@ -63,6 +64,26 @@ class CnnEncoder(Seq2VecEncoder):
         lengths = mask_or_ones(mask, tokens).sum(1)
         convolutions = [getattr(self, f"conv_layer_{index}") for index in range(len(self._widths))]
         is_fast = may_stand_in(*convolutions, kinds=[nn.Conv1d]) and may_stand_in(self._activation)
+        if is_fast and not runs_on_host(tokens):
+            output = self._pool_in_one_product(convolutions, tokens, lengths)
+        else:
+            output = self._pool_width_by_width(convolutions, tokens, lengths, is_fast)
+        return output if self.projection_layer is None else self.projection_layer(output)
+
+    def _pool_in_one_product(self, convolutions: list[Any], tokens: Tensor, lengths: Tensor) -> Tensor:
+        """With few launches, and no shape that depends on the lengths. Narrow filters are widened with zeros."""
+        widest = max(self._widths)
+        length = tokens.size(1)
+        is_real = get_mask_from_sequence_lengths(lengths, length + widest - 1).unsqueeze(2)
+        padded = nn.functional.pad(tokens, (0, 0, 0, widest - 1)).where(is_real, 0)
+        filters = [nn.functional.pad(layer.weight, (0, widest - layer.kernel_size[0])) for layer in convolutions]
+        bias = torch.cat([layer.bias for layer in convolutions])
+        features = nn.functional.linear(padded.unfold(1, widest, 1).flatten(2), torch.cat(filters).flatten(1), bias)
+        features = self._activation(features.view(-1, len(filters[0]))).view(len(tokens), length, len(filters), -1)
+        ends_are_real = torch.stack([is_real[:, width - 1 : width - 1 + length] for width in self._widths], 2)
+        return masked_max(features, ends_are_real, dim=1).where(ends_are_real[:, 0], 0).flatten(1)
+
+    def _pool_width_by_width(self, convolutions: list[Any], tokens: Tensor, lengths: Tensor, is_fast: bool) -> Tensor:
         flat = tokens.flatten(0, 1)
         pooled = []
         for convolution, width in zip(convolutions, self._widths, strict=True):
@@ -71,8 +92,7 @@ class CnnEncoder(Seq2VecEncoder):
                 pooled.append(self._pool_real_windows(convolution, width, flat, counts))
             else:
                 pooled.append(self._pool_padded(convolution, width, tokens, counts))
-        output = torch.cat(pooled, dim=1)
-        return output if self.projection_layer is None else self.projection_layer(output)
+        return torch.cat(pooled, dim=1)
 
     def _pool_padded(self, convolution: Any, width: int, tokens: Tensor, counts: Tensor) -> Tensor:
         """`counts` has each sequence's number of real windows."""

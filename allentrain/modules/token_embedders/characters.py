@@ -14,7 +14,8 @@ from allentrain.modules.time_distributed import TimeDistributed
 from allentrain.modules.token_embedders.embedding import Embedding
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
 from allentrain.nn import Dropout
-from allentrain.nn.fast_paths import all_within, may_stand_in, promises
+from allentrain.nn.fast_paths import all_within, may_stand_in, promises, runs_on_host
+from allentrain.nn.host import on_both, on_host, to_device
 from allentrain.nn.sparse_ids import as_dense, flatten_leading
 
 MAX_SHARED_WIDTH = 128
@@ -77,20 +78,21 @@ class TokenCharactersEncoder(TokenEmbedder):
         return self._output_dim
 
     def forward(self, token_characters: Tensor) -> Tensor:
+        if isinstance(table := self._embedding._module, Embedding) and not runs_on_host(token_characters):
+            table.check_ids(token_characters)  # The table itself gets them reshaped, with no copy on the host.
         parts = all_within(self._embedding) + all_within(self._encoder)
         # Groups vary in number from batch to batch, which a wrapper that talks to other processes cannot follow.
         if token_characters.size(-1) > MAX_SHARED_WIDTH and may_stand_in(*parts):
             encoded = self._encode_by_length(token_characters)
-        elif self._may_share_repeats(parts):
-            words, places = _distinct_rows(as_dense(token_characters).flatten(0, -2))
+        elif runs_on_host(token_characters) and self._may_share_repeats(parts):  # A GPU does them all as quickly.
+            words, places = _distinct_rows(_words_of(token_characters))
             encoded = nn.functional.embedding(places, self._encode(words))
         else:
-            encoded = self._encode(as_dense(token_characters).flatten(0, -2))
+            encoded = self._encode(on_both(_words_of, token_characters))
         return self._dropout(encoded.unflatten(0, token_characters.shape[:-1]))
 
     def _encode(self, words: Tensor) -> Tensor:
-        words = words.unsqueeze(0)
-        return self._encoder(self._embedding(words), words != 0).squeeze(0)
+        return self._encoder(self._embedding(words.unsqueeze(0)), on_both(_mask_of, words)).squeeze(0)
 
     def _may_share_repeats(self, parts: list[nn.Module]) -> bool:
         # An encoder with dropout of its own must see each occurrence of a word.
@@ -101,7 +103,8 @@ class TokenCharactersEncoder(TokenEmbedder):
 
     def _encode_by_length(self, token_characters: Tensor) -> Tensor:
         """Pads each word only to the longest of about its own length."""
-        characters = flatten_leading(token_characters.to_sparse(), token_characters.dim() - 2)
+        device = token_characters.device
+        characters = flatten_leading(on_host(token_characters).to_sparse(), token_characters.dim() - 2)
         words, places = characters.indices()
         ids = characters.values()
         lengths = ids.new_zeros(len(characters)).scatter_reduce_(0, words, places + 1, "amax")
@@ -114,16 +117,22 @@ class TokenCharactersEncoder(TokenEmbedder):
             width = max(_NARROWEST_GROUP, int(lengths[is_member].max()))
             padded = ids.new_zeros(int(is_member.sum()), width)
             padded[row_of_word[words[is_own]], places[is_own]] = ids[is_own]
-            encoded.append(self._encode(padded))
+            encoded.append(self._encode(to_device(padded, device)))
             order.append(is_member.nonzero().squeeze(1))
-        return nn.functional.embedding(torch.cat(order).argsort(), torch.cat(encoded))
+        return nn.functional.embedding(to_device(torch.cat(order).argsort(), device), torch.cat(encoded))
+
+
+def _words_of(token_characters: Tensor) -> Tensor:
+    return as_dense(token_characters).flatten(0, -2)
+
+
+def _mask_of(words: Tensor) -> Tensor:
+    return words.unsqueeze(0) != 0
 
 
 def _distinct_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct rows, and each row's place among them."""
-    if not rows.is_cpu:
-        return rows.unique(dim=0, return_inverse=True)
-    # On the CPU, torch compares rows one tensor at a time. NumPy compares them as strings of bytes.
+    # torch compares rows one tensor at a time. NumPy compares them as strings of bytes.
     array = np.ascontiguousarray(rows.numpy())
     as_bytes = array.view(f"V{array.strides[0]}").ravel()
     _, first, places = np.unique(as_bytes, return_index=True, return_inverse=True)

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from allentrain.common.checks import ConfigurationError, check_positive, suggest
 from allentrain.data import Vocabulary
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
+from allentrain.nn.fast_paths import may_stand_in
+from allentrain.nn.host import host_copy
 
 if TYPE_CHECKING:
     from allentrain.modules.token_embedders.vector_file import VectorFile
@@ -82,11 +84,28 @@ class Embedding(TokenEmbedder):
         """Whether it only looks rows up, and their gradients are the usual ones."""
         return not (self.max_norm or self._projection or self.scale_grad_by_freq or self.sparse or self.padding_index)
 
+    @property
+    def is_replayable(self) -> bool:
+        return not (self.sparse or self.scale_grad_by_freq or self.max_norm)
+
+    def check_ids(self, tokens: Tensor) -> None:
+        """On a GPU, an id beyond the table would spoil every later call, with a message that names nothing."""
+        ids = host_copy(tokens) if may_stand_in() else None
+        if ids is None:
+            return
+        largest = (ids.coalesce().values() if ids.is_sparse else ids).numpy().max(initial=0)
+        if largest >= len(self.weight):
+            raise ConfigurationError(
+                f"An embedding has {len(self.weight)} rows, but the text has the id {largest}. Leave num_embeddings "
+                f"out, and give its vocab_namespace (now {self.vocab_namespace!r}) the indexer's namespace."
+            )
+
     @override
     def get_output_dim(self) -> int:
         return self.output_dim
 
     def forward(self, tokens: Tensor) -> Tensor:
+        self.check_ids(tokens)
         # torch's own max_norm rewrites the rows that it reads, so validating or predicting would change the model.
         vectors = nn.functional.embedding(
             tokens, self.weight, self.padding_index, scale_grad_by_freq=self.scale_grad_by_freq, sparse=self.sparse

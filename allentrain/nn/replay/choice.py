@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _NormBase
 
-from allentrain.nn.fast_paths import all_within, may_stand_in, promises, runs_on_host
+from allentrain.nn.fast_paths import all_within, is_watched, may_stand_in, promises, runs_on_host
 from allentrain.nn.replay.call import Call
 from allentrain.nn.replay.recorder import RECORDERS
 from allentrain.nn.replay.recordings import Recordings
@@ -46,7 +46,7 @@ def replayed[T](module: Any, function: Callable[..., T], *arguments: Any) -> T:
         return function(module, *arguments)
     circumstances = _circumstances(call)
     modules = all_within(module)
-    if circumstances is None or not _are_replayable(modules):
+    if circumstances is None or not _are_replayable(modules) or any(map(is_watched, modules)):
         return call.run(call.inputs)
     tensors = _tensors_within(modules)
     attributes = [value for part in modules for value in vars(part).values()]
@@ -66,7 +66,7 @@ def is_replayable(module: nn.Module) -> bool:
 
 def _are_replayable(modules: Sequence[nn.Module]) -> bool:
     is_arithmetic = (_is_library_arithmetic(type(part)) or promises(part, "is_replayable") for part in modules)
-    return all(is_arithmetic) and may_stand_in(*modules) and not any(map(_is_unusual_table, modules))
+    return all(is_arithmetic) and may_stand_in(*modules) and not any(map(_is_set_up_unusually, modules))
 
 
 @cache
@@ -75,8 +75,12 @@ def _is_library_arithmetic(kind: type) -> bool:
     return kind.__module__.startswith(_HOMES_OF_PLAIN_ARITHMETIC) and not issubclass(kind, _NormBase)
 
 
-def _is_unusual_table(module: nn.Module) -> bool:
-    return type(module) in (nn.Embedding, nn.EmbeddingBag) and bool(module.sparse or module.max_norm)
+def _is_set_up_unusually(module: nn.Module) -> bool:
+    """These read the device, change a weight or save the generator's state. None of that can be recorded."""
+    settings = vars(module)
+    if type(module) in (nn.Embedding, nn.EmbeddingBag):
+        return bool(settings["sparse"] or settings["max_norm"])
+    return bool(settings.get("gradient_checkpointing"))
 
 
 def _circumstances(call: Call) -> Hashable | None:

@@ -31,6 +31,14 @@ def int_to_device(device: torch.device | int) -> torch.device:
     return torch.device("cuda", device)
 
 
+def avoid_cudnn_attention() -> None:
+    """It plans anew for each shape, which on text takes longer than the rest of a step.
+
+    This is for the whole process, as checkpointed activations must be worked out again by the same kernel.
+    """
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 def check_for_gpu(device: torch.device | int | Sequence[torch.device | int] | None) -> None:
     """Raises an error if a GPU is named that this machine does not have."""
     if isinstance(device, Sequence):

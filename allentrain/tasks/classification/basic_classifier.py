@@ -23,7 +23,10 @@ from allentrain.models.util import (
 )
 from allentrain.modules import FeedForward, Seq2SeqEncoder, Seq2VecEncoder, TextFieldEmbedder
 from allentrain.nn import Dropout, InitializerApplicator
-from allentrain.nn.fast_paths import may_stand_in
+from allentrain.nn.containers import map_tensors
+from allentrain.nn.fast_paths import may_stand_in, runs_on_host
+from allentrain.nn.host import host_copy, on_host
+from allentrain.nn.replay import is_replayable, padded_to_buckets, replayed
 from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
 
 _IN_FINE_TUNING = (
@@ -95,13 +98,17 @@ class Classifier(Model):
                 f"Leave one of them out.\n{_IN_FINE_TUNING}"
             )
         self.register_buffer("_class_weights", weights, persistent=False)
+        self._weights_on_host: Any = weights
 
     def _classify(self, vectors: Tensor, label: Tensor | None) -> Outputs:
+        return self._judge(self._score(vectors), label)
+
+    def _score(self, vectors: Tensor) -> Tensor:
         if self._dropout is not None:
             vectors = self._dropout(vectors)
         if self._feedforward is not None:
             vectors = self._feedforward(vectors)
-        return self._judge(self._classification_layer(vectors), label)
+        return self._classification_layer(vectors)
 
     def _judge(self, logits: Tensor, label: Tensor | None) -> Outputs:
         outputs = {"logits": logits, "probs": logits.softmax(-1, dtype=torch.float32)}
@@ -113,7 +120,7 @@ class Classifier(Model):
         weights = self._class_weights
         outputs["loss"] = nn.functional.cross_entropy(logits, label, weights, label_smoothing=self._label_smoothing)
         if weights is not None:
-            outputs["loss_weight"] = weights[label].sum()
+            outputs["loss_weight"] = self._weights_on_host[on_host(label)].sum()
         self._accuracy(logits, label)
         return outputs
 
@@ -121,11 +128,13 @@ class Classifier(Model):
         """Not done when it is built, so that an archive whose vocabulary has labels to spare still opens."""
         if self._has_fixed_size and self.training and self._count_named_labels() > self._num_labels:
             raise self._size_error(self._count_named_labels())
-        # Reading the ids makes a GPU wait, which is worth it only where the vocabulary did not set the size.
-        may_read_ids = (self._has_fixed_size or label.is_cpu) and may_stand_in()
-        if not may_read_ids or not (label >= self._num_labels).any():
+        if not may_stand_in():
             return
-        largest = int(label.max())
+        # To wait for a GPU is worth it only where the vocabulary did not set the size.
+        ids = on_host(label) if self._has_fixed_size else host_copy(label)
+        largest = 0 if ids is None or not len(ids) else int(ids.max())
+        if largest < self._num_labels:
+            return
         if largest < self._count_named_labels():
             raise self._size_error(self._count_named_labels())
         raise DataError(
@@ -168,6 +177,8 @@ class BasicClassifier(Classifier):
         namespace: The part of the vocabulary in which raw outputs look up the input's `tokens`.
     """
 
+    is_replayable = True
+
     def __init__(
         self,
         vocab: Vocabulary,
@@ -203,17 +214,25 @@ class BasicClassifier(Classifier):
 
     def forward(self, tokens: TextFieldTensors, label: Tensor | None = None, metadata: Any = None) -> Outputs:
         mask = get_text_field_mask(tokens)
-        if self._seq2seq_encoder is None:
-            pooled = self._text_field_embedder.pooled(tokens, self._seq2vec_encoder, mask)
+        if runs_on_host(mask) or not is_replayable(self):
+            logits = self._logits(tokens, mask)
         else:
-            encoded = self._seq2seq_encoder(self._text_field_embedder(tokens), mask=mask)
-            pooled = self._seq2vec_encoder(encoded, mask=mask)
-        outputs = self._classify(pooled, label) | {"mask": mask}
+            self._text_field_embedder.check_ids(tokens)
+            logits = replayed(self, BasicClassifier._logits, map_tensors(tokens, padded_to_buckets))[: len(mask)]
+        outputs = self._judge(logits, label) | {"mask": mask}
         with suppress(ValueError):  # A model of characters alone has no token ids.
             ids = get_token_ids_from_text_field_tensors(tokens)
             if ids.shape == mask.shape:  # Not pieces of words.
                 outputs["token_ids"] = ids
         return outputs
+
+    def _logits(self, tokens: TextFieldTensors, mask: Tensor | None = None) -> Tensor:
+        if mask is None:
+            mask = get_text_field_mask(tokens)
+        if self._seq2seq_encoder is None:
+            return self._score(self._text_field_embedder.pooled(tokens, self._seq2vec_encoder, mask))
+        encoded = self._seq2seq_encoder(self._text_field_embedder(tokens), mask=mask)
+        return self._score(self._seq2vec_encoder(encoded, mask=mask))
 
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:

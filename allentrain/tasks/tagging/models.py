@@ -18,6 +18,7 @@ from allentrain.modules import ConditionalRandomField, FeedForward, Seq2SeqEncod
 from allentrain.modules.conditional_random_field import allowed_transitions
 from allentrain.modules.weighted_crf import WEIGHT_STRATEGIES
 from allentrain.nn import Dropout, InitializerApplicator
+from allentrain.nn.host import on_both
 from allentrain.nn.util import get_text_field_mask, sequence_cross_entropy_with_logits
 from allentrain.nn.viterbi import ranked_paths
 from allentrain.tasks.tagging.metrics import SpanBasedF1Measure
@@ -136,7 +137,7 @@ class SoftmaxTagger(Tagger):
         if tags is not None:
             tags = self._padded(tags, mask)
             outputs["loss"] = sequence_cross_entropy_with_logits(logits, tags, mask)
-            outputs["loss_weight"] = mask.any(1).sum()
+            outputs["loss_weight"] = on_both(lambda is_real: is_real.any(1).sum(), mask)
             self._score(outputs["tags"], logits, tags, mask)
         return outputs
 
@@ -215,7 +216,8 @@ class PathTagger(Tagger):
         logits = self.tag_projection_layer(vectors if self._feedforward is None else self._feedforward(vectors))
         paths, scores = self.crf.decode(logits, mask, self.top_k)
         outputs = self._outputs(logits, mask, metadata) | {"tags": paths[:, 0]}
-        if self.top_k > 1:
+        is_learning = self.training and torch.is_grad_enabled()
+        if self.top_k > 1 and not is_learning:  # Only a prediction shows them, and listing them waits for a GPU.
             outputs["top_k_tags"] = ranked_paths(paths, scores, mask)
         if tags is not None:
             tags = self._padded(tags, mask)

@@ -16,7 +16,9 @@ from allentrain.data import TensorDict
 from allentrain.evaluation import Loss
 from allentrain.models import Model
 from allentrain.nn import TorchCheckpointWrapper
+from allentrain.nn.replay import replay_allowed
 from allentrain.nn.util import int_to_device, move_to_device
+from allentrain.nn.util.devices import avoid_cudnn_attention
 from allentrain.nn.weights import Weights, copy_to_cpu, load_weights
 from allentrain.training.checkpoints.state_files import read_state, write_state
 from allentrain.training.engines.checkpoint_pieces import read_pieces, write_pieces
@@ -65,6 +67,8 @@ class Engine(Registrable):
         compile: Runs the model through `torch.compile`, with dynamic shapes. An object gives that function's arguments.
         activation_checkpointing: Regexes of the names of modules that are run again in the backward pass, in place of
             keeping their activations. That saves memory and takes time.
+        replay: On a GPU, runs our own modules as CUDA graphs, which is several times quicker on small batches and
+            takes up to a quarter of the GPU's memory. Unset, it is on in one process and off in several.
     """
 
     default_implementation = "ddp"
@@ -81,6 +85,7 @@ class Engine(Registrable):
         grad_scaling: bool = True,
         compile: bool | dict[str, Any] = False,
         activation_checkpointing: Sequence[str] = (),
+        replay: bool | None = None,
     ) -> None:
         if distributed.is_distributed() and not self.is_parallel:
             raise ConfigurationError("This engine is for one process. Choose ddp, fsdp or deepspeed.")
@@ -89,6 +94,9 @@ class Engine(Registrable):
         self.device = int_to_device(distributed.own_device() if cuda_device is None or is_shared_gpu else cuda_device)
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
+            avoid_cudnn_attention()
+        # A graph's gradients all arrive at once, too late for their exchange to overlap the backward pass.
+        self.replays = not distributed.is_distributed() if replay is None else replay
         self.model = model.to(self.device)
         self.precision = _best_precision(self.device) if precision == "auto" else precision
         self.needs_loss_scale = self.precision == "fp16" and grad_scaling
@@ -114,12 +122,15 @@ class Engine(Registrable):
     def forward[T](self, function: Callable[[TensorDict], T], batch: TensorDict) -> T:
         if self.device.type != "cpu":
             batch = move_to_device(batch, self.device)
-        if self.precision == "fp32":
+        with replay_allowed(self.replays), self._autocast():
             return function(batch)
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        if self.precision == "fp32":
+            return nullcontext()
         dtype = torch.bfloat16 if self.precision == "bf16" else torch.float16
         # Entered anew each time, as autocast's cache of weights would outlive an optimizer step.
-        with torch.autocast(self.device.type, dtype):
-            return function(batch)
+        return torch.autocast(self.device.type, dtype)
 
     def backward(self, group: Sequence[TensorDict], run: Run, weigh: Weigh) -> None:
         """Adds up the gradients of this process's batches. Every process calls it, and then `combine`."""

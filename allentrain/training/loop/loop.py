@@ -27,7 +27,7 @@ from allentrain.training.checkpoints.saved_state import ModelSwitches, SavedStat
 from allentrain.training.checkpoints.snapshot import snapshot
 from allentrain.training.loop.control import Census, Control, Request, TrainingInterrupted
 from allentrain.training.loop.parts import LoopParts
-from allentrain.training.loop.progress import Stopwatch
+from allentrain.training.loop.stopwatch import Stopwatch
 from allentrain.training.trainer import Resettable, Trainer
 from allentrain.training.updates.updater import BatchGroup, Objective, Update, Updater
 from allentrain.training.validation.history import History
@@ -65,7 +65,7 @@ class TrainingLoop(Trainer):
         self._writes_best_weights = parts.write_best_weights
 
         self.history = History()
-        self.stopwatch = Stopwatch()
+        self.stopwatch = Stopwatch.for_device(self.engine.device)
         self.means = WeightedMeans()
         self.metrics = MetricSet(self.model, means=self.means)
         self.failure: BaseException | None = None

@@ -1,9 +1,6 @@
 """How far training has come, and how far it is to go."""
 
-import time
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from allentrain.common.checks import ConfigurationError, check_positive
@@ -103,24 +100,3 @@ class Limits:
 
     def allow_early_stop(self, progress: Progress, epochs_done: int) -> bool:
         return epochs_done >= self.min_epochs and progress.step >= self.min_steps
-
-
-@dataclass
-class Stopwatch:
-    """Adds up this process's time by phase: each lap goes to the phase that it names."""
-
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    _last: float = field(default_factory=time.perf_counter)
-
-    def lap(self, phase: str) -> None:
-        now = time.perf_counter()
-        self.seconds[phase] += now - self._last
-        self._last = now
-
-    def timing[T](self, phase: str, items: Iterable[T]) -> Iterator[T]:
-        """Yields the items, and counts the time that each takes to arrive."""
-        self.lap("other")
-        for item in items:
-            self.lap(phase)
-            yield item
-            self.lap("other")

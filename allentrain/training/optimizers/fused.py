@@ -32,13 +32,13 @@ class FusedAdam(DenseOptimizer):
         return None
 
     def _is_usual(self, group: dict[str, Any], parameters: list[torch.Tensor]) -> bool:
-        """Whether all are plain parameters of one type, on the CPU, and past their first update."""
-        if not group["fused"] or group["amsgrad"]:
+        """Whether all are plain parameters of one type and device, and past their first update."""
+        if not group["fused"] or group["amsgrad"] or hasattr(self, "grad_scale"):
             return False
         for parameter in parameters:
-            if type(parameter) is not torch.nn.Parameter or not parameter.is_cpu or not self.state.get(parameter):
+            if type(parameter) is not torch.nn.Parameter or not self.state.get(parameter):
                 return False
-        return len({parameter.dtype for parameter in parameters}) < 2
+        return len({(parameter.dtype, parameter.device) for parameter in parameters}) < 2
 
     def _run_kernel(self, group: dict[str, Any], parameters: list[torch.Tensor]) -> None:
         states = [self.state[parameter] for parameter in parameters]

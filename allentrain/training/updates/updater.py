@@ -16,10 +16,11 @@ from allentrain.common.util import derive_seed
 from allentrain.data import TensorDict
 from allentrain.evaluation import Loss
 from allentrain.metrics import WeightedMeans
+from allentrain.nn.host import fetch_early, on_host
 from allentrain.nn.randomness import seed_generators
 from allentrain.nn.util import get_batch_size
 from allentrain.training.engines import Engine
-from allentrain.training.loop.progress import Stopwatch
+from allentrain.training.loop.stopwatch import Stopwatch
 from allentrain.training.updates.optimization import Optimization
 
 logger = logging.getLogger(__name__)
@@ -158,6 +159,8 @@ class Updater:
         # Seeded by its place among all processes' batches, so dropout too is the same on any number of them.
         seed_generators(derive_seed(seed, index * distributed.world_size() + distributed.rank()))
         loss = self._engine.forward(objective, batch)
+        if self._engine.device.type == "cuda":
+            fetch_early([number for number in loss.scalars().values() if isinstance(number, torch.Tensor)])
         self._stopwatch.lap("forward")
         return loss
 
@@ -262,4 +265,5 @@ class Updater:
 def _weighted_value(loss: Loss) -> float:
     if loss.value is None:
         return 0.0
-    return loss.value.item() if loss.is_sum else loss.value.item() * loss.weight
+    value = on_host(loss.value).item()
+    return value if loss.is_sum else value * loss.weight
