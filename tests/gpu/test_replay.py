@@ -254,7 +254,9 @@ CASES = {
 
 
 def outputs_and_gradients(module, call, inputs, device):
-    module = module.to(device).eval()
+    if next(module.parameters()).device != device:  # An LSTM changes at each move, even to where it is.
+        module.to(device)
+    module.eval()
     inputs = move_to_device([tensor.clone() for tensor in inputs], device)
     leaves = [*module.parameters(), *(tensor.requires_grad_() for tensor in inputs if tensor.is_floating_point())]
     outputs = call(module, *inputs).float()
