@@ -63,6 +63,8 @@ def load_archive(
             reader = reader.uncapped()
             validation_reader = validation_reader.uncapped()
         load_weights(model, contents.weights_for(model, weights_file))
+    asked = dict(flatten(parse_overrides(overrides))).get("trainer.precision")
+    model.precision_on_gpu = asked if asked in ("fp32", "bf16", "fp16") else contents.meta.get("precision", "fp32")
     return Archive(model.to(device).eval(), config, reader, validation_reader, contents.meta)
 
 

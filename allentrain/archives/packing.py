@@ -38,11 +38,12 @@ def archive_model(
     include_in_archive: Iterable[str] | None = None,
     *,
     config: Params | None = None,
+    precision: str = "fp32",
 ) -> Path:
     """Packs a run's config and vocabulary with `weights`, or the run's file of that name.
 
     `include_in_archive` has globs of further files of the run. `config` stands in for the saved one, which lacks the
-    credentials that it takes to open a `from_archive` model's URL.
+    credentials that it takes to open a `from_archive` model's URL. `precision` is that of the run's validation.
     """
     run = Path(serialization_dir)
     target = Path(archive_path or run / ARCHIVE_NAME)
@@ -50,6 +51,7 @@ def archive_model(
     extras = [path for pattern in (PRETRAINED_NAME, *(include_in_archive or ())) for path in sorted(run.glob(pattern))]
     meta = {"format_version": FORMAT_VERSION, "version": __version__, "defaults": dict(defaults.current())}
     meta["data"] = data_of_run(run)
+    meta["precision"] = precision
     with TemporaryDirectory(prefix=".archive-", dir=target.parent) as folder, write_atomically(target) as temporary:
         scratch = Path(folder)
         (scratch / META_NAME).write_text(json.dumps(meta))

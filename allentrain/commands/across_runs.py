@@ -4,9 +4,12 @@ import argparse
 from pathlib import Path
 from typing import override
 
+from allentrain import distributed
+from allentrain.commands import out_of_memory
 from allentrain.commands.subcommand import (
     Subcommand,
     add_config_arguments,
+    add_cuda_device,
     data_path,
     files_of,
     guard_files,
@@ -79,6 +82,7 @@ class Report(Subcommand):
         parser.add_argument("folders", nargs="+", metavar="RUN", help="run directories, or folders that hold some")
         parser.add_argument("--output-file", help="default: report.html in the first")
         parser.add_argument("--data", type=data_path, help="show the mistakes on this (default: the validation data)")
+        add_cuda_device(parser)
 
     @override
     def run(self, args: argparse.Namespace) -> None:
@@ -86,7 +90,9 @@ class Report(Subcommand):
         from allentrain.experiments.runs.reading import find_runs
 
         guard_files([args.folders, args.data, *(files_of(run.config) for run in find_runs(args.folders))])
-        print(write_report(args.folders, args.output_file, args.data))
+        device = distributed.own_device() if args.cuda_device is None else args.cuda_device
+        with out_of_memory.with_remedy(on_a_gpu=out_of_memory.ON_THE_CPU_INSTEAD):
+            print(write_report(args.folders, args.output_file, args.data, device))
 
 
 @Subcommand.register("print-results")

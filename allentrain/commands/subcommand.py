@@ -55,6 +55,10 @@ def add_nproc(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nproc", type=positive_int, metavar="N", help="share the work among N processes here")
 
 
+def add_cuda_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cuda-device", type=int, help="-1 is the CPU (default: the first GPU, if there is one)")
+
+
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("param_path", metavar="CONFIG", help="a Jsonnet or JSON file")
     add_overrides(parser)

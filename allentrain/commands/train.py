@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, override
 
 from allentrain import experiments
+from allentrain.commands import out_of_memory
 from allentrain.commands.subcommand import (
     Subcommand,
     add_config_arguments,
@@ -60,7 +61,8 @@ class Train(Subcommand):
         from allentrain.experiments.runs.file_names import METRICS_NAME
 
         options = {name: getattr(args, name) for name in ("recover", "force", "reset", "dry_run", "nproc", "node_rank")}
-        self._train(args, return_model=False, **options)
+        with out_of_memory.with_remedy(out_of_memory.IN_TRAINING, out_of_memory.IN_TRAINING_ON_A_GPU):
+            self._train(args, return_model=False, **options)
         placement = from_launcher()
         rank = placement.rank if placement else args.node_rank
         if rank == 0 and not args.dry_run:

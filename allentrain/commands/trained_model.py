@@ -5,8 +5,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from allentrain import distributed, experiments, models
-from allentrain.commands.subcommand import add_file_friendly_logging, add_nproc, add_overrides, files_of, positive_int
+from allentrain.commands import out_of_memory
+from allentrain.commands.subcommand import (
+    add_cuda_device,
+    add_file_friendly_logging,
+    add_nproc,
+    add_overrides,
+    files_of,
+    positive_int,
+)
 from allentrain.common.config.params import parse_overrides
+from allentrain.common.runtime import cuda_context
 from allentrain.distributed.placement import from_launcher
 
 if TYPE_CHECKING:
@@ -18,7 +27,7 @@ def add_archive_arguments(parser: argparse.ArgumentParser, input_help: str) -> N
     parser.add_argument("input_file", metavar="INPUT", help=input_help)
     parser.add_argument("--output-file", help="also write the result to this file")
     parser.add_argument("--weights-file", help="use these weights, such as a checkpoint's weights.safetensors")
-    parser.add_argument("--cuda-device", type=int, default=-1, help="the GPU to use (default: the CPU)")
+    add_cuda_device(parser)
     parser.add_argument("--batch-size", type=positive_int, help="changes the speed, not the result")
     parser.add_argument(
         "--held-out", action="store_true", help="INPUT is the training file: use only its validation_split"
@@ -32,7 +41,8 @@ def add_archive_arguments(parser: argparse.ArgumentParser, input_help: str) -> N
 
 
 def archive_from(args: argparse.Namespace) -> "Archive":
-    device = distributed.own_device() if distributed.is_distributed() else args.cuda_device
+    is_chosen = args.cuda_device is not None and not distributed.is_distributed()
+    device = args.cuda_device if is_chosen else distributed.own_device()
     archive = models.load_archive(args.archive_file, device, args.overrides, args.weights_file)
     if args.multitask_head is None:
         return archive
@@ -44,14 +54,22 @@ def archive_inputs(args: argparse.Namespace) -> list[Any]:
     return [args.archive_file, args.weights_file, *files_of(parse_overrides(args.overrides))]
 
 
+@out_of_memory.with_remedy(out_of_memory.IN_SCORING, out_of_memory.ON_THE_CPU_INSTEAD)
 def run_on_each_process(function: Callable[[], None], args: argparse.Namespace) -> None:
-    """With a --cuda-device, each process takes a GPU of its own."""
     placement = from_launcher()
     count = placement.local_size if placement else args.nproc or 1
-    if placement is None and count == 1 and not distributed.is_distributed():
-        distributed.keep_to_own_cores()
-        function()
-        return
-    processes = distributed.Processes([-1] * count if args.cuda_device < 0 else None)
+    if placement is None and count == 1:
+        cuda_context.start_in_background(args.cuda_device or 0)
+        if not distributed.is_distributed():
+            distributed.keep_to_own_cores()
+            function()
+            return
+    processes = distributed.Processes(None if _each_takes_a_gpu(args.cuda_device, count) else [-1] * count)
     task = {name: value for name, value in vars(args).items() if name not in ("func", "cuda_device")}
     distributed.run_as_job(function, args.nproc, processes, task=task)
+
+
+def _each_takes_a_gpu(cuda_device: int | None, processes: int) -> bool:
+    import torch
+
+    return torch.cuda.device_count() >= processes if cuda_device is None else cuda_device >= 0

@@ -19,7 +19,7 @@ from allentrain.data.data_loaders import IterableLoader
 from allentrain.evaluation.loss import Loss
 from allentrain.evaluation.prediction_file import PredictionFile
 from allentrain.metrics import MetricSet, WeightedMeans
-from allentrain.models.model import Model, evaluation_mode
+from allentrain.models.model import Model, evaluation_mode, scoring_precision
 from allentrain.models.shown import showing
 from allentrain.nn.util import int_to_device, move_to_device
 
@@ -46,10 +46,15 @@ def evaluate(
     `top_k` and `raw_outputs` say how much each line shows, as they do for a `Predictor`.
     """
     device = model._get_prediction_device() if cuda_device is None else int_to_device(cuda_device)
+
+    def compute_loss(batch: TensorDict) -> Loss:
+        with scoring_precision(model):
+            return Loss.of(model, move_to_device(batch, device), batch_weight_key)
+
     metrics = run_evaluation(
         model,
         IterableLoader.wrap(data_loader),
-        lambda batch: Loss.of(model, move_to_device(batch, device), batch_weight_key),
+        compute_loss,
         predictions_file=predictions_output_file,
         top_k=top_k,
         raw_outputs=raw_outputs,

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 URL_VARIABLE = "TRAIN_DATA_URL"
 _SMALL_FILE = 1000
 _COLUMN_OPTIONS = ("text_column", "second_text_column", "label_column")
-_USUAL_TRAINER = {"optimizer": {"type": "adam", "lr": 0.005}, "num_epochs": 30, "patience": 5}
+_USUAL_TRAINER = {"optimizer": {"type": "adam", "lr": 0.005}, "num_epochs": 30, "patience": 5, "precision": "auto"}
 
 _CONFIG = Template("""\
 // Train it with: allentrain train CONFIG -s run
@@ -129,6 +129,8 @@ def _trainer_lines(starter: Starter) -> list[str]:
     for key, value in settings.items():
         if key == "patience":
             lines.append("    // Stops after this many epochs with no better score.")
+        if key == "precision":
+            lines.append("    // Half precision, where that is quicker.")
         lines.append(f"    {key}: {_in_one_line(value)},")
     return lines
 

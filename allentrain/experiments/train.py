@@ -211,9 +211,13 @@ def _set_up(
 
 
 def _train(experiment: Experiment, run: RunDirectory, trainer: Trainer, params: Params) -> Metrics:
+    precision = trainer.engine.precision if isinstance(trainer, GradientDescentTrainer) else "fp32"
+    trainer.model.precision_on_gpu = precision  # So that the test scores are those that `evaluate` gives.
+
     def write_archive(weights: Weights | None) -> None:
         if weights is not None:
-            path = archive_model(run.path, weights, include_in_archive=experiment.include_in_archive, config=params)
+            extras = experiment.include_in_archive
+            path = archive_model(run.path, weights, include_in_archive=extras, config=params, precision=precision)
             logger.info("Wrote %s.", path)
 
     @cache  # Only the first call writes it.

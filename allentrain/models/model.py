@@ -1,7 +1,7 @@
 """The base class of models."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from threading import RLock
 from typing import Any, Literal, NamedTuple
 from weakref import WeakKeyDictionary
@@ -63,6 +63,8 @@ class Model(torch.nn.Module, Registrable):
     """The name of its predictor, which is its task's unless a subclass sets it."""
     loss_reduction: Literal["mean", "sum"] = "mean"
     """Whether `loss` is a mean or a sum. It decides how the parts of a split batch are combined."""
+    precision_on_gpu = "fp32"
+    """In which it is scored and predicts outside a trainer. A run sets it to the one that it validated in."""
 
     def __init__(
         self,
@@ -171,7 +173,9 @@ class Model(torch.nn.Module, Registrable):
             dataset = Dataset(lambda: instances)
             dataset.index_with(self.vocab)
             batch = move_to_device(dataset.gather(range(len(instances))), self._get_prediction_device())
-            return self.split_outputs(self(**batch), len(instances))
+            with scoring_precision(self):
+                outputs = self(**batch)
+            return self.split_outputs(outputs, len(instances))
 
     def split_outputs(self, outputs: Outputs, batch_size: int) -> list[Outputs]:
         """Deals out a batch's readable outputs. Those of the batch as a whole, such as the loss, are left out."""
@@ -199,6 +203,17 @@ def lock_of(model: torch.nn.Module) -> RLock:
 
 def is_built_in(component: object) -> bool:
     return type(component).__module__.startswith("allentrain.")
+
+
+def scoring_precision(model: Model) -> AbstractContextManager[Any]:
+    """The CPU stays in fp32, and so does a GPU that lacks the model's precision."""
+    if model._get_prediction_device().type != "cuda":
+        return nullcontext()
+    if model.precision_on_gpu == "fp16":
+        return torch.autocast("cuda", torch.float16)
+    if model.precision_on_gpu == "bf16" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)
+    return nullcontext()
 
 
 def to_numpy(tensor: torch.Tensor) -> Any:

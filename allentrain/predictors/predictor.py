@@ -30,6 +30,8 @@ from allentrain.nn.products import prepacking
 ReaderChoice = Literal["train", "validation"]
 
 MAX_BATCH_TOKENS = 16_384
+GPU_BATCH_SIZE = 512
+"""A GPU takes about as long to be given a batch of short texts as to run it, whatever its size."""
 
 
 class BadValue(DataError, ValueError):
@@ -72,6 +74,8 @@ class Predictor(Registrable):
         self._defaults = defaults.current()
         device = model._get_prediction_device()
         self.cuda_device = device.index if device.type == "cuda" else -1
+        if device.type == "cuda" and is_built_in(self):
+            self.batch_size = GPU_BATCH_SIZE
 
     def show(self, top_k: int | None = None, raw_outputs: bool = False) -> None:
         """Changes how much each prediction shows, as the constructor's arguments of these names do."""

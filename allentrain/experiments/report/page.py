@@ -24,7 +24,7 @@ from allentrain.experiments.runs.output_guard import check_outputs, files_named_
 from allentrain.experiments.runs.reading import Run, find_runs, score_names
 from allentrain.experiments.scoring.evaluation import evaluate_archive
 from allentrain.experiments.split_names import TEST, TRAIN, VALIDATION
-from allentrain.models import Archive, archive_model, load_archive
+from allentrain.models import archive_model, load_archive
 from allentrain.training.checkpoints.checkpointer import CHECKPOINTS_NAME
 from allentrain.training.checkpoints.state_files import read_state
 
@@ -34,13 +34,16 @@ REPORT_NAME = "report.html"
 
 
 @one_version_of_each_url()
-def write_report(folders: Sequence[PathOrUrl], output_file: PathOrUrl | None = None, data_path: Any = None) -> Path:
+def write_report(
+    folders: Sequence[PathOrUrl], output_file: PathOrUrl | None = None, data_path: Any = None, cuda_device: int = -1
+) -> Path:
     """Overlays all the runs' curves, and shows the first run's mistakes on `data_path` or on its validation data."""
     runs = find_runs(folders)
     target = Path(output_file or Path(folders[0]) / REPORT_NAME)
     check_outputs([target], [data_path, *(files_named_in(run.config) for run in runs)])
     try:
-        analysis, gap = _analysis(runs[0], data_path), "Only classifiers and taggers have scores for each label."
+        analysis = _analysis(runs[0], data_path, cuda_device)
+        gap = "Only classifiers and taggers have scores for each label."
     except (AllentrainError, OSError) as error:
         if data_path is not None:
             raise
@@ -88,14 +91,15 @@ def _phases(run: Run) -> dict[str, float]:
     }
 
 
-def _analysis(run: Run, data_path: Any) -> Analysis | None:
+def _analysis(run: Run, data_path: Any, cuda_device: int) -> Analysis | None:
     held_out = run.config.get("validation_split") is not None
     if data_path is None:
         data_path = _validation_data(run, held_out)
     else:  # The training file may be given in its new place.
         held_out = held_out and data_digest(data_path) == run.record.data_sha256.get(TRAIN)
     with TemporaryDirectory() as folder:
-        archive, examples = _best_so_far(run, Path(folder)), Path(folder) / "examples.jsonl"
+        archive = load_archive(_best_so_far(run, Path(folder)), cuda_device)
+        examples = Path(folder) / "examples.jsonl"
         task = Task.of(archive.model, archive.validation_dataset_reader)
         # A mistake needs only the likeliest label.
         shown: dict[str, Any] = {"top_k": 1} if archive.model.count_ranked() else {}
@@ -116,13 +120,13 @@ def _validation_data(run: Run, held_out: bool) -> Any:
     return data_path
 
 
-def _best_so_far(run: Run, scratch: Path) -> Archive:
+def _best_so_far(run: Run, scratch: Path) -> Path:
     if run.is_finished:
-        return load_archive(run.path)
+        return run.path
     checkpoints = (run.path / CHECKPOINTS_NAME).glob("step_*[0-9]")
     if (latest := max(checkpoints, key=lambda path: int(path.name.removeprefix("step_")), default=None)) is None:
         raise DataError("the run has no checkpoint yet.")
     state = read_state(latest)
     with starting_from(run.config):
         archive_model(run.path, state["parts"]["history"]["best_weights"] or state["weights"], scratch / ARCHIVE_NAME)
-    return load_archive(scratch / ARCHIVE_NAME)
+    return scratch / ARCHIVE_NAME

@@ -15,6 +15,7 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.data import TensorDict
 from allentrain.evaluation import Loss
 from allentrain.models import Model
+from allentrain.modules import Embedding
 from allentrain.nn import TorchCheckpointWrapper
 from allentrain.nn.replay import replay_allowed
 from allentrain.nn.util import int_to_device, move_to_device
@@ -31,6 +32,9 @@ Run = Callable[[int, TensorDict], Loss]
 """Runs the objective on a batch, given its place in the group."""
 Weigh = Callable[[TensorDict, Loss], Tensor | None]
 """Takes a batch's loss into the update, and gives the number to back-propagate for it, if any."""
+
+MIN_WEIGHTS_FOR_CPU_BF16 = 5_000_000
+"""Not counting embeddings. Smaller models spend less of their time on products, and have fast paths for fp32."""
 
 _NEEDS: dict[Need, str] = {
     "whole_weights": "uses the weights outside its objective, or changes them inside it",
@@ -60,8 +64,9 @@ class Engine(Registrable):
     Args:
         cuda_device: The number of the GPU to train on, or -1 for the CPU. If it is left out, or there are several
             processes and it names a GPU, each process uses the device that it was given.
-        precision: The number format of the forward pass; the weights keep their own. `auto` is bf16 where the device
-            supports it, and otherwise fp16 on a GPU and fp32 on the CPU.
+        precision: The number format of the forward pass; the weights keep their own. On a GPU, `auto` is bf16 or,
+            without that, fp16. On the CPU it is fp32, unless the processor has bf16 and the model has 5 million weights
+            besides its embeddings.
         grad_scaling: In fp16, multiplies the loss by a factor that adapts, so that small gradients do not round to
             zero. It does nothing in the other precisions.
         compile: Runs the model through `torch.compile`, with dynamic shapes. An object gives that function's arguments.
@@ -98,7 +103,7 @@ class Engine(Registrable):
         # A graph's gradients all arrive at once, too late for their exchange to overlap the backward pass.
         self.replays = not distributed.is_distributed() if replay is None else replay
         self.model = model.to(self.device)
-        self.precision = _best_precision(self.device) if precision == "auto" else precision
+        self.precision = _best_precision(self.device, model) if precision == "auto" else precision
         self.needs_loss_scale = self.precision == "fp16" and grad_scaling
         for name in outermost_matches(model, activation_checkpointing, "activation_checkpointing"):
             TorchCheckpointWrapper().wrap_module(model.get_submodule(name))
@@ -233,7 +238,9 @@ class Engine(Registrable):
 Engine.register("single")(Engine)
 
 
-def _best_precision(device: torch.device) -> Precision:
+def _best_precision(device: torch.device, model: Model) -> Precision:
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    layers = (module for module in model.modules() if not isinstance(module, Embedding | torch.nn.Embedding))
+    size = sum(weight.numel() for layer in layers for weight in layer.parameters(recurse=False))
+    return "bf16" if size >= MIN_WEIGHTS_FOR_CPU_BF16 and torch.cpu._is_avx512_bf16_supported() else "fp32"

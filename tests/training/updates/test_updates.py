@@ -144,11 +144,21 @@ def test_precision_is_that_of_the_products_and_the_weights_stay_fp32(data, preci
     assert (seen, {each.dtype for each in trainer.model.parameters()}) == ({dtype}, {torch.float32})
 
 
-@pytest.mark.parametrize(("has_bf16", "expected"), [(True, "bf16"), (False, "fp32")])
-def test_use_amp_is_auto(monkeypatch, has_bf16, expected):
+@pytest.mark.parametrize(
+    ("has_bf16", "layer", "expected"),
+    [
+        (True, lambda: torch.nn.Linear(5000, 1000), "bf16"),
+        (False, lambda: torch.nn.Linear(5000, 1000), "fp32"),
+        (True, lambda: torch.nn.Linear(1000, 1000), "fp32"),
+        (True, lambda: torch.nn.Embedding(5000, 1000), "fp32"),
+    ],
+)
+def test_auto_takes_bf16_on_a_cpu_only_for_large_products_and_use_amp_is_auto(monkeypatch, has_bf16, layer, expected):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
     for setting in ({"use_amp": True}, {"precision": "auto"}):
-        assert line_trainer([1], **setting).engine.precision == expected
+        model = Line()
+        model.layer = layer()
+        assert line_trainer([1], model=model, **setting).engine.precision == expected
 
 
 def test_fp16_scales_the_loss_so_that_small_gradients_survive_and_backs_off_after_an_overflow(tmp_path):
