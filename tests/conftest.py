@@ -33,9 +33,19 @@ def pytest_runtest_protocol(item):
         return (yield)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cuda-device", type=int, default=0, help="for the gpu tests; -1 tries them out on the CPU")
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not HAS_GPU:
+    is_tried_on_cpu = item.config.getoption("cuda_device") < 0 and "cuda_device" in item.fixturenames
+    if item.get_closest_marker("gpu") and not HAS_GPU and not is_tried_on_cpu:
         pytest.skip("no CUDA device")
+
+
+@pytest.fixture
+def cuda_device(request):
+    return request.config.getoption("cuda_device")
 
 
 @pytest.fixture(scope="session")
@@ -80,3 +90,11 @@ def onednn(monkeypatch):
     monkeypatch.setattr(products, "MIN_SIDE", 1)
     monkeypatch.setattr(products, "_product", lambda *arguments: made.append(arguments) or product(*arguments))
     return made
+
+
+@pytest.fixture(scope="session")
+def config_of(data, tiny, tmp_path_factory):
+    """Gives the config for any of `every_model.NAMES`."""
+    from tests import every_model
+
+    return every_model.Configs(data, tiny, tmp_path_factory.mktemp("every_model"))

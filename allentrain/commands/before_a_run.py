@@ -67,6 +67,8 @@ class Check(Subcommand):
         print_json(result)
         for warning in result["warnings"]:
             logger.warning("%s", warning)
+        for note in result["notes"]:
+            logger.info("%s", note)
 
 
 @Subcommand.register("find-lr")

@@ -12,6 +12,7 @@ from allentrain.data.vocabulary import count_vocab_items
 from allentrain.experiments.experiment import Experiment
 from allentrain.experiments.rehearsal import SeenEnough, rehearsal, train_watched
 from allentrain.experiments.split_names import UNLABELLED
+from allentrain.experiments.waits import describe_first_wait, noting_passes
 from allentrain.training import BatchGroup, GradientDescentTrainer, TrainerCallback, Update
 from allentrain.training.callbacks.callback import Trainer
 
@@ -20,7 +21,7 @@ STEPS_FOR_EACH_TASK = 5
 
 @one_version_of_each_url()
 def check_config(params: Params) -> JsonDict:
-    """The sizes, labels and unknown words of each split, the parameters, the first loss, and a list of `warnings`."""
+    """The sizes, labels and unknown words of each split, the parameters, the first loss, `warnings` and `notes`."""
     with rehearsal(params) as (experiment, trainer):
         model = trainer.model
         splits = {name: _describe_split(loader, model.vocab) for name, loader in experiment.loaders.items()}
@@ -29,10 +30,15 @@ def check_config(params: Params) -> JsonDict:
             "trainable": sum(parameter.numel() for parameter in model.parameters() if parameter.requires_grad),
         }
         watcher = _GradientWatcher()
+        notes = []
         if isinstance(trainer, GradientDescentTrainer):
-            train_watched(trainer, watcher)
+            with noting_passes(trainer) as passes:
+                train_watched(trainer, watcher)
+            if wait := describe_first_wait(trainer, passes):
+                notes.append(wait)
         warnings = [*_overlaps(experiment), *watcher.warnings()]
-    return {"splits": splits, "parameters": parameters, "first_loss": watcher.first_loss, "warnings": warnings}
+    findings = {"first_loss": watcher.first_loss, "warnings": warnings, "notes": notes}
+    return {"splits": splits, "parameters": parameters, **findings}
 
 
 def _describe_split(loader: DataLoader, vocab: Vocabulary) -> JsonDict:

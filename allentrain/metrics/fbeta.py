@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from allentrain.common.checks import ConfigurationError, check_positive
-from allentrain.metrics.metric import Metric
+from allentrain.metrics.metric import Metric, running_total
 
 Average = Literal["micro", "macro", "weighted"] | None
 
@@ -52,18 +52,19 @@ class FBetaMeasure(Metric):
     def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
         """`predictions` is (..., classes); `gold_labels` and `mask` are (...)."""
         real = torch.ones_like(gold_labels, dtype=torch.bool) if mask is None else mask.bool()
-        predicted = predictions.detach().argmax(-1)[real]
-        gold = gold_labels[real].long()
-        right = gold[gold == predicted]
-        rows = [labels.bincount(minlength=predictions.size(-1)) for labels in (right, predicted, gold)]
-        self.counts = self.counts + torch.stack(rows).cpu()
+        predicted = predictions.detach().argmax(-1)
+        gold = gold_labels.long() * real  # Padding may have any label.
+        labels = torch.stack([gold, predicted, gold]).reshape(3, -1)
+        marks = torch.stack([real & (gold == predicted), real, real]).reshape(3, -1)
+        counts = labels.new_zeros(3, predictions.size(-1)).scatter_add_(1, labels, marks.long())
+        self.counts = running_total(self.counts, counts)
 
     def compute(self) -> dict[str, Any]:
         return self._scores(self._average)
 
     def _scores(self, average: Average) -> dict[str, Any]:
         if isinstance(self.counts, Tensor):
-            counts = self.counts.numpy()[:, self._labels or slice(None)]
+            counts = self.counts.cpu().numpy()[:, self._labels or slice(None)]
         else:
             counts = np.zeros((3, len(self._labels or [0])))
         right, predicted, gold = counts.sum(1) if average == "micro" else counts
@@ -95,7 +96,7 @@ class FBetaMultiLabelMeasure(FBetaMeasure):
         marks = torch.stack([predicted & gold, predicted, gold])
         if mask is not None:
             marks &= mask.bool() if mask.dim() == gold.dim() else mask.bool().unsqueeze(-1)
-        self.counts = self.counts + marks.reshape(3, -1, gold.size(-1)).sum(1).cpu()
+        self.counts = running_total(self.counts, marks.reshape(3, -1, gold.size(-1)).sum(1))
 
 
 @Metric.register("f1_multi_label")

@@ -1,5 +1,6 @@
 """The base class of metrics, and the state that they declare."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from functools import reduce
@@ -8,8 +9,13 @@ from typing import Any, NamedTuple
 import torch
 
 from allentrain.common import Registrable
+from allentrain.nn.host import fetch_early, on_host, to_device
 
 Merge = Callable[[Any, Any], Any]
+Count = Callable[[torch.Tensor], None]
+
+MAX_DEFERRED = 8
+"""A device is never this many batches behind, so the oldest tensor has long since reached the host."""
 
 
 class DeclaredState(NamedTuple):
@@ -25,6 +31,11 @@ def add(first: Any, second: Any) -> Any:
     for key, value in second.items():
         total[key] = add(first[key], value) if key in first else value
     return total
+
+
+def running_total(total: Any, more: torch.Tensor) -> torch.Tensor:
+    """The sum, on the device of `more`. A total starts on the CPU, and comes back there with a checkpoint."""
+    return (to_device(total, more.device) if isinstance(total, torch.Tensor) else total) + more
 
 
 class Metric(Registrable):
@@ -45,17 +56,39 @@ class Metric(Registrable):
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         raise NotImplementedError
 
+    def defer(self, count: Count, tensor: torch.Tensor) -> None:
+        """Calls `count` with the tensor on the CPU. From a GPU, that is some batches later, or when the metric is read.
+
+        So nothing waits for the device. The tensor must not be changed meanwhile.
+        """
+        if tensor.is_cpu:
+            self.catch_up()
+            count(tensor)
+            return
+        fetch_early([tensor])
+        vars(self).setdefault("_deferred", deque()).append((count, tensor))
+        self.catch_up(leaving=MAX_DEFERRED)
+
+    def catch_up(self, leaving: int = 0) -> None:
+        """Makes the calls that were deferred, the oldest first."""
+        deferred = vars(self).get("_deferred", deque())
+        while len(deferred) > leaving:
+            count, tensor = deferred.popleft()
+            count(on_host(tensor))
+
     def compute(self) -> Any:
         """The metric's value, from its state."""
         raise NotImplementedError
 
     def get_metric(self, reset: bool = False) -> Any:
+        self.catch_up()
         value = self.compute()
         if reset:
             self.reset()
         return value
 
     def reset(self) -> None:
+        vars(self).pop("_deferred", None)
         for name, declared in self.declared_state.items():
             setattr(self, name, deepcopy(declared.initial))
 
@@ -65,10 +98,12 @@ class Metric(Registrable):
 
     def state_dict(self) -> dict[str, Any]:
         """The declared state or, for a metric that declares none, every attribute that holds plain data."""
+        self.catch_up()
         names = self.declared_state or [name for name, value in vars(self).items() if _is_plain(value)]
         return {name: _copy_to_cpu(getattr(self, name)) for name in names}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).pop("_deferred", None)
         for name, value in state.items():
             current = getattr(self, name, None)
             if isinstance(current, dict) and isinstance(value, dict):  # It may be a Counter or a defaultdict.

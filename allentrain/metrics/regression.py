@@ -7,16 +7,28 @@ import torch
 from torch import Tensor
 
 from allentrain.metrics.metric import Metric
+from allentrain.nn.host import to_device
 
 
-def _pairs(predictions: Tensor, gold: Tensor, mask: Tensor | None) -> Tensor:
-    """(2, values), in fp64 on the CPU."""
-    both = torch.stack([side.detach().to("cpu", torch.float64) for side in (predictions, gold)])
-    return both.flatten(1) if mask is None else both[:, mask.cpu().bool().expand_as(gold)]
+class _OfPairs(Metric):
+    """Counts on the CPU, in fp64."""
+
+    def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
+        sides = [predictions, gold_labels] if mask is None else [predictions, gold_labels, mask.expand_as(gold_labels)]
+        device = predictions.device
+        rows = torch.stack([to_device(side.detach(), device).double() for side in sides])
+        self.defer(self._count_unmasked, rows.reshape(len(sides), -1))
+
+    def _count_unmasked(self, rows: Tensor) -> None:
+        self._count(rows.clone() if len(rows) == 2 else rows[:2, rows[2].bool()])  # Not to keep pinned memory.
+
+    def _count(self, pairs: Tensor) -> None:
+        """`pairs` is (2, values): the predicted ones, and the gold."""
+        raise NotImplementedError
 
 
 @Metric.register("mean_absolute_error")
-class MeanAbsoluteError(Metric):
+class MeanAbsoluteError(_OfPairs):
     """How far a predicted number is from the gold one, on average."""
 
     total: float
@@ -26,17 +38,18 @@ class MeanAbsoluteError(Metric):
         self.add_state("total", 0.0)
         self.add_state("count", 0)
 
-    def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
-        predicted, gold = _pairs(predictions, gold_labels, mask)
+    def _count(self, pairs: Tensor) -> None:
+        predicted, gold = pairs
         self.total += float((predicted - gold).abs().sum())
         self.count += len(gold)
 
     def compute(self) -> dict[str, float]:
+        self.catch_up()
         return {"mae": self.total / self.count if self.count else 0.0}
 
 
 @Metric.register("pearson_correlation")
-class PearsonCorrelation(Metric):
+class PearsonCorrelation(_OfPairs):
     """How nearly predicted and gold numbers lie on a line, from -1 to 1. It is 0 where either side is constant."""
 
     batches: list[Tensor]
@@ -44,10 +57,11 @@ class PearsonCorrelation(Metric):
     def __init__(self) -> None:
         self.add_state("batches", [])
 
-    def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
-        self.batches.append(_pairs(predictions, gold_labels, mask))
+    def _count(self, pairs: Tensor) -> None:
+        self.batches.append(pairs)
 
     def _values(self) -> Any:
+        self.catch_up()
         return torch.cat([torch.zeros(2, 0), *self.batches], 1).numpy()
 
     def compute(self) -> float:

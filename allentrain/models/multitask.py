@@ -21,6 +21,7 @@ from allentrain.modules import Seq2SeqEncoder
 from allentrain.modules.backbones import Backbone
 from allentrain.modules.task_discriminator import TaskDiscriminator
 from allentrain.nn import InitializerApplicator
+from allentrain.nn.host import on_host
 from allentrain.nn.util import get_batch_size
 
 BACKBONE = "backbone"
@@ -188,7 +189,8 @@ class MultiTaskModel(Model):
             outputs.pop(f"{name}_loss_weight", None)
             if own.get("loss") is not None:
                 is_sum = self._heads[name].loss_reduction == "sum"
-                weight = float(own.get("loss_weight", size))
+                weight = own.get("loss_weight", size)
+                weight = float(on_host(weight) if isinstance(weight, Tensor) else weight)
                 total = own["loss"] if is_sum else own["loss"] * weight
                 mean = total.detach() / (weight or 1)
                 outputs[f"{name}_loss"] = mean

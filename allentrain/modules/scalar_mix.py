@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.nn.selection import Selection
 
 
 class ScalarMix(nn.Module):
@@ -42,5 +43,5 @@ class ScalarMix(nn.Module):
 
 
 def _standardized(tensor: Tensor, mask: Tensor | None) -> Tensor:
-    variance, mean = torch.var_mean(tensor if mask is None else tensor[mask], correction=0)
+    variance, mean = torch.var_mean(tensor if mask is None else Selection(mask).of(tensor), correction=0)
     return (tensor - mean) / (variance + 1e-13).sqrt()

@@ -10,6 +10,7 @@ from allentrain.common.checks import ConfigurationError
 from allentrain.modules.time_distributed import TimeDistributed
 from allentrain.modules.token_embedders import Embedding
 from allentrain.nn import util
+from allentrain.nn.host import on_both, on_host
 
 
 class SpanExtractor(nn.Module, Registrable):
@@ -74,7 +75,7 @@ class SpanExtractorWithSpanWidthEmbedding(SpanExtractor):
         span_indices_mask: Tensor | None = None,
     ) -> Tensor:
         is_real = 1 if span_indices_mask is None else span_indices_mask.unsqueeze(-1)
-        spans = span_indices * is_real
+        spans = span_indices if span_indices_mask is None else on_both(_masked, span_indices, span_indices_mask)
         vectors = self._embed_spans(sequence_tensor, spans, sequence_mask, span_indices_mask)
         if self._span_width_embedding is not None:
             widths = spans[..., 1] - spans[..., 0]
@@ -87,6 +88,15 @@ class SpanExtractorWithSpanWidthEmbedding(SpanExtractor):
         self, sequence_tensor: Tensor, span_indices: Tensor, sequence_mask: Any = None, span_indices_mask: Any = None
     ) -> Tensor:
         raise NotImplementedError
+
+
+def _masked(spans: Tensor, mask: Tensor) -> Tensor:
+    return spans * mask.unsqueeze(-1)
+
+
+def _starts_and_ends(spans: Tensor) -> tuple[Tensor, Tensor]:
+    """With the host's copies, on which their range is checked."""
+    return on_both(lambda both: both[..., 0], spans), on_both(lambda both: both[..., 1], spans)
 
 
 def _select(sequences: Tensor, positions: Tensor, is_outside: Tensor, sentinel: Tensor) -> Tensor:
@@ -119,7 +129,7 @@ class EndpointSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
     def _embed_spans(
         self, sequence_tensor: Tensor, span_indices: Tensor, sequence_mask: Any = None, span_indices_mask: Any = None
     ) -> Tensor:
-        starts, ends = span_indices.unbind(-1)
+        starts, ends = _starts_and_ends(span_indices)
         if self._start_sentinel is None:
             first = util.batched_index_select(sequence_tensor, starts)
         else:
@@ -169,14 +179,13 @@ class BidirectionalEndpointSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
     def _embed_spans(
         self, sequence_tensor: Tensor, span_indices: Tensor, sequence_mask: Any = None, span_indices_mask: Any = None
     ) -> Tensor:
-        starts, ends = span_indices.unbind(-1)
+        starts, ends = _starts_and_ends(span_indices)
         forwards, backwards = sequence_tensor.chunk(2, dim=-1)
-        is_real = util.mask_or_ones(span_indices_mask, span_indices)
         lengths = util.mask_or_ones(sequence_mask, sequence_tensor).sum(1, keepdim=True)
         is_first = starts == 0
         is_last = ends + 1 >= lengths
-        if self._start_sentinel is None and ((is_first | is_last) & is_real).any():
-            raise ValueError("A span at the edge of its sequence has no token beside it. Set use_sentinels.")
+        if self._start_sentinel is None:
+            _check_inside(span_indices, span_indices_mask, sequence_mask, sequence_tensor.size(1))
         zero = forwards.new_zeros(())
         start_sentinel = zero if self._start_sentinel is None else self._start_sentinel
         end_sentinel = zero if self._end_sentinel is None else self._end_sentinel
@@ -187,6 +196,14 @@ class BidirectionalEndpointSpanExtractor(SpanExtractorWithSpanWidthEmbedding):
         of_forward = util.combine_tensors(self._forward_combination, [forward_before, forward_after])
         of_backward = util.combine_tensors(self._backward_combination, [backward_before, backward_after])
         return torch.cat([of_forward, of_backward], dim=-1)
+
+
+def _check_inside(spans: Tensor, spans_mask: Tensor | None, sequence_mask: Tensor | None, width: int) -> None:
+    starts, ends = on_host(spans).unbind(-1)
+    lengths = width if sequence_mask is None else on_host(sequence_mask).bool().sum(1, keepdim=True)
+    is_at_edge = (starts == 0) | (ends + 1 >= lengths)
+    if (is_at_edge if spans_mask is None else is_at_edge & on_host(spans_mask).bool()).any():
+        raise ValueError("A span at the edge of its sequence has no token beside it. Set use_sentinels.")
 
 
 @SpanExtractor.register("max_pooling")

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from allentrain.data.batch import TensorDict
 from allentrain.nn.containers import members_of, with_members
+from allentrain.nn.host import host_copy, to_device
 from allentrain.nn.util import get_batch_size
 
 TASK_KEY = "task"
@@ -33,7 +34,9 @@ def split_by_task(batch: TensorDict) -> list[tuple[list[int], TensorDict]]:
 
 def _selected(value: Any, rows: list[int]) -> Any:
     if isinstance(value, Tensor):
-        return value.index_select(0, torch.tensor(rows, device=value.device))
+        copy = host_copy(value)  # Taken from this, the rows have a copy on the host too.
+        source = value if copy is None else copy
+        return to_device(source.index_select(0, to_device(torch.tensor(rows), source.device)), value.device)
     members = {} if isinstance(value, list) else members_of(value)
     if isinstance(value, Mapping) or any(map(get_batch_size, members.values())):
         return with_members(value, {key: _selected(member, rows) for key, member in members.items()})

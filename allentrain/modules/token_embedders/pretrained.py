@@ -11,11 +11,12 @@ from allentrain.data.tokenizers.pretrained import Template
 from allentrain.modules.scalar_mix import ScalarMix
 from allentrain.modules.token_embedders.token_embedder import TokenEmbedder
 from allentrain.modules.transformer.inspection import pieces_of, showing_attention, word_pieces
+from allentrain.modules.transformer.masks import padding_known
 from allentrain.modules.transformer.packed import can_pack, first_position, run_packed
 from allentrain.modules.transformer.tuning import PretrainedLoader
 from allentrain.modules.transformer.windows import Windows
 from allentrain.nn.fast_paths import may_stand_in, run_as
-from allentrain.nn.host import host_copy, on_both, on_host
+from allentrain.nn.host import host_copy, on_both, on_host, to_device
 from allentrain.nn.util import TextTensors
 
 SubTokenMode = Literal["avg", "first"]
@@ -116,7 +117,8 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
     def _run_padded(self, token_ids: Tensor, mask: Tensor, type_ids: Tensor | None, **options: Any) -> Any:
         if type_ids is not None and self._has_types:
             options["token_type_ids"] = type_ids
-        return self.transformer_model(input_ids=token_ids, attention_mask=mask.long(), **options)
+        with padding_known(mask):
+            return self.transformer_model(input_ids=token_ids, attention_mask=mask.long(), **options)
 
 
 def _window_size(model: Any, max_length: int | None, num_specials: int) -> int | None:
@@ -174,15 +176,16 @@ class PretrainedTransformerMismatchedEmbedder(TokenEmbedder):
 
 def pool_words(pieces: Tensor, offsets: Tensor, mask: Tensor, mode: SubTokenMode) -> Tensor:
     """Each word's vector, from its pieces'. `offsets` has each word's first and last piece."""
-    starts, ends = offsets.unbind(2)
+    starts, ends = on_host(offsets).unbind(2)
     most_pieces = None if mode == "avg" else 1
-    sizes = (ends - starts + 1).clamp(0, most_pieces).flatten() * mask.flatten()
+    sizes = (ends - starts + 1).clamp(0, most_pieces).flatten() * on_host(mask).flatten()
     # From here on, all texts are laid end to end. Each word is a bag, whose members are its pieces.
-    text_starts = torch.arange(len(pieces), device=pieces.device)[:, None] * pieces.size(1)
+    text_starts = torch.arange(len(pieces))[:, None] * pieces.size(1)
     first_pieces = (starts + text_starts).flatten()
     bag_starts = sizes.cumsum(0) - sizes
     word_of_member = torch.repeat_interleave(sizes)
-    place_in_word = torch.arange(len(word_of_member), device=pieces.device) - bag_starts[word_of_member]
+    place_in_word = torch.arange(len(word_of_member)) - bag_starts[word_of_member]
     members = first_pieces[word_of_member] + place_in_word
+    members, bag_starts = (to_device(indices, pieces.device) for indices in (members, bag_starts))
     words = torch.nn.functional.embedding_bag(members, pieces.flatten(0, 1), bag_starts, mode="mean")
     return words.unflatten(0, mask.shape)

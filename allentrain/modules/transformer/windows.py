@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from allentrain.nn.host import on_host, to_device
+
 
 class Windows:
     """Each window has its sequence's first `before` and last `after` tokens, the special ones, around its own stretch.
@@ -13,6 +15,7 @@ class Windows:
     def __init__(self, mask: Tensor, size: int, before: int, after: int) -> None:
         width = mask.size(1)
         device = mask.device
+        mask = on_host(mask)
         stretch = size - before - after
 
         # For each sequence: its tokens between the special ones, its number of windows, and the first of those.
@@ -22,24 +25,24 @@ class Windows:
 
         # For each window: its sequence, the inner tokens that earlier windows hold, and those that it holds.
         rows = torch.repeat_interleave(counts)
-        skipped = ((torch.arange(len(rows), device=device) - first_windows[rows]) * stretch)[:, None]
+        skipped = ((torch.arange(len(rows)) - first_windows[rows]) * stretch)[:, None]
         held = (inner_lengths[rows, None] - skipped).clamp(max=stretch)
 
         # For each slot of a window: how much further on its token is in the sequence.
-        slots = torch.arange(size, device=device)
+        slots = torch.arange(size)
         shifts = torch.where(slots < before + held, skipped, inner_lengths[rows, None] - held)
         shifts = shifts.where(slots >= before, 0)
         self._sources = rows[:, None] * width + (slots + shifts).clamp(max=width - 1)
-        self.mask = (slots < before + held + after) & mask[rows, :1]
+        self.mask = to_device((slots < before + held + after) & mask[rows, :1], device)
 
         # For each place in a sequence: the window and the slot that have its output.
-        places = torch.arange(width, device=device)
+        places = torch.arange(width)
         own_windows = ((places - before).clamp(min=0) // stretch).minimum(counts[:, None] - 1)
         own_slots = (places - own_windows * stretch).clamp(max=size - 1)
-        self._way_back = (first_windows[:, None] + own_windows) * size + own_slots
+        self._way_back = to_device((first_windows[:, None] + own_windows) * size + own_slots, device)
 
     def cut(self, ids: Tensor) -> Tensor:
-        return ids.flatten()[self._sources]
+        return to_device(on_host(ids).flatten()[self._sources], ids.device)
 
     def joined(self, vectors: Tensor) -> Tensor:
         return torch.nn.functional.embedding(self._way_back, vectors.flatten(0, 1))

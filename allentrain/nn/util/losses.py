@@ -6,6 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from allentrain.nn.host import to_device
+
 
 def sequence_cross_entropy_with_logits(
     logits: Tensor,
@@ -29,7 +31,7 @@ def sequence_cross_entropy_with_logits(
         gold_probabilities = logits.softmax(1).gather(1, targets.unsqueeze(1)).squeeze(1)
         losses = losses * (1 - gold_probabilities) ** gamma
     if alpha is not None:
-        by_class = torch.as_tensor(alpha).to(losses)
+        by_class = to_device(torch.as_tensor(alpha), losses.device).to(losses.dtype)
         if by_class.dim() == 0:
             by_class = torch.stack([1 - by_class, by_class])
         losses = losses * by_class[targets]

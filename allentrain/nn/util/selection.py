@@ -4,14 +4,20 @@ import torch
 from torch import Tensor
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.nn.host import host_copy, on_host
 
 
 def flatten_and_batch_shift_indices(indices: Tensor, sequence_length: int) -> Tensor:
     """Turns positions within each sequence into positions within all of them, end to end."""
-    if indices.numel() and not 0 <= indices.min() <= indices.max() < sequence_length:
+    copy = host_copy(indices)
+    if copy is not None and copy.numel() and not 0 <= copy.min() <= copy.max() < sequence_length:
         raise ConfigurationError(f"Every index must be from 0 to {sequence_length - 1}.")
     starts = torch.arange(len(indices), device=indices.device) * sequence_length
-    return (indices.reshape(len(indices), -1) + starts.unsqueeze(1)).flatten()
+    rows = indices.reshape(len(indices), -1)
+    shifted = rows + starts.unsqueeze(1)
+    if copy is None:  # A bad index goes past the end, where the device refuses it, and not into another sequence.
+        shifted = shifted.where((rows >= 0) & (rows < sequence_length), len(indices) * sequence_length)
+    return shifted.flatten()
 
 
 def batched_index_select(target: Tensor, indices: Tensor, flattened_indices: Tensor | None = None) -> Tensor:
@@ -31,7 +37,8 @@ def flattened_index_select(target: Tensor, indices: Tensor) -> Tensor:
 def batched_span_select(target: Tensor, spans: Tensor) -> tuple[Tensor, Tensor]:
     """From (batch, spans, 2) first and last positions, gives (batch, spans, longest span, size) and its mask."""
     starts, ends = spans.split(1, dim=-1)
-    positions = starts + torch.arange(int((ends - starts).max()) + 1, device=spans.device)
+    longest = int(on_host(spans).diff().max()) + 1
+    positions = starts + torch.arange(longest, device=spans.device)
     mask = (positions <= ends) & (positions >= 0) & (positions < target.size(1))
     return batched_index_select(target, positions * mask), mask
 

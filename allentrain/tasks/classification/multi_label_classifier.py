@@ -47,7 +47,7 @@ class MultiLabelClassifier(BasicClassifier):
         for metric in self._f1.values():
             metric(outputs["probs"], label)
         self._accuracy.count(((outputs["probs"] >= self._threshold) == label).all(1))
-        targets = torch.lerp(label.float(), logits.new_tensor(0.5, dtype=torch.float32), self._label_smoothing)
+        targets = torch.lerp(label.float(), logits.new_full((), 0.5, dtype=torch.float32), self._label_smoothing)
         loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), targets, pos_weight=self._class_weights)
         return outputs | {"loss": loss}
 

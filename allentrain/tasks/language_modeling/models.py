@@ -13,10 +13,13 @@ from allentrain.models.model import Model, Outputs
 from allentrain.models.shown import shown
 from allentrain.models.util import count_labels
 from allentrain.modules import Embedding, Seq2SeqEncoder
+from allentrain.modules.transformer.masks import padding_known
 from allentrain.modules.transformer.tuning import PretrainedLoader
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.beam_search.search import State
+from allentrain.nn.host import on_both, on_host
 from allentrain.nn.randomness import seeded
+from allentrain.nn.selection import Selection
 from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
 
 NO_END = -1
@@ -47,16 +50,19 @@ class CausalModel(Model):
     def forward(self, tokens: TextFieldTensors) -> Outputs:
         ids = get_token_ids_from_text_field_tensors(tokens)
         mask = get_text_field_mask(tokens)
-        has_next = nn.functional.pad(mask[:, 1:], (0, 1))
-        if has_next.any():
-            losses = nn.functional.cross_entropy(self._logits(ids, has_next), ids[:, 1:][mask[:, 1:]], reduction="none")
+        has_next = on_both(lambda is_real: nn.functional.pad(is_real[:, 1:], (0, 1)), mask)
+        scored = Selection(has_next)
+        if len(scored):
+            next_ids = scored.of(ids.roll(-1, 1))
+            losses = nn.functional.cross_entropy(self._logits(ids, has_next), next_ids, reduction="none")
         else:
             losses = torch.zeros(0, device=ids.device)
         loss = losses.sum() / max(1, len(losses))
         self._perplexity(loss, len(losses))
-        by_token = losses.new_zeros(mask.shape).masked_scatter_(has_next, losses.detach())
+        by_token = scored.spread(losses.detach())
         outputs = {"loss": loss, "loss_weight": len(losses), "log_probability": -by_token.sum(1)}
-        return outputs | {"token_ids": [row[:length] for row, length in zip(ids, mask.sum(1).tolist(), strict=True)]}
+        lengths = on_host(mask).sum(1).tolist()
+        return outputs | {"token_ids": [row[:length] for row, length in zip(ids, lengths, strict=True)]}
 
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
@@ -113,10 +119,9 @@ class LanguageModel(CausalModel):
 
     @override
     def _logits(self, ids: Tensor, mask: Tensor) -> Tensor:
-        width = int(mask.sum(1).max())
-        ids, mask = ids[:, :width], mask[:, :width]
+        ids, mask = _trimmed(ids, mask)
         encoded = self._encoder(self._dropout(self._embedding(ids)), mask)
-        return self._projection(self._dropout(encoded[mask]))
+        return self._projection(self._dropout(Selection(mask).of(encoded)))
 
     @override
     def next_token(self, last: Tensor, state: State) -> tuple[Tensor, State]:
@@ -131,6 +136,12 @@ class LanguageModel(CausalModel):
     def text_of(self, ids: list[int], keeps_spaces: bool) -> str:
         tokens = (self.vocab.get_token_from_index(token_id, self._namespace) for token_id in ids)
         return "".join(token if keeps_spaces else f" {token}" for token in tokens)
+
+
+def _trimmed(ids: Tensor, mask: Tensor) -> list[Tensor]:
+    """Both, no wider than the mask's longest row."""
+    width = int(on_host(mask).sum(1).max())
+    return [on_both(lambda rows: rows[:, :width], tensor) for tensor in (ids, mask)]
 
 
 @torch.no_grad()
@@ -163,13 +174,18 @@ class PretrainedLanguageModel(PretrainedLoader, CausalModel):
 
     @override
     def _logits(self, ids: Tensor, mask: Tensor) -> Tensor:
-        width = int(mask.sum(1).max())
+        ids, mask = _trimmed(ids, mask)
+        width = ids.size(1)
         if width > self._limit:
             raise DataError(
                 f"the model reads {self._limit} pieces at most, not {width}. Shorten the text, or block_size."
             )
-        # Padding comes last, where no real token sees it, so it needs no mask.
-        return self.transformer_model(input_ids=ids[:, :width], use_cache=False).logits[mask[:, :width]]
+        # Padding comes last, where no real token sees it, so all may be seen. With no mask at all, transformers
+        # would read the device to look for several texts in one row.
+        everything = on_both(torch.ones_like, ids)
+        with padding_known(everything):
+            outputs = self.transformer_model(input_ids=ids, attention_mask=everything, use_cache=False)
+        return Selection(mask).of(outputs.logits)
 
     @override
     def next_token(self, last: Tensor, state: State) -> tuple[Tensor, State]:

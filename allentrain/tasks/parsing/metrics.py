@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from allentrain.metrics.metric import Metric
+from allentrain.metrics.metric import Metric, running_total
 from allentrain.nn.util import mask_or_ones
 
 
@@ -32,15 +32,16 @@ class AttachmentScores(Metric):
         gold_labels: Tensor,
         mask: Tensor | None = None,
     ) -> None:
-        is_ignored = torch.isin(gold_labels, gold_labels.new_tensor(self._ignore_classes))
-        mask = mask_or_ones(mask, gold_indices) & ~is_ignored
+        mask = mask_or_ones(mask, gold_indices)
+        for ignored in self._ignore_classes:
+            mask = mask & (gold_labels != ignored)
         attached = predicted_indices == gold_indices
         right = torch.stack([attached, attached & (predicted_labels == gold_labels), torch.ones_like(mask)])
         tokens = (right & mask).sum((1, 2))
         sentences = (right | ~mask).all(2).sum(1)
-        self.counts = self.counts + torch.cat([tokens, sentences]).cpu()
+        self.counts = running_total(self.counts, torch.cat([tokens, sentences]))
 
     def compute(self) -> dict[str, float]:
-        by_kind = self.counts.view(2, 3).double()
+        by_kind = self.counts.cpu().view(2, 3).double()
         shares = (by_kind[:, :2] / by_kind[:, 2:].clamp(min=1)).flatten().tolist()
         return dict(zip(("UAS", "LAS", "UEM", "LEM"), shares, strict=True))

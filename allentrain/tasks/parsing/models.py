@@ -20,6 +20,8 @@ from allentrain.modules.matrix_attention import BilinearMatrixAttention
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.dropout import InputVariationalDropout
 from allentrain.nn.fast_paths import may_stand_in
+from allentrain.nn.host import on_both, on_host, to_device
+from allentrain.nn.selection import Selection
 from allentrain.nn.trees import best_tree
 from allentrain.nn.util import get_text_field_mask
 from allentrain.tasks.parsing.metrics import AttachmentScores
@@ -129,22 +131,22 @@ class BiaffineDependencyParser(Model):
         arcs = self._arc_log_probs(nodes, mask)
         sides = [self._dropout(layer(nodes)) for layer in (self.head_tag_feedforward, self.child_tag_feedforward)]
         heads = self._decode(arcs, mask)
+        real = Selection(mask)
         with torch.no_grad():
-            likeliest = self._relation_logits(sides, heads, mask).argmax(1)
-            relations = torch.zeros_like(heads).masked_scatter_(mask, likeliest)
+            relations = real.spread(self._relation_logits(sides, heads, real).argmax(1))
         outputs = {"words": [sentence["words"] for sentence in metadata], "mask": mask, "arc_log_probs": arcs}
         outputs |= {"heads": heads, "head_tags": relations}
         if head_tags is None or head_indices is None:
             return outputs
         head_tags, head_indices = padded(head_tags), padded(head_indices)
-        arc_loss = _arc_loss(arcs, head_indices, mask)
-        tag_loss = nn.functional.cross_entropy(self._relation_logits(sides, head_indices, mask), head_tags[mask])
+        arc_loss = _arc_loss(arcs, head_indices, real)
+        tag_loss = nn.functional.cross_entropy(self._relation_logits(sides, head_indices, real), real.of(head_tags))
         self._attachment_scores(heads, relations, head_indices, head_tags, self._scored(mask, metadata))
         return outputs | {
             "arc_loss": arc_loss,
             "tag_loss": tag_loss,
             "loss": arc_loss + tag_loss,
-            "loss_weight": mask.sum(),
+            "loss_weight": on_both(Tensor.sum, mask),
         }
 
     def _arc_log_probs(self, nodes: Tensor, mask: Tensor) -> Arcs:
@@ -154,7 +156,8 @@ class BiaffineDependencyParser(Model):
         is_large = mask.numel() * mask.size(1) > MAX_PADDED_ARCS
         if not (is_large and may_stand_in(self.arc_attention)):
             return self._score_arcs(seekers[:, 1:], candidates, mask)
-        sentences = zip(seekers.split(1), candidates.split(1), mask.split(1), mask.sum(1).tolist(), strict=True)
+        lengths = on_host(mask).sum(1).tolist()
+        sentences = zip(seekers.split(1), candidates.split(1), mask.split(1), lengths, strict=True)
         return [
             self._score_arcs(words[:, 1 : length + 1], heads[:, : length + 1], is_real[:, :length])[0]
             for words, heads, is_real, length in sentences
@@ -166,36 +169,36 @@ class BiaffineDependencyParser(Model):
         may_be_head = nn.functional.pad(mask, (1, 0), value=True)[:, None] & is_other
         return scores.masked_fill(~may_be_head, -torch.inf).log_softmax(2)
 
-    def _relation_logits(self, sides: list[Tensor], heads: Tensor, mask: Tensor) -> Tensor:
+    def _relation_logits(self, sides: list[Tensor], heads: Tensor, real: Selection) -> Tensor:
         """For the real words alone. As two matrix products, which are far quicker than the module's own kernel."""
         as_head, as_child = sides
-        left = as_head.take_along_dim(heads.unsqueeze(2), 1)[mask]
+        left = real.of(as_head.take_along_dim(heads.unsqueeze(2), 1))
+        right = real.of(as_child[:, 1:])
         if not may_stand_in(self.tag_bilinear, kinds=[nn.Bilinear]):
-            return self.tag_bilinear(left, as_child[:, 1:][mask])
+            return self.tag_bilinear(left, right)
         weight = self.tag_bilinear.weight
-        halves = nn.functional.linear(as_child[:, 1:][mask], weight.flatten(0, 1)).unflatten(1, weight.shape[:2])
+        halves = nn.functional.linear(right, weight.flatten(0, 1)).unflatten(1, weight.shape[:2])
         return (halves @ left.unsqueeze(2)).squeeze(2) + self.tag_bilinear.bias
 
     def _decode(self, arcs: Arcs, mask: Tensor) -> Tensor:
-        is_greedy = self.training or not self.use_mst_decoding_for_validation
-        if isinstance(arcs, Tensor):
-            if is_greedy:
+        if self.training or not self.use_mst_decoding_for_validation:
+            if isinstance(arcs, Tensor):
                 return arcs.argmax(2) * mask
+            return Selection(mask).spread(torch.cat([scores.argmax(1) for scores in arcs]))
+        if isinstance(arcs, Tensor):
             arcs = arcs.detach().cpu()
         heads = torch.zeros(mask.shape, dtype=torch.long)
-        for row, padded, length in zip(heads.numpy(), arcs, mask.sum(1).tolist(), strict=True):
+        for row, padded, length in zip(heads.numpy(), arcs, on_host(mask).sum(1).tolist(), strict=True):
             scores = to_numpy(padded)[:length, : length + 1]
-            if is_greedy:
-                row[:length] = scores.argmax(1)
-            else:
-                row[:length] = best_tree(np.concatenate([np.zeros((1, length + 1), scores.dtype), scores]))[1:]
-        return heads.to(mask.device)
+            row[:length] = best_tree(np.concatenate([np.zeros((1, length + 1), scores.dtype), scores]))[1:]
+        return to_device(heads, mask.device)
 
     def _scored(self, mask: Tensor, metadata: list[dict[str, Any]]) -> Tensor:
         if not self._unscored_pos_tags:
             return mask
+        is_real = on_host(mask)
         counts = [tag not in self._unscored_pos_tags for sentence in metadata for tag in sentence["pos"]]
-        return mask.masked_scatter(mask, mask.new_tensor(counts))
+        return to_device(is_real.masked_scatter(is_real, is_real.new_tensor(counts)), mask.device)
 
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:
@@ -219,9 +222,9 @@ class BiaffineDependencyParser(Model):
         return self._attachment_scores.get_metric(reset)
 
 
-def _arc_loss(arcs: Arcs, gold: Tensor, mask: Tensor) -> Tensor:
+def _arc_loss(arcs: Arcs, gold: Tensor, real: Selection) -> Tensor:
     if isinstance(arcs, Tensor):
-        return nn.functional.nll_loss(arcs[mask], gold[mask])
+        return nn.functional.nll_loss(real.of(arcs), real.of(gold))
     chosen = [scores.gather(1, heads[: len(scores), None]) for scores, heads in zip(arcs, gold, strict=True)]
     return -torch.cat(chosen).mean()
 

@@ -22,6 +22,7 @@ class SquadEmAndF1(WeightedMeans):
         super().__call__({"em": float(predicted in golds), "f1": max(_f1(predicted, gold) for gold in golds)})
 
     def compute(self) -> dict[str, float]:
+        self.catch_up()
         return {"em": 0.0, "f1": 0.0} | super().compute()
 
 

@@ -1,5 +1,6 @@
 """Finds the answer to a question in a text."""
 
+from functools import partial
 from typing import Any, NamedTuple, override
 
 import torch
@@ -10,6 +11,7 @@ from allentrain.data import Vocabulary
 from allentrain.models.model import Model, Outputs
 from allentrain.modules.text_field_embedders import BasicTextFieldEmbedder
 from allentrain.modules.token_embedders import PretrainedTransformerEmbedder
+from allentrain.nn.host import on_host, to_device
 from allentrain.tasks.question_answering.metrics import SquadEmAndF1
 
 
@@ -75,23 +77,41 @@ class TransformerQA(Model):
         answer_span: Tensor | None = None,
     ) -> Outputs:
         """The tensors are (questions, windows, ...). `context_span` has the context's first piece and its end."""
-        is_window = token_ids[..., 0] >= 0
-        ids = token_ids[is_window].long()
-        types = type_ids[is_window].long()
+        device = token_ids.device
+        is_window = on_host(token_ids)[..., 0] >= 0
+        ids = on_host(token_ids)[is_window].long()
+        types = on_host(type_ids)[is_window].long()
         pieces = {"token_ids": ids.clamp(min=0), "mask": ids >= 0, "type_ids": types.clamp(min=0)}
+        pieces = {name: to_device(tensor, device) for name, tensor in pieces.items()}
         logits = self._linear_layer(self._text_field_embedder({"tokens": pieces})).float()
-        places = torch.arange(ids.size(1), device=ids.device)
-        first, end = context_span[is_window].split(1, dim=1)
+        places = torch.arange(ids.size(1), device=device)
+        first, end = to_device(on_host(context_span)[is_window], device).split(1, dim=1)
         in_context = (places >= first) & (places < end)
         logits = logits.masked_fill(~(in_context | (places == 0)).unsqueeze(2), -torch.inf)
-        found = self._best_spans(logits.detach(), in_context).split(is_window.sum(1).tolist())
-        answers = [self._answer(windows, question) for windows, question in zip(found, metadata, strict=True)]
-        outputs: Outputs = {key: [answer[key] for answer in answers] for key in answers[0]}
-        if answer_span is not None:
-            outputs |= {"loss": nn.functional.cross_entropy(logits, answer_span[is_window]), "loss_weight": len(ids)}
-            for answer, question in zip(outputs["best_span_str"], metadata, strict=True):
-                self._scores(answer, question["answers"])
-        return outputs
+        found = self._best_spans(logits.detach(), in_context)
+        window_counts = is_window.sum(1).tolist()
+        if answer_span is None:
+            return self._answers(metadata, window_counts, found)
+        gold = to_device(on_host(answer_span)[is_window], device)
+        outputs = {"loss": nn.functional.cross_entropy(logits, gold), "loss_weight": len(ids)}
+        if self.training:  # Only the metric needs the answers, and it can wait for them.
+            self._scores.defer(partial(self._score_spans, metadata, window_counts), found)
+            return outputs
+        answers = self._answers(metadata, window_counts, found)
+        self._score(metadata, answers)
+        return answers | outputs
+
+    def _score_spans(self, metadata: list[dict[str, Any]], window_counts: list[int], found: Tensor) -> None:
+        self._score(metadata, self._answers(metadata, window_counts, found))
+
+    def _score(self, metadata: list[dict[str, Any]], answers: Outputs) -> None:
+        for answer, question in zip(answers["best_span_str"], metadata, strict=True):
+            self._scores(answer, question["answers"])
+
+    def _answers(self, metadata: list[dict[str, Any]], window_counts: list[int], found: Tensor) -> Outputs:
+        questions = zip(found.cpu().split(window_counts), metadata, strict=True)
+        answers = [self._answer(windows, question) for windows, question in questions]
+        return {key: [answer[key] for answer in answers] for key in answers[0]}
 
     def _best_spans(self, logits: Tensor, in_context: Tensor) -> Tensor:
         """A row for each window, with the columns of `_Window`."""
@@ -101,7 +121,7 @@ class TransformerQA(Model):
         scores, best = (starts.unsqueeze(2) + reachable).flatten(1).max(1)
         first = best // longest
         last = first + best % longest
-        return torch.stack([scores, first, last, logits[:, 0].sum(1)], dim=1).cpu()
+        return torch.stack([scores, first, last, logits[:, 0].sum(1)], dim=1)
 
     def _answer(self, rows: Tensor, metadata: dict[str, Any]) -> Outputs:
         windows = [_Window(*row) for row in rows.tolist()]

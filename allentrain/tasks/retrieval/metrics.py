@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from allentrain.common.checks import check_positive
-from allentrain.metrics.metric import Metric
+from allentrain.metrics.metric import Metric, running_total
 
 
 @Metric.register("ranking")
@@ -35,9 +35,10 @@ class Ranking(Metric):
         rivals = ~(scores < scores.gather(1, gold))  # Not >=, by which NaN would come first.
         if mask is not None:
             rivals = rivals & mask
-        ranks = 1 + rivals.scatter(1, gold, False).sum(1).cpu().double()
+        ranks = 1 + rivals.scatter(1, gold, False).sum(1).double()
+        scores_by_query = torch.stack([*(ranks <= k for k in self._recall_at), 1 / ranks])
         self.count += len(ranks)
-        self.totals = self.totals + torch.stack([*(ranks <= k for k in self._recall_at), 1 / ranks]).sum(1)
+        self.totals = running_total(self.totals, scores_by_query.sum(1))
 
     def compute(self) -> dict[str, float]:
         names = [*(f"recall@{k}" for k in self._recall_at), "mrr"]

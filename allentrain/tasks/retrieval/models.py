@@ -1,6 +1,7 @@
 """Ranks candidates for a query by the similarity of their vectors."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated, Any, Literal, override
 
 import torch
@@ -139,8 +140,9 @@ class BiEncoder(Model):
         return nn.functional.normalize(vectors, dim=-1) if self._normalizes else vectors
 
     def _ranked(self, queries: Tensor, candidates: Tensor, label: Tensor, negatives: Tensor) -> Outputs:
+        kind = queries.device.type
         # Half precision has too few values: close scores would tie.
-        with torch.autocast(queries.device.type, enabled=False):
+        with torch.autocast(kind, enabled=False) if torch.amp.is_autocast_available(kind) else nullcontext():
             scores = queries @ candidates.T
         self._ranking(scores, label, negatives)
         right = label.unsqueeze(1)

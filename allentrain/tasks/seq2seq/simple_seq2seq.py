@@ -17,6 +17,8 @@ from allentrain.modules import Attention, Embedding, Seq2SeqEncoder, TextFieldEm
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.beam_search import BeamSearch
 from allentrain.nn.beam_search.search import State
+from allentrain.nn.host import on_both
+from allentrain.nn.selection import Selection
 from allentrain.nn.util import get_final_encoder_states, get_text_field_mask, get_token_ids_from_text_field_tensors
 
 
@@ -137,7 +139,8 @@ class SimpleSeq2Seq(Model):
 
     def _teach(self, state: State, target_tokens: TextFieldTensors) -> Outputs:
         ids = get_token_ids_from_text_field_tensors(target_tokens)
-        mask = get_text_field_mask(target_tokens)[:, 1:]
+        mask = on_both(lambda is_real: is_real[:, 1:], get_text_field_mask(target_tokens))
+        real = Selection(mask)
         states: list[State] = []
         for embedded in self._dropout(self._target_embedder(ids[:, :-1])).unbind(1):
             if states and self.training and self._scheduled_sampling_ratio:
@@ -147,9 +150,9 @@ class SimpleSeq2Seq(Model):
             state = self._advance(embedded, state)
             states.append(state)
         decoded = torch.stack([step["output"] for step in states], 1)
-        logits = self._output_projection_layer(self._dropout(decoded[mask]))
-        loss = nn.functional.cross_entropy(logits, ids[:, 1:][mask], label_smoothing=self._label_smoothing)
-        outputs = {"loss": loss, "loss_weight": mask.sum()}
+        logits = self._output_projection_layer(self._dropout(real.of(decoded)))
+        loss = nn.functional.cross_entropy(logits, real.of(ids[:, 1:]), label_smoothing=self._label_smoothing)
+        outputs = {"loss": loss, "loss_weight": on_both(Tensor.sum, mask)}
         if self._attention is not None and not self.training:
             outputs["attention"] = torch.stack([step["attention"] for step in states], 1)
         return outputs

@@ -11,9 +11,12 @@ from allentrain.data import TensorDict, TextFieldTensors, Vocabulary
 from allentrain.models.generation import GenerationScores, readable_beams, until_end
 from allentrain.models.model import AttentionMap, Model, Outputs
 from allentrain.modules.transformer.inspection import pieces_of, showing_attention, word_pieces
+from allentrain.modules.transformer.masks import padding_known
 from allentrain.modules.transformer.tuning import PretrainedLoader
 from allentrain.nn.beam_search import BeamSearch
 from allentrain.nn.beam_search.search import State
+from allentrain.nn.host import on_both
+from allentrain.nn.selection import Selection
 
 
 @Model.register("transformer_seq2seq")
@@ -56,14 +59,17 @@ class TransformerSeq2Seq(PretrainedLoader, Model):
             raise DataError(
                 f"the model reads {self._limit} pieces at most, not {ids.size(1)}. Set the tokenizer's max_length."
             )
-        encoded = self.transformer_model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
+        with padding_known(mask):
+            encoded = self.transformer_model.get_encoder()(input_ids=ids, attention_mask=mask).last_hidden_state
         state = {"encoded": encoded, "mask": mask, "cache": None}
         outputs = {}
         if target_tokens is not None:
             targets, real = word_pieces(target_tokens)
-            logits = self._decode(self._shifted(targets), state, use_cache=False).logits
-            loss = nn.functional.cross_entropy(logits[real], targets[real], label_smoothing=self._label_smoothing)
-            outputs = {"loss": loss, "loss_weight": real.sum()}
+            scored = Selection(real)
+            with padding_known(mask):
+                logits = scored.of(self._decode(self._shifted(targets), state, use_cache=False).logits)
+            loss = nn.functional.cross_entropy(logits, scored.of(targets), label_smoothing=self._label_smoothing)
+            outputs = {"loss": loss, "loss_weight": on_both(Tensor.sum, real)}
         if self.training:
             return outputs
         starts = ids.new_full(ids.shape[:1], self._start_index)

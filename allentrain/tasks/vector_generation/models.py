@@ -12,6 +12,7 @@ from allentrain.models.adversarial import DISCRIMINATOR, Adversarial, telling_ap
 from allentrain.models.model import Model, Outputs
 from allentrain.modules import FeedForward
 from allentrain.nn import InitializerApplicator
+from allentrain.nn.host import on_host, to_device
 from allentrain.tasks.vector_generation.metrics import Moments
 
 
@@ -61,9 +62,9 @@ class VectorGan(Adversarial):
     def _noise(self, seeds: Tensor) -> Tensor:
         size = self.generator.get_input_dim()
         if self.training:
-            return torch.randn(len(seeds), size, device=seeds.device)
-        rows = [np.random.default_rng(seed).standard_normal(size, np.float32) for seed in seeds.tolist()]
-        return torch.from_numpy(np.stack(rows)).to(seeds.device)
+            return to_device(torch.randn(len(seeds), size), seeds.device)
+        rows = [np.random.default_rng(seed).standard_normal(size, np.float32) for seed in on_host(seeds).tolist()]
+        return to_device(torch.from_numpy(np.stack(rows)), seeds.device)
 
     @override
     def get_metrics(self, reset: bool = False) -> dict[str, float]:

@@ -14,6 +14,7 @@ from allentrain.data import TensorDict, Vocabulary
 from allentrain.data.multitask.batches import TASK_KEY
 from allentrain.evaluation import Loss, Metrics
 from allentrain.models import Model
+from allentrain.nn.host import to_device
 from allentrain.nn.util import get_batch_size
 from allentrain.training.engines import DdpEngine
 from allentrain.training.optimizers import Optimizer
@@ -95,11 +96,12 @@ class Constraints(UnlabelledObjective):
         broken = torch.stack([rule.times_broken(tasks) for rule in self.rules]).sum(0)
         multipliers = self.multipliers.values.detach()
         outputs = {"violation_rate": (broken > 0).float().mean(), "violations_per_instance": broken.float().mean()}
-        for rule, violation, multiplier in zip(self.rules, violations.tolist(), multipliers.tolist(), strict=True):
+        loss = (to_device(multipliers, violations.device) * violations).sum()
+        found = violations.detach().cpu()  # The one wait for the device: there may be no backward pass to make.
+        for rule, violation, multiplier in zip(self.rules, found.tolist(), multipliers.tolist(), strict=True):
             outputs |= {f"violation_{rule.name}": violation, f"lambda_{rule.name}": multiplier}
-        loss = (multipliers.to(violations.device) * violations).sum()
         # With nothing to learn there is no gradient, as even a zero one would let momentum move the weights.
-        return Loss(loss if loss != 0 else loss.detach(), get_batch_size(batch), outputs=outputs)
+        return Loss(loss if (multipliers * found).any() else loss.detach(), get_batch_size(batch), outputs=outputs)
 
     @override
     def after_step(self) -> None:

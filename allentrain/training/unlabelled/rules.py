@@ -9,6 +9,7 @@ from torch import Tensor
 from allentrain.common import FromParams
 from allentrain.common.checks import ConfigurationError
 from allentrain.models import Model
+from allentrain.nn.host import to_device
 from allentrain.training.unlabelled.distributions import Distribution, label_ids
 
 
@@ -46,18 +47,19 @@ class IndexedRule:
         self.name = rule.name
         self._tasks = (rule.task, rule.implies)
         (self._tag,) = label_ids(model, rule.task, [rule.tag])
-        self._allowed = label_ids(model, rule.implies, sorted(set(rule.allowed)))
+        self._allowed = torch.tensor(label_ids(model, rule.implies, sorted(set(rule.allowed))))
 
     def violation(self, tasks: Mapping[str, Distribution]) -> Tensor:
         """Each instance's sum, over its positions, of max(0, P(tag) - the sum of P(allowed))."""
         given, implied = self._pick(tasks)
-        excess = given.log_probs[..., self._tag].exp() - implied.log_probs[..., self._allowed].exp().sum(-1)
+        allowed = to_device(self._allowed, implied.log_probs.device)
+        excess = given.log_probs[..., self._tag].exp() - implied.log_probs[..., allowed].exp().sum(-1)
         return excess.relu().where(given.mask & implied.mask, 0).sum(1)
 
     def times_broken(self, tasks: Mapping[str, Distribution]) -> Tensor:
         """At how many positions of each instance the predicted tags break the rule."""
         given, implied = self._pick(tasks)
-        is_allowed = torch.isin(implied.predicted, implied.predicted.new_tensor(self._allowed))
+        is_allowed = (implied.predicted.unsqueeze(-1) == to_device(self._allowed, implied.predicted.device)).any(-1)
         return ((given.predicted == self._tag) & ~is_allowed & given.mask & implied.mask).sum(1)
 
     def _pick(self, tasks: Mapping[str, Distribution]) -> Sequence[Distribution]:

@@ -48,10 +48,20 @@ class TeacherObjective(UnlabelledObjective):
         trainer = self.trainer
         weights = trainer.averaged() if self.teacher == "moving_average" else nullcontext()
         with weights, trainer.engine.gathered(), evaluation_mode(trainer.model), torch.no_grad():
-            return [{"inputs": batch, "targets": trainer.engine.forward(self._teach, batch)} for batch in group]
+            return [{"inputs": batch, **trainer.engine.forward(self._teach, batch)} for batch in group]
 
-    def _teach(self, batch: TensorDict) -> dict[str, Tensor]:
-        return {task: distribution.log_probs for task, distribution in self.predict(batch).items()}
+    def _teach(self, batch: TensorDict) -> TensorDict:
+        """It waits for the device, so that the student's passes need not."""
+        tasks = self.predict(batch)
+        return {
+            "targets": {task: taught.log_probs for task, taught in tasks.items()},
+            "confident_tasks": [
+                task for task, taught in tasks.items() if self._confident(taught.log_probs, taught.mask).any()
+            ],
+        }
+
+    def _confident(self, teacher: Tensor, mask: Tensor) -> Tensor:
+        return (teacher.amax(-1).exp() >= self.threshold) & mask
 
     @override
     def loss(self, batch: TensorDict) -> Loss:
@@ -60,11 +70,11 @@ class TeacherObjective(UnlabelledObjective):
         confident_shares = []
         for task, student in self.predict(batch["inputs"]).items():
             teacher = batch["targets"][task]
-            confident = (teacher.amax(-1).exp() >= self.threshold) & student.mask
+            confident = self._confident(teacher, student.mask)
             distances = self.distance(student.log_probs, teacher).where(confident, 0)
             loss = distances.sum() if is_sum else student.instance_means(distances).mean()
             # With nothing to learn there is no gradient, as even a zero one would let momentum move the weights.
-            losses.append(loss if confident.any() else loss.detach())
+            losses.append(loss if task in batch["confident_tasks"] else loss.detach())
             confident_shares.append(student.instance_means(confident).mean())
         outputs = {"confident_share": torch.stack(confident_shares).mean()}
         return Loss(torch.stack(losses).sum(), get_batch_size(batch), is_sum, outputs=outputs)

@@ -8,7 +8,6 @@ import pytest
 import torch
 from pytest import approx
 
-from allentrain.common import Params
 from allentrain.common.checks import ConfigurationError
 from allentrain.data import DataLoader, DatasetReader, Vocabulary
 from allentrain.predictors import Predictor
@@ -17,13 +16,9 @@ from allentrain.training import TrainerCallback, trainers
 from allentrain.training.unlabelled.streams import mix
 from tests import samples
 from tests.training.trainers import checks
+from tests.training.trainers.configs import LEVEL_RATE, RULES, semi_supervised, shipped
 
-LEVEL_RATE = {"trainer.optimizers.generator.learning_rate_scheduler": "constant"}
 SHORT = {"trainer.num_epochs": 2, "data_loader.batches_per_epoch": 3}
-RULES = [
-    {"task": "ner", "tag": "O", "implies": "kind", "allowed": ["name"]},
-    {"task": "kind", "tag": "name", "implies": "ner", "allowed": ["B-PER"]},
-]
 VARIANTS = [
     "gan",
     "gan_domains",
@@ -34,12 +29,6 @@ VARIANTS = [
     "mean_teacher",
     "constraints",
 ]
-
-
-def shipped(name, overrides=None):
-    text = json.dumps(Params.from_file(samples.ROOT / f"training_config/{name}.jsonnet").params)
-    params = Params(json.loads(text.replace("training_config/", f"{samples.ROOT}/training_config/")))
-    return params.with_overrides({"trainer.cuda_device": -1, **(overrides or {})})
 
 
 @pytest.fixture
@@ -56,37 +45,6 @@ def config(data, tmp_path_factory):
         return params.with_overrides(overrides or {})
 
     return build
-
-
-def semi_supervised(objective, data, folder):
-    settings = {
-        "trainer.type": "semi_supervised",
-        "trainer.warmup_epochs": 1,
-        "trainer.ramp_epochs": 1,
-        "data_loader.batch_size": 10,
-    }
-    params = samples.config(data, "crf_tagger" if objective == "mean_teacher" else "basic_classifier", settings)
-    if objective == "constraints":
-        rows = [line.split("\t") for line in (data / "train.conll").read_text().splitlines()]
-        lines = ["\t".join([*row, "word" if row[1] == "O" else "name"]) if row[0] else "" for row in rows]
-        (path := folder / "columns.conll").write_text("\n".join(lines))
-        backbone = {"text_field_embedder": {"token_embedders": {"tokens": {"embedding_dim": 6}}}}
-        params.params |= {
-            "dataset_reader": {"type": "conll_columns", "tag_columns": {"ner": 1, "kind": 2}},
-            "model": {"type": "multitask", "backbone": backbone, "heads": {"ner": "crf_tagger", "kind": "tagger"}},
-            **dict.fromkeys(["train_data_path", "validation_data_path"], str(path)),
-        }
-    options = {"pseudo_labels": {"threshold": 0.5}, "mean_teacher": {}, "constraints": {"rules": RULES, "interval": 2}}[
-        objective
-    ]
-    return params.with_overrides(
-        {
-            "unlabelled_data_path": params["train_data_path"],
-            "trainer.objective": {"type": objective, **options},
-            "trainer.moving_average": {"decay": 0.5},
-            "model.backbone.dropout" if objective == "constraints" else "model.dropout": 0.2,
-        }
-    )
 
 
 @pytest.mark.parametrize("check", checks.ALL)
