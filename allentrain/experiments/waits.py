@@ -68,7 +68,7 @@ def describe_first_wait(trainer: GradientDescentTrainer, passes: list[Pass]) -> 
             frame, line = own[-1]
             return (
                 f"{frame.f_code.co_filename}, line {line}, {wait}. On a GPU, every step would wait there. "
-                'See "Keep a GPU busy" in the docs.'
+                'See "Keep a GPU busy" in docs/models.md.'
             )
     except Exception:  # The same passes ran with real values, so the fault is meta's, such as a kernel that it lacks.
         logger.debug("The model cannot be tried on the meta device.", exc_info=True)

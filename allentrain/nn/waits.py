@@ -78,6 +78,8 @@ def _reason_to_wait(func: Any, args: Any, kwargs: dict[str, Any]) -> str | None:
         return _indexing_waits([index for index in args[1] if index is not None], *args[2:3])
     if torch.Tag.data_dependent_output in func.tags:
         return _READS
+    if func is aten.masked_scatter_backward.default:  # It has a masked_select inside.
+        return _SHAPES
     if torch.Tag.dynamic_output_shape in func.tags and kwargs.get("output_size") is None:
         return _SHAPES
     return None

@@ -68,6 +68,8 @@ def test_a_gpu_trains_to_the_cpus_weights_and_its_archive_runs_on_both(config_of
     params = briefly_with_sgd(config_of(name))
     expected = trained(on_device(params, -1), tmp_path / "cpu")
     assert_close(on_cpu(trained(on_device(params, cuda_device), tmp_path / "gpu")), expected, 1e-3)
+    if name == "reptile":  # It is validated on new labels, which an archive cannot score without adapting.
+        return
     path = params.params["validation_data_path"]
     scores = evaluate_archive(load_archive(tmp_path / "cpu", -1), path)
     assert math.isfinite(scores["loss"])

@@ -46,7 +46,7 @@ class _SpanTable:
     def count(self, predicted: NDArray[Any], gold: NDArray[Any], is_first: NDArray[Any]) -> list[Counter[str]]:
         """The right, the predicted and the gold spans, by label. The sentences are end to end."""
         found = [self._spans(ids, is_first) for ids in (predicted, gold)]
-        right = np.intersect1d(*found, assume_unique=True)
+        right = np.intersect1d(found[0], found[1], assume_unique=True)
         return [self._by_label(spans) for spans in (right, *found)]
 
     def _spans(self, ids: NDArray[Any], is_first: NDArray[Any]) -> NDArray[Any]:
