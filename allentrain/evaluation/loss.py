@@ -56,10 +56,16 @@ class Loss:
 
     def means(self) -> dict[str, float]:
         """The `scalars` to report, each as a mean over `weight`."""
-        means = {name: _to_float(value) for name, value in self.scalars().items()}
-        if self.is_sum and self.weight and "loss" in means:
-            means["loss"] /= self.weight
-        return means
+        return self._as_means({name: _to_float(value) for name, value in self.scalars().items()})
+
+    def unread_means(self) -> dict[str, Any]:
+        """As `means`, but a GPU's numbers stay there. This is for an objective, which runs before the backward pass."""
+        return self._as_means({name: _unread(value) for name, value in self.scalars().items()})
+
+    def _as_means(self, scalars: dict[str, Any]) -> dict[str, Any]:
+        if self.is_sum and self.weight and "loss" in scalars:
+            return scalars | {"loss": scalars["loss"] / self.weight}
+        return scalars
 
 
 def run_model(model: Model, batch: TensorDict) -> Outputs:
@@ -72,6 +78,10 @@ def run_model(model: Model, batch: TensorDict) -> Outputs:
 
 def _is_scalar(value: Any) -> bool:
     return value.dim() == 0 if isinstance(value, Tensor) else isinstance(value, float | int)
+
+
+def _unread(value: Any) -> Any:
+    return value.detach() if isinstance(value, Tensor) and not value.is_cpu else _to_float(value)
 
 
 def _to_float(value: Any) -> float:

@@ -4,13 +4,14 @@ from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from torch.nn.utils.rnn import PackedSequence
 
 from allentrain.common.checks import ConfigurationError
 from allentrain.modules.augmented_lstm import AugmentedLstm, StackedAlternatingLstm, StackedBidirectionalLstm
 from allentrain.modules.packed_lstm import run_lstm
 from allentrain.modules.padded_lstm import run_padded_lstm
 from allentrain.nn.fast_paths import may_stand_in, run_as, runs_on_host
+from allentrain.nn.host import on_host, to_device
 from allentrain.nn.util import mask_or_ones
 
 Nonlinearity = Literal["tanh", "relu"]
@@ -59,10 +60,23 @@ class RecurrentWrapper(nn.Module):
                 return run_as(module, run_padded_lstm, inputs, lengths), None
             if lengths.any():
                 return run_as(module, run_lstm, inputs, lengths), None
-        packed = pack_padded_sequence(inputs, lengths.clamp(min=1).cpu(), batch_first=True, enforce_sorted=False)
-        packed, state = module(packed, state)
-        outputs, _ = pad_packed_sequence(packed, batch_first=True, total_length=inputs.size(1))
-        return outputs * (lengths > 0).view(-1, 1, 1), state
+        return _run_packed(module, inputs, mask, state)
+
+
+def _run_packed(module: nn.Module, inputs: Tensor, mask: Tensor | None, state: Any) -> tuple[Tensor, Any]:
+    """As with `pack_padded_sequence` and `pad_packed_sequence`, which each wait for a GPU."""
+    size, width = inputs.shape[:2]
+    lengths = torch.full((size,), width) if mask is None else on_host(mask).bool().sum(1)
+    longest_first, order = lengths.clamp(min=1).sort(descending=True)
+    steps = torch.arange(int(longest_first[0])).unsqueeze(1)
+    is_running = steps < longest_first
+    places = (order * width + steps)[is_running]
+    sent = [to_device(part, inputs.device) for part in (places, order, order.argsort(), lengths > 0)]
+    places, order, way_back, has_tokens = sent
+    packed = PackedSequence(inputs.flatten(0, 1).index_select(0, places), is_running.sum(1), order, way_back)
+    packed, state = module(packed, state)
+    outputs = packed.data.new_zeros(size * width, *packed.data.shape[1:]).index_copy_(0, places, packed.data)
+    return outputs.unflatten(0, (size, width)) * has_tokens.view(-1, 1, 1), state
 
 
 class TorchRecurrent(RecurrentWrapper):

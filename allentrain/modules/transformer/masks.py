@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
+from allentrain.nn.fast_paths import runs_on_host
 from allentrain.nn.host import host_copy
 
 _known_mask: ContextVar[Tensor | None] = ContextVar("known_mask", default=None)
@@ -16,7 +17,7 @@ _known_mask: ContextVar[Tensor | None] = ContextVar("known_mask", default=None)
 @contextmanager
 def padding_known(mask: Tensor) -> Iterator[None]:
     """For a call of a pretrained model with this `attention_mask`."""
-    copy = None if mask.is_cpu else host_copy(mask)
+    copy = None if runs_on_host(mask) else host_copy(mask)
     if copy is None:
         yield
         return

@@ -103,9 +103,9 @@ class SemiSupervisedTrainer(GradientDescentTrainer):
 
     def labelled_loss(self, batch: TensorDict) -> Loss:
         loss = self.compute_loss(batch)
-        return replace(loss, outputs=loss.outputs | {"labelled_loss": loss.means().get("loss")})
+        return replace(loss, outputs=loss.outputs | {"labelled_loss": loss.unread_means().get("loss")})
 
     def unlabelled_loss(self, weight: float, batch: TensorDict) -> Loss:
         loss = self.objective.loss(batch)
-        outputs = loss.outputs | {"unlabelled_loss": loss.means().get("loss"), "unlabelled_weight": weight}
+        outputs = loss.outputs | {"unlabelled_loss": loss.unread_means().get("loss"), "unlabelled_weight": weight}
         return replace(loss, value=None if loss.value is None else weight * loss.value, outputs=outputs)

@@ -63,7 +63,7 @@ class TurnTrainer(GradientDescentTrainer):
     def turn_loss(self, turn: str, batch: TensorDict) -> Loss:
         """The single numbers that the model returns are reported under the turn's name."""
         loss = Loss.of(self.model, batch, turn=turn)
-        numbers = loss.means()
+        numbers = loss.unread_means()
         others = {name: value for name, value in loss.outputs.items() if name == "loss" or name not in numbers}
         loss.outputs = others | with_prefix(turn, numbers)
         loss.penalty = self.model.get_regularization_penalty()
