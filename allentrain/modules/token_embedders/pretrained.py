@@ -96,7 +96,7 @@ class PretrainedTransformerEmbedder(PretrainedLoader, TokenEmbedder):
         mix = self._scalar_mix
         if may_stand_in() and (known_ids := host_copy(token_ids)) is not None:
             _check_ids(model, known_ids)
-        if can_pack(model) and on_host(mask).any():
+        if can_pack(model, token_ids, mask):
             layers = run_as(model, run_packed, token_ids, mask, type_ids, mix is not None, first_token_only)
         else:
             outputs = self._run_padded(token_ids, mask, type_ids, output_hidden_states=mix is not None)

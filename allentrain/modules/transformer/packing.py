@@ -15,7 +15,10 @@ from allentrain.nn.host import on_host, to_device
 from allentrain.nn.replay import bucket
 
 MIN_SHARE_OF_LONGEST = 0.6
-"""For attention on the CPU, sequences are padded in groups, each down to this share of its longest."""
+"""For attention on the CPU, sequences are padded in groups, each down to this share of its longest.
+
+That is for training, where each group costs autograd many nodes. Otherwise each length is a group, with no padding.
+"""
 _FLASH_BLOCK = 128
 
 Indices = NDArray[np.int64]
@@ -34,7 +37,7 @@ class Layout(NamedTuple):
 class Packing:
     """The longest sequences come first. On a device, filler that nothing reads rounds every size up to a bucket."""
 
-    def __init__(self, mask: Tensor, has_flash: bool = False) -> None:
+    def __init__(self, mask: Tensor, has_flash: bool = False, is_training: bool = True) -> None:
         self._shape = mask.shape
         self._device = mask.device
         is_real = on_host(mask).numpy()
@@ -45,10 +48,11 @@ class Packing:
         lengths = lengths[order]
         firsts = lengths.cumsum() - lengths
         self._num_tokens = len(places)
+        self._real_places = places
         first_places = places[firsts]
         attention: Groups | EndToEnd
         if runs_on_host(mask):
-            attention = self._groups_by_length(lengths, firsts)
+            attention = self._groups_by_length(lengths, firsts, MIN_SHARE_OF_LONGEST if is_training else 1)
         else:
             size = bucket(len(places), finest=64, per_doubling=8)
             places, positions = _filled(places, size), _filled(positions, size)
@@ -69,8 +73,13 @@ class Packing:
         padded = tokens.new_zeros(self._shape.numel(), tokens.size(1))
         return padded.index_copy_(0, places, tokens[: len(places)]).unflatten(0, self._shape)
 
-    def _groups_by_length(self, lengths: Indices, firsts: Indices) -> Groups:
-        edges = list(accumulate(_group_sizes(lengths.tolist())))[:-1]
+    def in_batch_order(self, tokens: Tensor) -> Tensor:
+        """As `unpacked(tokens)[mask]`."""
+        [order] = self._sent(self._real_places.argsort())
+        return tokens.index_select(0, order)
+
+    def _groups_by_length(self, lengths: Indices, firsts: Indices, min_share: float) -> Groups:
+        edges = list(accumulate(_group_sizes(lengths.tolist(), min_share)))[:-1]
         members = zip(np.split(lengths, edges), np.split(firsts, edges), strict=True)
         return self._groups([_pad(*member, width=member[0][0]) for member in members], self._num_tokens)
 
@@ -117,11 +126,11 @@ def _filled(indices: Indices, size: int) -> Indices:
     return np.concatenate([indices, np.zeros(size - len(indices), np.int64)])
 
 
-def _group_sizes(descending: list[int]) -> list[int]:
+def _group_sizes(descending: list[int], min_share: float) -> list[int]:
     sizes = [0]
     longest = descending[0]
     for length in descending:
-        if length < MIN_SHARE_OF_LONGEST * longest:
+        if length < min_share * longest:
             sizes.append(0)
             longest = length
         sizes[-1] += 1
