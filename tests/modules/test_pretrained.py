@@ -78,7 +78,7 @@ def test_the_attention_for_training_equals_the_one_for_evaluation(tiny):
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "t5"])
-def test_other_architectures_run_their_own_forward(tiny, kind):
+def test_a_decoder_and_an_encoder_decoder_are_embedders_too(tiny, kind):
     inputs = pieces(tiny(kind), ["we saw a", "the"])
     model = hf.AutoModel.from_pretrained(tiny(kind))
     model = model.encoder if kind == "t5" else model
