@@ -14,9 +14,11 @@ from allentrain.models.shown import shown
 from allentrain.models.util import count_labels
 from allentrain.modules import Embedding, Seq2SeqEncoder
 from allentrain.modules.transformer.masks import padding_known
+from allentrain.modules.transformer.packed import can_pack_with_head, packed_logits
 from allentrain.modules.transformer.tuning import PretrainedLoader
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.beam_search.search import State
+from allentrain.nn.fast_paths import run_as
 from allentrain.nn.host import on_both, on_host
 from allentrain.nn.randomness import seeded
 from allentrain.nn.selection import Selection
@@ -180,6 +182,8 @@ class PretrainedLanguageModel(PretrainedLoader, CausalModel):
             raise DataError(
                 f"the model reads {self._limit} pieces at most, not {width}. Shorten the text, or block_size."
             )
+        if can_pack_with_head(self.transformer_model, ids, mask):
+            return run_as(self.transformer_model, packed_logits, ids, mask)
         # Padding comes last, where no real token sees it, so all may be seen. With no mask at all, transformers
         # would read the device to look for several texts in one row.
         everything = on_both(torch.ones_like, ids)
