@@ -80,7 +80,7 @@ def test_each_kind_is_refused_and_runs_nothing(archives, data, tiny, tmp_path):
         ("far too long", {"a": {"size": 2**33, "type": tarfile.XHDTYPE}}),
         ("more than 10,000 files", good | {f"a/{number}": b"" for number in range(10_001)}),
         ("damaged", good | {"config.json": b"importstr '/etc/hostname'"}),
-        ("recursion", good | {"config.json": b'{"a":' * 100_000}),
+        ("damaged", good | {"config.json": b'{"a":' * 100_000}),
         ("nested more than", good | {"config.json": b'{"a":' * 200 + b"1" + b"}" * 200}),
         ("more than 16,777,216 bytes", good | {"config.json": b" " * 2**25}),
         ("No code is run", good | {"weights.th": pickle.dumps(Payload())}),

@@ -13,12 +13,12 @@ _CHUNK = 2**20
 
 
 class _Metered(gzip.GzipFile):
-    """Refuses to give more than `room` bytes in all. tarfile reads a header whole, whatever size it claims."""
+    """Refuses to read beyond `end`. tarfile keeps a header in memory, whatever size it claims."""
 
-    room = 0
+    end = _CHUNK
 
     def read(self, size: int | None = -1) -> bytes:
-        if size is None or not 0 <= size <= _CHUNK or self.tell() > self.room:
+        if size is None or size < 0 or self.tell() + size > self.end:
             raise tarfile.TarError("it has a header or a tail that is far too long")
         return super().read(size)
 
@@ -28,15 +28,17 @@ def unpack(path: Path, folder: Path) -> Path:
     try:
         with _Metered(path) as stream:
             allowed = limits.FREE_ARCHIVE_BYTES + limits.MAX_ARCHIVE_EXPANSION * path.stat().st_size
-            stream.room = room = min(allowed, limits.MAX_ARCHIVE_BYTES)
+            room = min(allowed, limits.MAX_ARCHIVE_BYTES)
             with tarfile.open(fileobj=stream, mode="r:") as archive:
                 for number, member in enumerate(archive, 1):
                     _check(member, number, room)
+                    stream.end = member.offset_data + member.size + _CHUNK  # With room for the next header.
                     if content := archive.extractfile(member):
                         target = folder / member.name
                         target.parent.mkdir(parents=True, exist_ok=True)
                         with target.open("wb") as file:
                             shutil.copyfileobj(content, file, _CHUNK // 2)
+            stream.end = room + _CHUNK
             while stream.read(_CHUNK):  # gzip's checksum is compared only at the end.
                 pass
     except (tarfile.TarError, OSError, EOFError, ValueError, RecursionError, zlib.error) as error:

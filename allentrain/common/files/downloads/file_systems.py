@@ -35,7 +35,7 @@ def refresh(url: str, entry: Entry) -> None:
 
 def _version(info: dict[str, Any]) -> Version:
     stamps = sorted((key, str(value)) for key, value in info.items() if value and _SHOWS_A_CHANGE.search(key))
-    if not stamps:
+    if all(key == "created" for key, _ in stamps):  # That alone may outlast a write.
         return {}
     return {"size": info.get("size"), "stamps": hashlib.sha256(repr(stamps).encode()).hexdigest()}
 
