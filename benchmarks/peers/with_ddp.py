@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from allentrain.common import Params
 from allentrain.common.runtime.process import tune_process
+from allentrain.common.util import matches_any
 from allentrain.experiments import Experiment
 from allentrain.training.optimizers import Optimizer
 
@@ -35,8 +36,9 @@ def main(config, folder, overrides):
     vocab = experiment.build_vocabulary()
     experiment.index_data(vocab)
     model = experiment.build_model(vocab).train()
+    frozen = [r"\.pooler\.", *settings.get("no_grad", [])]
     for name, parameter in model.named_parameters():
-        if ".pooler." in name:
+        if matches_any(frozen, name):
             parameter.requires_grad_(False)
     trainable = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
     optimizer = Optimizer.from_params(settings["optimizer"], model_parameters=list(trainable.items()))
