@@ -1,5 +1,6 @@
 """Adds up gradients while the backward pass still runs, with torch's `DistributedDataParallel`."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -33,6 +34,8 @@ class Overlap:
         self._parameters = parameters
         self._accumulators: list[Node] = []
         self._wrapper: DistributedDataParallel | None = None
+        # It says so even of the stride of a dimension of size 1, as in a CNN's narrowest filters, which means nothing.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
 
     def backward(self, value: Tensor | None) -> set[Parameter]:
         """Every process calls it, even with nothing to back-propagate. Gives the parameters that it has added up."""
