@@ -17,7 +17,7 @@ def _run_layers(lstm: nn.LSTM, inputs: Tensor, lengths: Tensor) -> Tensor:
     is_real = (places < lengths).unsqueeze(2)
     # Reverses each sequence and leaves its padding last, where no real output sees it.
     mirror = torch.where(places < lengths, lengths - 1 - places, places).unsqueeze(2)
-    vectors = inputs.transpose(0, 1).to(lstm.weight_ih_l0.dtype).where(is_real, 0)
+    vectors = inputs.transpose(0, 1).to(next(lstm.parameters()).dtype).where(is_real, 0)
     # Autocast would run cuDNN in fp16 even under bf16, where no loss scale protects the gradients.
     with torch.autocast("cuda", enabled=False):
         for layer in range(lstm.num_layers):

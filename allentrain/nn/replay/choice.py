@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -69,7 +68,6 @@ def _are_replayable(modules: Sequence[nn.Module]) -> bool:
     return all(is_arithmetic) and may_stand_in(*modules) and not any(map(_is_set_up_unusually, modules))
 
 
-@cache
 def _is_library_arithmetic(kind: type) -> bool:
     # A rehearsal would count towards running statistics.
     return kind.__module__.startswith(_HOMES_OF_PLAIN_ARITHMETIC) and not issubclass(kind, _NormBase)
