@@ -1,6 +1,6 @@
 """What the other tests show on the CPU, on CUDA.
 
-Run them with `pytest -m gpu`. With `--cuda-device=-1`, the CPU stands in, which tests these tests.
+Run them with `pytest -m gpu`. With `--cuda-device=-1`, the CPU takes a GPU's paths, which tests these tests.
 """
 
 import math
@@ -18,6 +18,7 @@ from allentrain.predictors import Predictor
 from allentrain.testing import assert_resumes_exactly
 from tests import every_model, samples
 from tests.ranks import assert_close, trained
+from tests.traces import act_as_a_gpu
 
 pytestmark = pytest.mark.gpu
 SGD = {"type": "sgd", "lr": 0.05}
@@ -44,7 +45,7 @@ def briefly_with_sgd(params):
     optimizers = [f"trainer.optimizers.{name}.optimizer" for name in params.params["trainer"].get("optimizers", {})]
     params = params.with_overrides(dict.fromkeys(["trainer.optimizer", *optimizers], None))
     settings = dict.fromkeys(["trainer.optimizer", *optimizers], SGD)
-    return params.with_overrides(settings | {"trainer.max_steps": 3, "trainer.checkpointer": None})
+    return params.with_overrides(settings | {"trainer.max_steps": 6, "trainer.checkpointer": None})
 
 
 def on_device(params, cuda_device):
@@ -64,10 +65,15 @@ def refusing_waits(cuda_device):
 
 
 @pytest.mark.parametrize("name", every_model.NAMES)
-def test_a_gpu_trains_to_the_cpus_weights_and_its_archive_runs_on_both(config_of, name, cuda_device, tmp_path):
+def test_a_gpu_trains_to_the_cpus_weights_and_its_archive_runs_on_both(
+    config_of, name, cuda_device, tmp_path, monkeypatch
+):
     params = briefly_with_sgd(config_of(name))
     expected = trained(on_device(params, -1), tmp_path / "cpu")
-    assert_close(on_cpu(trained(on_device(params, cuda_device), tmp_path / "gpu")), expected, 1e-3)
+    with monkeypatch.context() as patch:
+        if cuda_device < 0:
+            act_as_a_gpu(patch)
+        assert_close(on_cpu(trained(on_device(params, cuda_device), tmp_path / "gpu")), expected, 1e-3)
     if name == "reptile":  # It is validated on new labels, which an archive cannot score without adapting.
         return
     path = params.params["validation_data_path"]
@@ -83,7 +89,9 @@ def test_a_gpu_trains_to_the_cpus_weights_and_its_archive_runs_on_both(config_of
 
 
 @pytest.mark.parametrize("name", every_model.NOT_WAITING)
-def test_the_training_passes_never_wait(config_of, name, cuda_device):
+def test_the_training_passes_never_wait(config_of, name, cuda_device, monkeypatch):
+    if cuda_device < 0:
+        act_as_a_gpu(monkeypatch)
     trainer = samples.build_trainer(on_device(config_of(name), cuda_device))
     passes = every_model.first_passes(trainer)
 
