@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from allentrain.common.checks import ConfigurationError
+from allentrain.common.config.signatures import signature_of
 from allentrain.nn.util import TextTensors
 
 
@@ -16,6 +17,11 @@ def word_pieces(tokens: TextTensors) -> tuple[Tensor, Tensor]:
         if "token_ids" in tensors:
             return tensors["token_ids"], tensors.get("wordpiece_mask", tensors["mask"])
     raise ConfigurationError("This model needs the pretrained_transformer tokenizer and indexer.")
+
+
+def cache_key(model: Any) -> str:
+    """What a decoder calls its cache, in and out. GPU images often have a transformers from before it was renamed."""
+    return "cache" if "cache" in signature_of(model.forward).parameters else "past_key_values"
 
 
 def pieces_of(tokenizer: Any, ids: Tensor, mask: Tensor) -> list[list[str]]:

@@ -13,6 +13,7 @@ from allentrain.models.model import Model, Outputs
 from allentrain.models.shown import shown
 from allentrain.models.util import count_labels
 from allentrain.modules import Embedding, Seq2SeqEncoder
+from allentrain.modules.transformer.inspection import cache_key
 from allentrain.modules.transformer.masks import padding_known
 from allentrain.modules.transformer.packed import can_pack_with_head, packed_logits
 from allentrain.modules.transformer.tuning import PretrainedLoader
@@ -196,8 +197,10 @@ class PretrainedLanguageModel(PretrainedLoader, CausalModel):
         ids = torch.cat([state["ids"], last.unsqueeze(1)], dim=1)
         cache = state.get("cache") if ids.size(1) <= self._limit else None
         ids = ids[:, -self._limit :]
-        outputs = self.transformer_model(input_ids=ids if cache is None else ids[:, -1:], cache=cache, use_cache=True)
-        return outputs.logits[:, -1].log_softmax(1), {"ids": ids, "cache": outputs.cache}
+        key = cache_key(self.transformer_model)
+        unseen = ids if cache is None else ids[:, -1:]
+        outputs = self.transformer_model(input_ids=unseen, use_cache=True, **{key: cache})
+        return outputs.logits[:, -1].log_softmax(1), {"ids": ids, "cache": getattr(outputs, key)}
 
     @override
     def text_of(self, ids: list[int], keeps_spaces: bool) -> str:

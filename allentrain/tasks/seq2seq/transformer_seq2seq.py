@@ -10,7 +10,7 @@ from allentrain.common.checks import DataError
 from allentrain.data import TensorDict, TextFieldTensors, Vocabulary
 from allentrain.models.generation import GenerationScores, readable_beams, until_end
 from allentrain.models.model import AttentionMap, Model, Outputs
-from allentrain.modules.transformer.inspection import pieces_of, showing_attention, word_pieces
+from allentrain.modules.transformer.inspection import cache_key, pieces_of, showing_attention, word_pieces
 from allentrain.modules.transformer.masks import padding_known
 from allentrain.modules.transformer.tuning import PretrainedLoader
 from allentrain.nn.beam_search import BeamSearch
@@ -92,8 +92,9 @@ class TransformerSeq2Seq(PretrainedLoader, Model):
         )
 
     def _step(self, last: Tensor, state: State) -> tuple[Tensor, State]:
-        outputs = self._decode(last.unsqueeze(1), state, cache=state["cache"], use_cache=True)
-        return outputs.logits[:, -1].log_softmax(1, dtype=torch.float32), state | {"cache": outputs.cache}
+        key = cache_key(self.transformer_model)
+        outputs = self._decode(last.unsqueeze(1), state, use_cache=True, **{key: state["cache"]})
+        return outputs.logits[:, -1].log_softmax(1, dtype=torch.float32), state | {"cache": getattr(outputs, key)}
 
     def _texts(self, sequences: list[list[int]]) -> list[str]:
         return [self.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in sequences]
