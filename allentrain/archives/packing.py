@@ -62,7 +62,8 @@ def archive_model(
         members = {name: path for name, path in members.items() if path not in (target, scratch)}
         own = {name: scratch / name for name in (META_NAME, CONFIG_NAME, WEIGHTS_NAME)}
         # Weights hardly compress, and trying takes longer than all the rest.
-        with tarfile.open(temporary, "w:gz", compresslevel=0, dereference=True, copybufsize=_CHUNK) as archive:
+        with tarfile.open(temporary, "w:gz", compresslevel=0, dereference=True) as archive:
+            archive.copybufsize = _CHUNK  # type: ignore[attr-defined]
             # Our own files come first, and none of the run's takes their place.
             for member, path in (own | members | own).items():
                 archive.add(path, member, filter=_anonymous)

@@ -21,7 +21,7 @@ def deferring(functions: Mapping[str, str]) -> Iterator[None]:
             return SimpleNamespace(**{functions[name]: _deferred(name, functions[name])})
         return usual_import(name, globals, locals, fromlist, level)
 
-    builtins.__import__ = defer_or_import  # type: ignore[assignment]
+    builtins.__import__ = defer_or_import
     try:
         yield
     finally:
