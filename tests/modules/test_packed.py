@@ -151,6 +151,33 @@ def test_token_types_count(name):
     assert_close(run_packed(model, ids, mask, types, False, False), [expected * mask.unsqueeze(2)])
 
 
+@pytest.mark.parametrize("first_only", [False, True])
+@pytest.mark.parametrize("layers", [1, 2])
+@pytest.mark.parametrize("name", ["bert", "electra with narrow embeddings", "distilbert", "mpnet"])
+@torch.no_grad()
+def test_prediction_projects_a_repeated_token_once(name, layers, first_only, onednn):
+    model, (ids, mask) = build(name, num_hidden_layers=layers), batch([4, 4, 3])
+    ids[:, :2] = ids[0, :2].clone()
+    ids[:, 2:] = torch.tensor([[5, 6], [6, 5], [7, 1]])
+    assert_close(run_packed(model, ids, mask, None, True, first_only), own_layers(model, ids, mask, first_only))
+    assert [len(inputs) for inputs, *_ in onednn].count(7) == (2 if first_only and layers == 1 else 3)
+
+
+@torch.no_grad()
+def test_tokens_that_dropout_or_their_type_sets_apart_are_no_repeats():
+    model, (ids, mask) = build("bert"), batch([4, 4])
+    ids[1] = ids[0]
+    types = torch.tensor([[0, 0, 0, 0], [0, 0, 1, 1]])
+    assert_close(run_packed(model, ids, mask, types, False, False)[0], model(ids, token_type_ids=types)[0])
+    model.embeddings.dropout.train()
+    outputs = []
+    for has_gradients in (False, True):
+        torch.manual_seed(0)
+        with torch.set_grad_enabled(has_gradients):
+            outputs.append(run_packed(model, ids, mask, None, False, False))
+    assert_close(*outputs)
+
+
 @pytest.mark.parametrize("way", ["autocast", "weights"])
 @pytest.mark.parametrize("name", ["mpnet", "modernbert", "gpt2", "gemma3"])
 def test_bf16_is_near_fp32(name, way):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -10,32 +11,54 @@ from allentrain.modules.transformer.attention import Groups
 from allentrain.modules.transformer.packed.parts import (
     Attending,
     Inputs,
+    Repeats,
     drop,
     first_position,
     project,
     project_and_activate,
     run_layers,
 )
-from allentrain.nn.fast_paths import may_stand_in, run_as, runs_on_host
+from allentrain.nn.fast_paths import all_within, may_stand_in, run_as, runs_on_host
 
 
 def run_bert(model: Any, inputs: Inputs, attending: Attending) -> list[Tensor]:
-    tokens = embed(model, inputs, attending)
+    tokens, attending = embed(model, inputs, attending)
     if hasattr(model, "embeddings_project"):  # ELECTRA's embeddings may be narrower than its layers.
         tokens = project(model.embeddings_project, tokens)
     return run_as(model.encoder, run_encoder, _layer, tokens, attending)
 
 
 def run_distilbert(model: Any, inputs: Inputs, attending: Attending) -> list[Tensor]:
-    return run_as(model.transformer, run_encoder, _distilbert_layer, embed(model, inputs, attending), attending)
+    return run_as(model.transformer, run_encoder, _distilbert_layer, *embed(model, inputs, attending))
 
 
-def embed(model: Any, inputs: Inputs, attending: Attending) -> Tensor:
-    return model.embeddings(**inputs, position_ids=attending.layout.positions[None] + first_position(model))[0]
+def embed(model: Any, inputs: Inputs, attending: Attending) -> tuple[Tensor, Attending]:
+    positions = attending.layout.positions[None]
+    tokens = model.embeddings(**inputs, position_ids=positions + first_position(model))[0]
+    if runs_on_host(tokens) and not torch.is_grad_enabled() and _only_looks_up(model):
+        attending = attending._replace(repeats=_repeats([*inputs.values(), positions]))
+    return tokens, attending
+
+
+def _only_looks_up(model: Any) -> bool:
+    """Whether a token's first vector depends on nothing but its id, type and position."""
+    parts = all_within(model.embeddings)[1:]
+    if hasattr(model, "embeddings_project"):
+        parts.append(model.embeddings_project)
+    kinds = [nn.Embedding, nn.LayerNorm, nn.Dropout, nn.Linear]
+    return may_stand_in(*parts, kinds=kinds) and not any(part.training for part in parts)
+
+
+def _repeats(features: list[Tensor]) -> Repeats:
+    columns = torch.cat(features).numpy()
+    keys = np.ravel_multi_index(tuple(columns), columns.max(1) + 1)
+    _, distinct, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    return Repeats(torch.from_numpy(distinct), torch.from_numpy(kinds))
 
 
 def run_encoder(encoder: Any, run_layer: Callable[..., Tensor], tokens: Tensor, attending: Attending) -> list[Tensor]:
-    return run_layers(encoder.layer, run_layer, tokens, [attending] * len(encoder.layer))
+    later = [attending._replace(repeats=None)] * (len(encoder.layer) - 1)
+    return run_layers(encoder.layer, run_layer, tokens, [attending, *later])
 
 
 def _layer(layer: Any, tokens: Tensor, attending: Attending) -> Tensor:
@@ -85,7 +108,7 @@ def mix(
     attention = attending.layout.attention
     if attending.first_token_only and isinstance(attention, Groups):  # The other tokens need no query.
         keys, values = _by_head([key, value], tokens, attending)
-        [queries] = _by_head([query], attending.wanted(tokens), attending)
+        [queries] = _by_head([query], attending.wanted(tokens), attending._replace(repeats=None))
         return attention.attend_from_firsts(queries, keys, values, chance, attending.sight)
     queries, keys, values = _by_head([query, key, value], tokens, attending)
     return attending.attend(queries, keys, values, chance)
@@ -93,6 +116,10 @@ def mix(
 
 def _by_head(linears: list[Any], tokens: Tensor, attending: Attending) -> Any:
     """Each layer's output, as (tokens, heads, size). On a device they are one product, as launches are what costs."""
+    if attending.repeats is not None and may_stand_in(*linears, kinds=[nn.Linear]):
+        distinct = tokens.index_select(0, attending.repeats.distinct)
+        outputs = (project(linear, distinct).index_select(0, attending.repeats.kinds) for linear in linears)
+        return list(map(attending.by_head, outputs))
     if runs_on_host(tokens) or not may_stand_in(*linears, kinds=[nn.Linear]):
         return [attending.by_head(project(linear, tokens)) for linear in linears]
     weight = torch.cat([linear.weight for linear in linears])

@@ -12,7 +12,7 @@ from allentrain.nn.fast_paths import run_as
 
 
 def run(model: Any, inputs: Inputs, attending: Attending) -> list[Tensor]:
-    return run_as(model.encoder, _encoder, bert.embed(model, inputs, attending), attending)
+    return run_as(model.encoder, _encoder, *bert.embed(model, inputs, attending))
 
 
 def _encoder(encoder: Any, tokens: Tensor, attending: Attending) -> list[Tensor]:

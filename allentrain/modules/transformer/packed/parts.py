@@ -25,6 +25,15 @@ _ACTIVATIONS: dict[str, ActivationName] = {
 }
 
 
+class Repeats(NamedTuple):
+    """Tokens that have the same vector."""
+
+    distinct: Tensor
+    """One token of each kind."""
+    kinds: Tensor
+    """For each token, its kind's place among those."""
+
+
 class Attending(NamedTuple):
     """What a layer needs beside its tokens and weights."""
 
@@ -35,6 +44,8 @@ class Attending(NamedTuple):
     sight: Sight = Sight()
     rotation: Sequence[Tensor] = ()
     """The cosines and the sines of rotary positions, each (1, tokens, size)."""
+    repeats: Repeats | None = None
+    """Only for the first layer, as attention makes all tokens differ."""
 
     def wanted(self, tokens: Tensor) -> Tensor:
         """Those that the layer gives an output for."""
@@ -92,6 +103,8 @@ def project_and_activate(layer: Any, activation: Any, tokens: Tensor) -> Tensor:
     weight = None if torch.is_grad_enabled() else _weight_for_onednn(layer, tokens)
     if weight is not None:
         return activated_linear(tokens, weight, layer.bias, name)
+    if name == "gelu" and not torch.is_grad_enabled() and type(layer) is nn.Linear:
+        return torch.ops.aten.gelu_(layer(tokens))
     if name == "gelu_tanh":  # GPT-2's own takes eight passes.
         return nn.functional.gelu(project(layer, tokens), approximate="tanh")
     return activation(project(layer, tokens))
