@@ -13,8 +13,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from allentrain.nn.buckets import bucket
 from allentrain.nn.fast_paths import all_within, may_stand_in
-from allentrain.nn.replay import bucket
 
 MIN_MULTIPLICATIONS = 2**23
 MIN_SIDE = 32

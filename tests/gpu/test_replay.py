@@ -15,8 +15,9 @@ from allentrain.modules.seq2seq_encoders import LstmSeq2SeqEncoder
 from allentrain.modules.seq2vec_encoders import CnnEncoder
 from allentrain.modules.token_embedders import PretrainedTransformerEmbedder
 from allentrain.nn import fast_paths
+from allentrain.nn.buckets import bucket
 from allentrain.nn.fast_paths import Bystander
-from allentrain.nn.replay import bucket, recordings, replay_allowed, replayed
+from allentrain.nn.replay import recordings, replay_allowed, replayed
 from allentrain.nn.replay.passes import Passes
 from allentrain.nn.replay.recorder import RECORDERS
 from allentrain.nn.util import move_to_device

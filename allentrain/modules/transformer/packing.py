@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from allentrain.modules.transformer.attention import EndToEnd, Groups
+from allentrain.nn.buckets import bucket
 from allentrain.nn.fast_paths import runs_on_host
 from allentrain.nn.host import on_host, to_device
-from allentrain.nn.replay import bucket
 
 MIN_SHARE_OF_LONGEST = 0.6
 """For attention on the CPU, sequences are padded in groups, each down to this share of its longest.

@@ -26,7 +26,6 @@ from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.containers import map_tensors
 from allentrain.nn.fast_paths import may_stand_in, runs_on_host
 from allentrain.nn.host import host_copy, on_host
-from allentrain.nn.replay import is_replayable, padded_to_buckets, replayed
 from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
 
 _IN_FINE_TUNING = (
@@ -214,17 +213,22 @@ class BasicClassifier(Classifier):
 
     def forward(self, tokens: TextFieldTensors, label: Tensor | None = None, metadata: Any = None) -> Outputs:
         mask = get_text_field_mask(tokens)
-        if runs_on_host(mask) or not is_replayable(self):
-            logits = self._logits(tokens, mask)
-        else:
-            self._text_field_embedder.check_ids(tokens)
-            logits = replayed(self, BasicClassifier._logits, map_tensors(tokens, padded_to_buckets))[: len(mask)]
+        logits = self._logits(tokens, mask) if runs_on_host(mask) else self._logits_on_device(tokens, mask)
         outputs = self._judge(logits, label) | {"mask": mask}
         with suppress(ValueError):  # A model of characters alone has no token ids.
             ids = get_token_ids_from_text_field_tensors(tokens)
             if ids.shape == mask.shape:  # Not pieces of words.
                 outputs["token_ids"] = ids
         return outputs
+
+    def _logits_on_device(self, tokens: TextFieldTensors, mask: Tensor) -> Tensor:
+        """As one graph, if every part allows that."""
+        from allentrain.nn.replay import is_replayable, padded_to_buckets, replayed  # The CPU needs none of it.
+
+        if not is_replayable(self):
+            return self._logits(tokens, mask)
+        self._text_field_embedder.check_ids(tokens)
+        return replayed(self, BasicClassifier._logits, map_tensors(tokens, padded_to_buckets))[: len(mask)]
 
     def _logits(self, tokens: TextFieldTensors, mask: Tensor | None = None) -> Tensor:
         if mask is None:

@@ -1,4 +1,4 @@
-"""A recording fits one shape only, so sizes are rounded up to a few."""
+"""Rounds sizes up to a few, as a CUDA graph or a compiled kernel fits one shape only."""
 
 from torch import Tensor, nn
 
