@@ -29,7 +29,7 @@ class Recorder:
         """Gives a function that does the work on the device, and the tensors in which it leaves the result."""
         graph = torch.cuda.CUDAGraph()
         # Not `torch.cuda.graph`, which empties the allocator's cache each time.
-        with _undisturbed(), torch.cuda.stream(_recording_stream(self._device)):
+        with _undisturbed(), _on_side_stream(self._device):
             graph.capture_begin(self._pool, capture_error_mode="thread_local")
             try:
                 result = work()
@@ -54,8 +54,18 @@ RECORDERS: dict[str, type[Recorder]] = {"cuda": Recorder}
 """By the type of device."""
 
 
+@contextmanager
+def _on_side_stream(device: torch.device) -> Iterator[None]:
+    """The default stream cannot be recorded. The two are kept in order, as a recording starts by resetting a seed."""
+    usual, side = torch.cuda.current_stream(device), _side_stream(device)
+    side.wait_stream(usual)
+    with torch.cuda.stream(side):
+        yield
+    usual.wait_stream(side)
+
+
 @cache
-def _recording_stream(device: torch.device) -> torch.cuda.Stream:
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
