@@ -1,6 +1,6 @@
 """The schemes that write spans as tags: reading them, converting them, and which tag may follow which."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from allentrain.common.checks import DataError
@@ -10,6 +10,9 @@ TypedStringSpan = tuple[str, tuple[int, int]]
 """A label, with the positions of its first and last tokens."""
 
 OUTSIDE = "O"
+OUTSIDE_AS_TYPED = frozenset("Oo0")
+_ALL_PREFIXES = "BILUMES"
+_MOST_STRAYS = 0.1
 
 
 class Prefixes(NamedTuple):
@@ -32,19 +35,40 @@ PREFIXES: dict[str, Prefixes] = {
 def split_tag(tag: str, scheme: TagScheme | None = None) -> tuple[str, str]:
     """The prefix and the label of a tag. With no scheme, the prefixes of all schemes are valid."""
     prefix, dash, label = tag[:1], tag[1:2], tag[2:]
-    valid = "BILUMES" if scheme is None else PREFIXES[scheme]
+    valid = _ALL_PREFIXES if scheme is None else PREFIXES[scheme]
     if tag != OUTSIDE and not (prefix and prefix in valid and dash in ("", "-", "_")):
         expected = ", ".join(f"{letter}-" for letter in dict.fromkeys(valid))
         raise DataError(f"{tag!r} is not a {scheme or 'span'} tag, which is O or starts with {expected}.")
     return prefix, label
 
 
+def is_span_tag(tag: str) -> bool:
+    """Whether it is O, as meant, or a prefix with a label."""
+    return tag in OUTSIDE_AS_TYPED or (len(tag) > 2 and tag[0] in _ALL_PREFIXES and tag[1] in "-_")
+
+
 def are_span_tags(tags: Collection[str]) -> bool:
-    """Whether each is O or a prefix with a label, and not all are O."""
-    try:
-        return bool({*tags} - {OUTSIDE}) and all(tag == OUTSIDE or split_tag(tag)[1] for tag in tags)
-    except DataError:
-        return False
+    """Whether each is O or a prefix with a label, and not all are O. Bare prefixes count if they make up a scheme."""
+    inside = {*tags} - OUTSIDE_AS_TYPED
+    if all(map(is_span_tag, inside)):
+        return bool(inside)
+    if inside == {"I"}:
+        return OUTSIDE in tags
+    has_both_ends = "B" in inside and (OUTSIDE in tags or not inside.isdisjoint("ILE"))
+    return has_both_ends and any(inside <= {*scheme} for scheme in ("BIOUL", "BIES", "BMES"))
+
+
+def mostly_span_tags(counts: Mapping[str, int]) -> bool:
+    """Whether tags that occur so often are span tags, but for a few stray ones."""
+    labelled = list(filter(is_span_tag, counts))
+    bare = [tag for tag in counts if tag in {*_ALL_PREFIXES, *OUTSIDE_AS_TYPED}]
+    enough = (1 - _MOST_STRAYS) * sum(counts.values())
+    return any(are_span_tags(tags) and sum(counts[tag] for tag in tags) >= enough for tags in (labelled, bare))
+
+
+def as_meant(tags: Iterable[str]) -> list[str]:
+    """Span tags, with O for what was typed in its place."""
+    return [OUTSIDE if tag in OUTSIDE_AS_TYPED else tag for tag in tags]
 
 
 def tags_to_spans(

@@ -22,6 +22,7 @@ from allentrain.data.dataset_readers.records import ID_KEY, id_of
 from allentrain.data.fields import SequenceField, TensorField, TextField
 from allentrain.data.formats.json_lines import parse_json_object
 from allentrain.data.task import Task
+from allentrain.data.token_indexers import SingleIdTokenIndexer
 from allentrain.models import Archive, Model, load_archive
 from allentrain.models.model import is_built_in, lock_of
 from allentrain.models.shown import showing
@@ -47,6 +48,7 @@ class Predictor(Registrable):
     Args:
         frozen: Puts the model in evaluation mode, which turns dropout off.
         tokenizer: Splits a text into words, if the reader takes a list of tokens or strings and the input is a text.
+            By default, a tagger's or a parser's is split as its training data was.
         top_k: A prediction shows only this many of the best labels, sequences or candidates.
         raw_outputs: A prediction also shows the model's logits, masks and ids. A subclass of your own always gets them.
     """
@@ -83,8 +85,20 @@ class Predictor(Registrable):
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
+        if self._given_tokenizer:
+            return self._given_tokenizer
+        if self._input_is_words and self._defaults["tokenizer"] == Tokenizer.default_implementation:
+            from allentrain.data.tokenizers.known_words import KnownWordsTokenizer
+
+            return KnownWordsTokenizer(self._known_words())
         with defaults.in_force(self._defaults):
-            return self._given_tokenizer or Tokenizer.default()
+            return Tokenizer.default()
+
+    def _known_words(self) -> Iterator[str]:
+        """Those of the training data that are in the vocabulary. A model that reads only word pieces has none."""
+        for indexer in (getattr(self._dataset_reader, "_token_indexers", None) or {}).values():
+            if isinstance(indexer, SingleIdTokenIndexer) and indexer.is_word_by_word:
+                yield from self._model.vocab.get_token_to_index_vocabulary(str(indexer.namespace))
 
     @classmethod
     def from_path(
@@ -232,8 +246,11 @@ class Predictor(Registrable):
 
     @cached_property
     def _arguments(self) -> ReaderArguments:
-        takes_words = self._task.input_is_words or Task.of(self._dataset_reader).input_is_words
-        return ReaderArguments(self._dataset_reader, takes_words, self._training_reader)
+        return ReaderArguments(self._dataset_reader, self._input_is_words, self._training_reader)
+
+    @property
+    def _input_is_words(self) -> bool:
+        return self._task.input_is_words or Task.of(self._dataset_reader).input_is_words
 
     @cached_property
     def _task(self) -> Task:

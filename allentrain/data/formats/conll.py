@@ -1,41 +1,48 @@
 """Files with one token a line, and a blank line after each sentence."""
 
 import re
-from collections.abc import Iterator
-from itertools import groupby
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice, pairwise, takewhile
 
 from allentrain.common.file_utils import numbered_lines
+from allentrain.common.tag_schemes import is_span_tag, mostly_span_tags
 
 Row = tuple[int, list[str]]
+Line = tuple[int, str]
+
+CONLLU_WIDTH = 10
+_SENTENCES_TO_TELL_LAYOUT = 200
 _SPACES = re.compile(r" +")
-_METADATA = re.compile(r"#\s+(new(doc|par)\b|[\w.:-]+\s*=(\s|$))")
+_METADATA = re.compile(r"# +new(doc|par)\b|# *[\w.:-]+ *=(\s|$)")
 _MULTIWORD_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
-_CONLLU_WIDTH = 10
-
-
-class _Shape(NamedTuple):
-    has_tabs: bool
-    width: int
-
-
-_WORD_AND_TAG = _Shape(has_tabs=False, width=2)
+_SELDOM_IN_TAGS = [re.compile(pattern) for pattern in (r"\d", r"[a-z]", "=")]
 
 
 def read_sentences(path: str, encoding: str) -> Iterator[list[Row]]:
     """Yields each sentence's line numbers and cells, without comments, document marks and CoNLL-U's extra rows."""
-    shape = None
-    for is_blank, group in groupby(numbered_lines(path, encoding), key=lambda line: not line[1].strip()):
-        if is_blank:
-            continue
-        lines = [(number, text) for number, text in group if not text.startswith("-DOCSTART-")]
-        # A token may start with # too. A comment is known by not having the shape of the rows around it.
-        shape = next((_shape(text) for _, text in lines if not text.startswith("#")), shape)
-        rows = [(number, _cells(text)) for number, text in lines if not _is_comment(text, shape)]
-        if shape and shape.width == _CONLLU_WIDTH:
-            rows = [(number, cells) for number, cells in rows if not _MULTIWORD_OR_EMPTY_NODE.fullmatch(cells[0])]
-        if rows:
-            yield rows
+    return sentences_in(numbered_lines(path, encoding))
+
+
+def sentences_in(lines: Iterable[Line]) -> Iterator[list[Row]]:
+    groups = groupby(lines, key=lambda line: not line[1].strip())
+    blocks = (
+        [line for line in group if not line[1].startswith("-DOCSTART-")] for is_blank, group in groups if not is_blank
+    )
+    top = list(islice(blocks, _SENTENCES_TO_TELL_LAYOUT))
+    layout = _Layout(top)
+    return filter(None, map(layout.rows, chain(top, blocks)))
+
+
+def are_numbered(sentences: Iterable[list[Row]]) -> bool:
+    """Whether the first column counts each sentence's tokens, or the file's."""
+    steps = []
+    for rows in sentences:
+        if not all(len(cells) > 1 and cells[0].isdecimal() for _, cells in rows):
+            return False
+        numbers = [int(cells[0][-9:]) for _, cells in rows]
+        steps += [after - before for before, after in pairwise(numbers)]
+    return steps.count(1) > len(steps) / 2
 
 
 def _cells(text: str) -> list[str]:
@@ -44,14 +51,65 @@ def _cells(text: str) -> list[str]:
     return [cell.strip(" ") for cell in text.split("\t")] if "\t" in text else _SPACES.split(text.lstrip(" "))
 
 
-def _shape(text: str) -> _Shape:
-    return _Shape("\t" in text.strip(), len(_cells(text)))
+def _has_tabs(text: str) -> bool:
+    return "\t" in text.strip()
 
 
-def _is_comment(text: str, shape: _Shape | None) -> bool:
-    if not text.startswith("#"):
-        return False
-    if _METADATA.match(text):
-        return True
-    looks_like_prose = text[1:2] in ("", " ", "\n", "#") and "\t" not in text.strip()
-    return looks_like_prose and _shape(text) != (shape or _WORD_AND_TAG)
+class _Layout:
+    """What a file's rows are like. A token may start with # too, so a comment is known by being unlike them."""
+
+    def __init__(self, blocks: list[list[Line]]) -> None:
+        texts = [text for block in blocks for _, text in block if not text.startswith("#")]
+        rows = list(map(_cells, texts))
+        self._width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 2
+        self._has_tabs = any(map(_has_tabs, texts))
+        self._columns = list(map(Counter, zip(*(cells for cells in rows if len(cells) == self._width), strict=True)))
+        self._is_numbered = self._width > 2 and bool(rows) and all(cells[0][:1].isdecimal() for cells in rows)
+        self._with_spans = [place for place, values in enumerate(self._columns) if place and mostly_span_tags(values)]
+        tags = "".join(self._columns[-1]) if rows else ""
+        self._not_in_tags = [pattern for pattern in _SELDOM_IN_TAGS if not pattern.search(tags)]
+
+    def rows(self, block: list[Line]) -> list[Row]:
+        heading = sum(1 for _ in takewhile(self._is_heading, (text for _, text in block)))
+        rows = [
+            (number, self._indented(text) if text[0] == " " else _cells(text))
+            for number, text in block[heading:]
+            if text[0] != "#" or not self._is_comment(text)
+        ]
+        if self._width == CONLLU_WIDTH:
+            return [(number, cells) for number, cells in rows if not _MULTIWORD_OR_EMPTY_NODE.fullmatch(cells[0])]
+        return rows
+
+    def _indented(self, text: str) -> list[str]:
+        """Where spaces part the cells, an empty token leaves only its tags."""
+        cells = _cells(text)
+        lacks_token = 0 < len(cells) == len(self._columns) - 1 and cells[-1] in self._columns[-1]
+        return ["", *cells] if lacks_token else cells
+
+    def _is_comment(self, text: str) -> bool:
+        """Of a line that starts with #, wherever it is. Inside a sentence, `#topic` alone has lost its tag."""
+        if self._is_numbered or _METADATA.match(text):
+            return True
+        cells = _cells(text)
+        is_prose = text[1:2] in ("", " ", "\n", "#") and not _has_tabs(text)
+        if len(cells) != self._width:
+            return is_prose
+        return is_prose and self._has_tabs and not self._has_known_tag(cells)
+
+    def _is_heading(self, text: str) -> bool:
+        """Whether a line above a sentence's first token is a comment."""
+        if not text.startswith("#"):
+            return False
+        cells = _cells(text)
+        if len(cells) != self._width or self._is_comment(text):
+            return True
+        if self._width == 1 or not self._columns or self._has_known_tag(cells):
+            return False
+        if _has_tabs(text) and cells[0] != "#":
+            return " " in cells[0]
+        if self._with_spans:
+            return not any(is_span_tag(cells[place]) for place in self._with_spans)
+        return any(pattern.search(cells[-1]) for pattern in self._not_in_tags)
+
+    def _has_known_tag(self, cells: list[str]) -> bool:
+        return any(cell in values for cell, values in zip(cells[1:], self._columns[1:], strict=False))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 
 from allentrain.common import JsonDict
-from allentrain.common.tag_schemes import OUTSIDE, split_tag, tags_to_spans
+from allentrain.common.tag_schemes import OUTSIDE, as_meant, split_tag, tags_to_spans
 from allentrain.data.task import Comparison, Marked, Mistake
 
 Span = tuple[str, tuple[int, int]]
@@ -29,13 +29,13 @@ def compare_tags(gold: list[str], prediction: JsonDict, are_spans: bool) -> Comp
 
 
 def _spans(tags: list[str], are_spans: bool) -> list[Span]:
-    return tags_to_spans(tags) if are_spans else [(tag, (place, place)) for place, tag in enumerate(tags)]
+    return tags_to_spans(as_meant(tags)) if are_spans else [(tag, (place, place)) for place, tag in enumerate(tags)]
 
 
 def _kinds(tags: list[str], are_spans: bool) -> list[str]:
     if not are_spans:
         return tags
-    return list(map(_kind, tags))
+    return list(map(_kind, as_meant(tags)))
 
 
 def _kind(tag: str) -> str:

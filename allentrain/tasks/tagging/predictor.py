@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import Any, override
 
 from allentrain.common import JsonDict
-from allentrain.common.tag_schemes import are_span_tags, tags_to_spans
+from allentrain.common.tag_schemes import are_span_tags, as_meant, tags_to_spans
 from allentrain.data import DatasetReader, Instance, Token
 from allentrain.data.fields import MetadataField, TextField
 from allentrain.data.tokenizers import SpacyTokenizer
@@ -73,7 +73,7 @@ def _entities(text: str, tokens: Sequence[Token], tags: list[str]) -> list[JsonD
     spaced_starts = accumulate((len(token.ensure_text()) + 1 for token in tokens), initial=0)
     starts = [spaced if token.idx is None else token.idx for token, spaced in zip(tokens, spaced_starts, strict=False)]
     entities = []
-    for label, (first, last) in tags_to_spans(tags):
+    for label, (first, last) in tags_to_spans(as_meant(tags)):
         start = starts[first]
         end = tokens[last].idx_end or starts[last] + len(tokens[last].ensure_text())
         entities.append({"label": label, "text": text[start:end], "start": start, "end": end})

@@ -5,7 +5,7 @@ from typing import Any, override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded
-from allentrain.common.tag_schemes import TagScheme, convert_tags
+from allentrain.common.tag_schemes import TagScheme, as_meant, convert_tags
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RecordReader
 from allentrain.data.fields import Field, MetadataField, SequenceLabelField, TextField
@@ -43,7 +43,7 @@ class TaggingReader(RecordReader):
         return Instance(fields)
 
     def _converted(self, tags: Sequence[str]) -> Sequence[str]:
-        return convert_tags(tags, self.convert_to_coding_scheme) if self.convert_to_coding_scheme else tags
+        return convert_tags(as_meant(tags), self.convert_to_coding_scheme) if self.convert_to_coding_scheme else tags
 
     def _tokens(self, words: list[str]) -> Sequence[Token] | Sequence[str]:
         """Plain words are cheaper, but a subclass's own `text_to_instance` expects tokens."""

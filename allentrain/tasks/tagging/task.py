@@ -1,12 +1,13 @@
 """A tag for each token."""
 
+from collections import Counter
 from collections.abc import Sequence
 from string import Template
 from typing import override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError
-from allentrain.common.tag_schemes import are_span_tags
+from allentrain.common.tag_schemes import are_span_tags, mostly_span_tags
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.task import Comparison, Starter, Task
 from allentrain.tasks.tagging.comparison import compare_tags
@@ -54,9 +55,10 @@ class Tagging(Task):
         if not all(choice is None or choice.isdecimal() for choice in (sample.text_column, sample.label_column)):
             raise ConfigurationError("A CoNLL file's columns are given by number, from 0.")
         rows = [cells for sentence in sample.sentences for _, cells in sentence]
-        columns = [set(values) for values in zip(*rows, strict=False)]
+        width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+        columns = list(map(Counter, zip(*(cells for cells in rows if len(cells) == width), strict=True)))
         tokens = int(sample.text_column) if sample.text_column else _first_with_words(columns)
-        with_spans = [number for number, values in enumerate(columns) if number != tokens and are_span_tags(values)]
+        with_spans = [place for place, values in enumerate(columns) if place != tokens and mostly_span_tags(values)]
         tags = int(sample.label_column) if sample.label_column else _likeliest_tags(columns, tokens, with_spans)
         reader = {"type": "conll", "token_column": tokens, "tag_column": tags}
         if tags not in with_spans:
@@ -75,14 +77,20 @@ class Tagging(Task):
         return compare_tags(gold, example, are_span_tags(labels))
 
 
-def _first_with_words(columns: list[set[str]]) -> int:
+def _first_with_words(columns: list[Counter[str]]) -> int:
     return next((number for number, values in enumerate(columns) if not all(map(str.isdecimal, values))), 0)
 
 
-def _likeliest_tags(columns: list[set[str]], tokens: int, with_spans: list[int]) -> int:
+def _likeliest_tags(columns: list[Counter[str]], tokens: int, with_spans: list[int]) -> int:
     if len(columns) == _CONLLU_WIDTH:
         return _CONLLU_PARTS_OF_SPEECH
     if with_spans:
-        return with_spans[-1]
+        # Entities come after chunks. But where two columns have the same labels, the later one holds nested entities.
+        last = _labels(columns[with_spans[-1]])
+        return next((place for place in with_spans if last & _labels(columns[place])), with_spans[-1])
     varied = [number for number, values in enumerate(columns) if number > tokens and len(values) > 1]
     return varied[-1] if varied else len(columns) - 1
+
+
+def _labels(tags: Counter[str]) -> set[str]:
+    return {tag[2:] for tag in tags} - {""}
