@@ -13,7 +13,7 @@ from torch import nn
 from allentrain.common.runtime.process import tune_process
 from allentrain.nn import products
 
-SHAPES = [(500, 384, 384), (500, 384, 1536), (500, 1536, 384), (1200, 400, 800), (600, 300, 100)]
+SHAPES = [(500, 384, 384), (500, 384, 1536), (500, 1536, 384), (1200, 400, 800), (1200, 300, 128)]
 BATCHES = 100
 
 

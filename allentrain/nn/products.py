@@ -16,9 +16,9 @@ from torch import Tensor, nn
 from allentrain.nn.buckets import bucket
 from allentrain.nn.fast_paths import all_within, may_stand_in
 
-MIN_MULTIPLICATIONS = 2**23
+MIN_MULTIPLICATIONS = 2**25
 MIN_SIDE = 32
-"""A smaller or a narrower product would not repay the copies that oneDNN needs."""
+"""A smaller or a narrower product would not repay the copies and the kernels that oneDNN needs."""
 MAX_PREPACKED_BYTES = 2**29
 
 ActivationName = Literal["none", "relu", "gelu", "gelu_tanh"]

@@ -18,6 +18,7 @@ from allentrain.modules.transformer.packed.choice import ARCHITECTURES
 from allentrain.nn import fast_paths
 from allentrain.nn.host import to_device
 from allentrain.predictors import Predictor
+from allentrain.testing import assert_resumes_exactly
 from tests import pretrained
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 24}
@@ -343,3 +344,8 @@ def test_a_predictors_prepacked_weights_are_never_stale(data, tiny, onednn, chan
     assert not torch.allclose(after, before, atol=1e-3)
     assert_close(predict(deepcopy(model)), after)
     assert_close(predict(pickle.loads(pickle.dumps(model))), after)
+
+
+def test_a_run_through_onednn_resumes_exactly(data, tiny, onednn, tmp_path):
+    assert_resumes_exactly(pretrained.classifier(data, tiny("bert"), {"trainer.max_steps": 4}), tmp_path)
+    assert onednn
