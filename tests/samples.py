@@ -91,7 +91,9 @@ def build_trainer(params, run=None):
     experiment = Experiment.from_params(params.duplicate(), serialization_dir=run and str(run))
     vocab = experiment.build_vocabulary()
     experiment.index_data(vocab)
-    return experiment.build_trainer(experiment.build_model(vocab))
+    model = experiment.build_model(vocab)
+    experiment.index_scored_data(vocab, model)
+    return experiment.build_trainer(model)
 
 
 def allentrain(*arguments, **options):

@@ -103,9 +103,9 @@ class LabelColumn(SymbolColumn):
 
     def index(self, vocab: Vocabulary) -> None:
         ids = []
-        for label in self._rows.symbols:
+        for label, count in self._rows.counts():
             with self._blame(label):
-                ids.append(vocab.get_token_index(label, self._namespace) if isinstance(label, str) else label)
+                ids.append(vocab.get_label_index(label, self._namespace, count) if isinstance(label, str) else label)
         self._table = np.array([*ids, 0], np.int64)
 
     def gather(self, rows: Ints) -> torch.Tensor:

@@ -63,8 +63,9 @@ class Dataset(Sequence[Instance]):
 
     def index_with(self, vocab: Vocabulary) -> None:
         try:
-            for column in self._columns.values():
-                column.index(vocab)
+            with vocab.indexing(self._file):
+                for column in self._columns.values():
+                    column.index(vocab)
         except RowError as failure:
             if not self._lines[failure.row] and len(self) > 1:
                 failure.error.cause = f"in instance {failure.row + 1}, {failure.error.cause}"

@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol, Self
 
 from allentrain.common import Registrable
 from allentrain.common.checks import ConfigurationError, DataError, suggest
 from allentrain.common.file_utils import PathOrUrl, numbered_lines
+from allentrain.common.label_spellings import bare_spelling, how_they_differ, meaning_of, spelling_among
 from allentrain.common.util import namespace_match
 from allentrain.data.vocabulary_files import StoredVocabulary, read_vocabulary, write_vocabulary
 from allentrain.nn import cached_transformers
@@ -100,7 +102,7 @@ class Vocabulary(Registrable):
         self._non_padded_namespaces = set(non_padded_namespaces)
         self._token_to_index: dict[str, dict[str, int]] = {}
         self._index_to_token: dict[str, dict[int, str]] = {}
-        counter = counter or {}
+        counter = {name: self._by_meaning(counts, name) for name, counts in (counter or {}).items()}
         min_count = min_count or {}
         pretrained_files = pretrained_files or {}
         tokens_to_add = tokens_to_add or {}
@@ -120,6 +122,21 @@ class Vocabulary(Registrable):
             self.add_tokens_to_namespace(tokens, namespace)
         for namespace, tokens in tokens_to_add.items():
             self.add_tokens_to_namespace(tokens, namespace)
+
+    def _holds_labels(self, namespace: str) -> bool:
+        return not self.is_padded(namespace) and namespace_matches(DEFAULT_NON_PADDED_NAMESPACES, namespace)
+
+    def _by_meaning(self, counts: Mapping[str, int], namespace: str) -> Mapping[str, int]:
+        """With the labels that mean the same under one spelling: the vocabulary's, or else the first."""
+        if not self._holds_labels(namespace):
+            return counts
+        known = self.get_token_to_index_vocabulary(namespace)
+        spellings = {meaning_of(label): label for label in reversed(known)}
+        merged: Counter[str] = Counter()
+        for label, count in counts.items():
+            spelling = label if label in known else spellings.setdefault(meaning_of(label), label)
+            merged[spelling] += count
+        return merged
 
     def _limits_by_namespace(self, limit: int | dict[str, int] | None, namespaces: Iterable[str]) -> dict[str, int]:
         if isinstance(limit, int):
@@ -179,7 +196,8 @@ class Vocabulary(Registrable):
                 otherwise refused as a typing mistake. In a config, it follows the reader's setting.
         """
         vocab = cls.from_files(directory, kwargs.get("padding_token"), kwargs.get("oov_token"))
-        new = cls.from_instances(instances, **vocab._settings() | kwargs)
+        counter = {name: vocab._by_meaning(counts, name) for name, counts in count_vocab_items(instances).items()}
+        new = cls(counter, **vocab._settings() | kwargs)
         if not allow_similar_labels:
             for namespace, labels in new.label_counts.items():
                 _check_spellings(labels, vocab.get_token_to_index_vocabulary(namespace), directory)
@@ -291,6 +309,17 @@ class Vocabulary(Registrable):
             raise UnknownLabel(token, namespace, indices)
         return index
 
+    def get_label_index(self, label: str, namespace: str, occurrences: int = 1) -> int:
+        """As `get_token_index`, but any spelling that means the same will do. It stands for so many `occurrences`."""
+        indices = self.get_token_to_index_vocabulary(namespace)
+        if label not in indices and not self.is_padded(namespace):
+            label = spelling_among(label, indices) or label
+        return self.get_token_index(label, namespace)
+
+    def indexing(self, file: Any) -> AbstractContextManager[None]:
+        """Is entered while a dataset looks up its strings."""
+        return nullcontext()
+
     def get_token_from_index(self, index: int, namespace: str = "tokens") -> str:
         return self.get_index_to_token_vocabulary(namespace)[index]
 
@@ -337,18 +366,13 @@ def _with_pretrained(tokens: list[str], file: str, only_its_words: bool, num_add
     return tokens + (words if num_added < 0 else words[:num_added])
 
 
-def bare_spelling(label: str) -> str:
-    """The same for labels that differ only by case or spaces."""
-    return "".join(label.casefold().split())
-
-
 def _check_spellings(labels: Iterable[str], old: Mapping[str, int], source: PathOrUrl) -> None:
     spellings = {bare_spelling(label): label for label in old}
     for label in labels:
         earlier = spellings.get(bare_spelling(label))
         if earlier and label not in old:
             raise DataError(
-                f"the data's label {label!r} differs from this vocabulary's {earlier!r} only by case or spaces. "
+                f"the data's label {label!r} differs from this vocabulary's {earlier!r} {how_they_differ(label)}. "
                 "If they are different labels, set the reader's allow_similar_labels to true.",
                 source,
             )

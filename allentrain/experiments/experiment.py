@@ -14,6 +14,8 @@ from allentrain.common.config.signatures import constructor_keys
 from allentrain.common.util import derive_seed
 from allentrain.data import DataLoader, Vocabulary
 from allentrain.data.data_loaders import IterableLoader
+from allentrain.data.dataset_readers.record_reader import refuses_similar_labels
+from allentrain.data.scoring_vocabulary import ScoringVocabulary
 from allentrain.distributed import DdpAccelerator, Processes, broadcast
 from allentrain.experiments.split_names import TEST, TRAIN, UNLABELLED, VALIDATION
 from allentrain.experiments.splits.splits import Splits
@@ -116,9 +118,19 @@ class Experiment(Splits):
         return {name: loader for name, loader in loaders if self.evaluate_on_test or not name.startswith(TEST)}
 
     def index_data(self, vocab: Vocabulary) -> None:
-        """Test data too: a mistake in it should not wait for the end of training."""
-        for loader in self.used_loaders().values():
-            loader.index_with(vocab)
+        """That which is trained on. An indexer may add to the vocabulary, so this comes before the model."""
+        for name, loader in self.loaders.items():
+            if name in (TRAIN, UNLABELLED):
+                loader.index_with(vocab)
+
+    def index_scored_data(self, vocab: Vocabulary, model: Model) -> Vocabulary:
+        """Test data too: a mistake in it should not wait for the end of training. Gives the vocabulary for it."""
+        reader = self._validation_reader or self._training_reader
+        scoring = ScoringVocabulary(vocab, model.scores_unseen_label, not refuses_similar_labels(reader))
+        for name, loader in self.used_loaders().items():
+            if name not in (TRAIN, UNLABELLED):
+                loader.index_with(scoring)
+        return scoring
 
     def build_model(self, vocab: Vocabulary) -> Model:
         self.seed_generators()  # Again, so that the first weights do not depend on how the data was read.

@@ -22,7 +22,9 @@ def rehearsal(params: Params) -> Iterator[tuple[Experiment, Trainer]]:
         experiment = Experiment.from_params(params.duplicate(), serialization_dir=folder)
         experiment.seed_generators()
         experiment.index_data(vocab := experiment.build_vocabulary())
-        yield experiment, experiment.build_trainer(experiment.build_model(vocab))
+        model = experiment.build_model(vocab)
+        experiment.index_scored_data(vocab, model)
+        yield experiment, experiment.build_trainer(model)
 
 
 def leave_no_trace(trainer: Trainer) -> None:

@@ -197,11 +197,13 @@ def _set_up(
         distributed.on_primary(lambda: check_data_continues(saved.record.data_sha256, digests, experiment.paths))
         vocab = Vocabulary.from_files(saved.path / VOCABULARY_NAME)
     experiment.index_data(vocab)
-    fingerprints = experiment.fingerprints(vocab)
+    model = experiment.build_model(vocab)
+    scoring_vocab = experiment.index_scored_data(vocab, model)
+    fingerprints = experiment.fingerprints(scoring_vocab)
     if saved is not None and "random" not in reset:  # A reader may draw random numbers.
         check_instances_continue(saved.record.fingerprints, fingerprints)
     logger.info("%s", vocab)
-    trainer = experiment.build_trainer(experiment.build_model(vocab))
+    trainer = experiment.build_trainer(model)
     logger.info("The model has %s", summarize_parameters(trainer.model).splitlines()[-1])
     starts = [] if saved is None else saved.record.starts
     start = provenance(list(experiment.seeds))

@@ -63,11 +63,10 @@ class WeightedMeans(Metric):
         self.add_state("weights", {})
 
     def __call__(self, means: Mapping[str, Number], weight: float = 1.0) -> None:
-        if not weight:  # A mean over nothing may well be NaN.
-            return
         for name, mean in means.items():
-            self.totals[name] = self.totals.get(name, 0.0) + _exact(mean) * weight
+            total = _exact(mean) * weight if weight else 0.0  # A mean over nothing may well be NaN.
+            self.totals[name] = self.totals.get(name, 0.0) + total
             self.weights[name] = self.weights.get(name, 0.0) + weight
 
     def compute(self) -> dict[str, float]:
-        return {name: float(total) / self.weights[name] for name, total in self.totals.items()}
+        return {name: float(total) / (self.weights[name] or 1) for name, total in self.totals.items()}

@@ -1,5 +1,7 @@
 """Precision, recall and F-scores of classes."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from allentrain.common.checks import ConfigurationError, check_positive
-from allentrain.metrics.metric import Metric, running_total
+from allentrain.metrics.metric import Metric, add, running_total
 
 Average = Literal["micro", "macro", "weighted"] | None
 
@@ -62,11 +64,13 @@ class FBetaMeasure(Metric):
     def compute(self) -> dict[str, Any]:
         return self._scores(self._average)
 
-    def _scores(self, average: Average) -> dict[str, Any]:
+    def _counts_by_class(self) -> NDArray[Any]:
         if isinstance(self.counts, Tensor):
-            counts = self.counts.cpu().numpy()[:, self._labels or slice(None)]
-        else:
-            counts = np.zeros((3, len(self._labels or [0])))
+            return self.counts.cpu().numpy()[:, self._labels or slice(None)]
+        return np.zeros((3, len(self._labels or [0])))
+
+    def _scores(self, average: Average) -> dict[str, Any]:
+        counts = self._counts_by_class()
         right, predicted, gold = counts.sum(1) if average == "micro" else counts
         scores = precision_recall_fscore(right, predicted, gold, self._beta)
         if average in ("macro", "weighted"):
@@ -83,11 +87,23 @@ class FBetaMultiLabelMeasure(FBetaMeasure):
         threshold: A class is predicted where its score reaches this.
     """
 
+    unseen: dict[int, int]
+
     def __init__(
         self, beta: float = 1.0, average: Average = None, labels: list[int] | None = None, threshold: float = 0.5
     ) -> None:
         super().__init__(beta, average, labels)
         self._threshold = threshold
+        self.add_state("unseen", {})
+
+    def count_unseen(self, gold_ids: Iterable[int]) -> None:
+        """Counts gold labels that have no score, each as a class that is never predicted."""
+        self.unseen = add(self.unseen, dict(Counter(gold_ids)))
+
+    def _counts_by_class(self) -> NDArray[Any]:
+        missed = np.zeros((3, len(self.unseen)))
+        missed[2] = sorted(self.unseen.values())
+        return np.concatenate([super()._counts_by_class(), missed], axis=1)
 
     def __call__(self, predictions: Tensor, gold_labels: Tensor, mask: Tensor | None = None) -> None:
         """`predictions` and `gold_labels` are (..., classes), and `mask` is that or (...)."""

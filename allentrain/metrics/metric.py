@@ -115,7 +115,7 @@ class Metric(Registrable):
     def merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
         merged = dict(states[0])
         for name, declared in self.declared_state.items():
-            merged[name] = reduce(declared.merge, [state[name] for state in states])
+            merged[name] = reduce(declared.merge, [state.get(name, declared.initial) for state in states])
         return merged
 
     @staticmethod

@@ -152,6 +152,15 @@ class Model(torch.nn.Module, Registrable):
             return max(sum(counts), sum(map(self.vocab.get_vocab_size, labels)))
         return sum(min(count, wanted.top_k or count) for count in counts)
 
+    def scores_unseen_label(self, label: str, namespace: str) -> bool:
+        """Whether it counts this gold label, which training lacked, as a mistake. A user's code never gets one."""
+        parts = self._parts()
+        return all(map(is_built_in, parts)) and any(part._scores_unseen_label(label, namespace) for part in parts)
+
+    def _scores_unseen_label(self, label: str, namespace: str) -> bool:
+        """Whether its own loss and metrics, in evaluation mode, take the id that `nn.unseen_labels` gives it."""
+        return False
+
     def _parts(self) -> list["Model"]:
         return [module for module in self.modules() if isinstance(module, Model)]
 

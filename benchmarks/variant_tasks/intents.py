@@ -118,7 +118,9 @@ class UnseenIntents(Task):
         joint_lr = params.pop("joint_lr", None)
         experiment = Experiment.from_params(params.duplicate())
         experiment.index_data(vocab := experiment.build_vocabulary())
-        trainer = experiment.build_trainer(experiment.build_model(vocab))
+        model = experiment.build_model(vocab)
+        experiment.index_scored_data(vocab, model)
+        trainer = experiment.build_trainer(model)
         if joint_lr:
             self.train_jointly(trainer.model, params, joint_lr)
         metrics = trainer.train()

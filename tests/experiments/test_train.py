@@ -110,12 +110,6 @@ def test_validation_split_holds_out_data_that_evaluate_finds_again(data, tmp_pat
     assert scores["loss"] == metrics["best_validation_loss"]
 
 
-def test_a_label_that_training_lacks_names_its_line(data, tmp_path):
-    (tmp_path / "dev.jsonl").write_text('{"text": "a", "label": "LOC"}\n\n{"text": "b", "label": "ORG"}\n')
-    with pytest.raises(DataError, match=r"dev\.jsonl, line 3: 'ORG' is not in the 'labels' vocabulary"):
-        train_model(samples.config(data, overrides={"validation_data_path": tmp_path / "dev.jsonl"}), tmp_path / "run")
-
-
 @pytest.mark.parametrize("name", ["classify_bag", "classify_cnn", "tag_lstm_crf"])
 def test_allennlp_s_workloads_run_unchanged(shared, data, tmp_path, name):
     for split in ("train", "dev"):

@@ -31,7 +31,7 @@ class LabelField(Field[torch.Tensor]):
     @override
     def index(self, vocab: Vocabulary) -> None:
         if not self._skip_indexing:
-            self._label_id = vocab.get_token_index(self.label, self._label_namespace)
+            self._label_id = vocab.get_label_index(self.label, self._label_namespace)
 
     @override
     def as_tensor(self, padding_lengths: dict[str, int]) -> torch.Tensor:
@@ -78,7 +78,7 @@ class SequenceLabelField(Field[torch.Tensor]):
     @override
     def index(self, vocab: Vocabulary) -> None:
         if not self._skip_indexing:
-            self._indexed_labels = [vocab.get_token_index(label, self._label_namespace) for label in self.labels]
+            self._indexed_labels = [vocab.get_label_index(label, self._label_namespace) for label in self.labels]
 
     @override
     def get_padding_lengths(self) -> dict[str, int]:

@@ -11,9 +11,12 @@ from allentrain.data.vocabulary import TokenCounts, Vocabulary
 
 
 class MultiLabelField(Field[torch.Tensor]):
-    """Becomes a vector with a 1 for each of its labels. With `skip_indexing`, they are ids below `num_labels`."""
+    """Becomes a vector with a 1 for each of its labels. With `skip_indexing`, they are ids below `num_labels`.
 
-    __slots__ = ("_label_ids", "_label_namespace", "_num_labels", "_skip_indexing", "labels")
+    In data that is scored, the ids of labels that training lacks follow the vector.
+    """
+
+    __slots__ = ("_label_ids", "_label_namespace", "_num_labels", "_skip_indexing", "_unseen_ids", "labels")
 
     def __init__(
         self,
@@ -31,6 +34,7 @@ class MultiLabelField(Field[torch.Tensor]):
         self._skip_indexing = skip_indexing
         self._num_labels = num_labels
         self._label_ids: list[Any] = list(self.labels) if skip_indexing else []
+        self._unseen_ids: Sequence[int] = ()
 
     @override
     def count_vocab_items(self, counter: TokenCounts) -> None:
@@ -42,14 +46,23 @@ class MultiLabelField(Field[torch.Tensor]):
     @override
     def index(self, vocab: Vocabulary) -> None:
         if not self._skip_indexing:
-            self._label_ids = [vocab.get_token_index(label, self._label_namespace) for label in self.labels]
+            ids = [vocab.get_label_index(label, self._label_namespace) for label in self.labels]
+            self._label_ids = [label_id for label_id in ids if label_id >= 0]
+            self._unseen_ids = tuple(label_id for label_id in ids if label_id < 0)
             self._num_labels = vocab.get_vocab_size(self._label_namespace)
+
+    @override
+    def get_padding_lengths(self) -> dict[str, int]:
+        return {"num_unseen": len(self._unseen_ids)} if self._unseen_ids else {}
 
     @override
     def as_tensor(self, padding_lengths: dict[str, int]) -> torch.Tensor:
         vector = torch.zeros(self._num_labels or 0, dtype=torch.long)
         vector[self._label_ids] = 1
-        return vector
+        if "num_unseen" not in padding_lengths:
+            return vector
+        padding = [0] * (padding_lengths["num_unseen"] - len(self._unseen_ids))
+        return torch.cat([vector, torch.tensor([*self._unseen_ids, *padding])])
 
     @override
     def empty_field(self) -> "MultiLabelField":

@@ -11,6 +11,8 @@ from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.common.files.downloads import one_version_of_each_url
 from allentrain.common.util import sanitize
 from allentrain.data import DataLoader, DatasetReader, Instance
+from allentrain.data.dataset_readers.record_reader import refuses_similar_labels
+from allentrain.data.scoring_vocabulary import ScoringVocabulary
 from allentrain.data.task import Task
 from allentrain.data.vocabulary import count_vocab_items
 from allentrain.data.word_vectors import read_words
@@ -57,7 +59,9 @@ def evaluate_archive(
         _add_new_words(archive, loader)
         with seeded(0):
             archive.model.extend_embedder_vocab(embedding_sources)
-    loader.index_with(archive.model.vocab)
+    allows_similar_labels = not refuses_similar_labels(archive.validation_dataset_reader)
+    vocab = ScoringVocabulary(archive.model.vocab, archive.model.scores_unseen_label, allows_similar_labels)
+    loader.index_with(vocab)
     with TemporaryDirectory() as folder:
         predictions = predictions_output_file and Path(folder) / "predictions.jsonl"
         metrics = evaluate(
@@ -75,7 +79,7 @@ def evaluate_archive(
             _write_examples(task, instances, Path(predictions), Path(predictions_output_file))
     if bootstrap is not None:
         singly = loader_for(archive, reader, data_path, batch_size=1)
-        singly.index_with(archive.model.vocab)
+        singly.index_with(vocab)
         metrics["confidence_intervals"] = bootstrap_intervals(archive.model, singly, bootstrap)
     return metrics
 

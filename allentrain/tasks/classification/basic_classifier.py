@@ -26,6 +26,7 @@ from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.containers import map_tensors
 from allentrain.nn.fast_paths import may_stand_in, runs_on_host
 from allentrain.nn.host import host_copy, on_host
+from allentrain.nn.unseen_labels import count_seen, cross_entropy_of_seen, is_seen
 from allentrain.nn.util import get_text_field_mask, get_token_ids_from_text_field_tensors
 
 _IN_FINE_TUNING = (
@@ -117,11 +118,19 @@ class Classifier(Model):
             raise ConfigurationError("This model takes one label. Use a multi_label_classifier, or a regressor.")
         self._check_room_for(label)
         weights = self._class_weights
-        outputs["loss"] = nn.functional.cross_entropy(logits, label, weights, label_smoothing=self._label_smoothing)
+        cross_entropy: Any = nn.functional.cross_entropy if self.training else cross_entropy_of_seen
+        outputs["loss"] = cross_entropy(logits, label, weights, label_smoothing=self._label_smoothing)
         if weights is not None:
-            outputs["loss_weight"] = self._weights_on_host[on_host(label)].sum()
+            ids = on_host(label)
+            outputs["loss_weight"] = self._weights_on_host[ids[is_seen(ids)]].sum()
+        elif not self.training:
+            outputs["loss_weight"] = count_seen(label)
         self._accuracy(logits, label)
         return outputs
+
+    @override
+    def _scores_unseen_label(self, label: str, namespace: str) -> bool:
+        return namespace == self.label_namespace
 
     def _check_room_for(self, label: Tensor) -> None:
         """Not done when it is built, so that an archive whose vocabulary has labels to spare still opens."""

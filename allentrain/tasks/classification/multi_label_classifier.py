@@ -42,11 +42,20 @@ class MultiLabelClassifier(BasicClassifier):
             return outputs
         if label.dim() != 2:
             raise ConfigurationError('A multi_label_classifier needs a reader whose label_type is "multiple".')
+        # Only the ids of unseen labels, which are never trained on, are below zero.
+        has_unseen = not self.training and label.size(1) > self._num_labels and bool((label < 0).any())
+        width = self._count_named_labels() if has_unseen else label.size(1)
+        label, unseen = label[:, :width], label[:, width:]
         if label.size(1) != self._num_labels:
             raise self._size_error(label.size(1))
+        is_right = ((outputs["probs"] >= self._threshold) == label).all(1)
         for metric in self._f1.values():
             metric(outputs["probs"], label)
-        self._accuracy.count(((outputs["probs"] >= self._threshold) == label).all(1))
+        if has_unseen:
+            is_right &= (unseen == 0).all(1)
+            for metric in self._f1.values():
+                metric.count_unseen(unseen[unseen != 0].tolist())
+        self._accuracy.count(is_right)
         targets = torch.lerp(label.float(), logits.new_full((), 0.5, dtype=torch.float32), self._label_smoothing)
         loss = nn.functional.binary_cross_entropy_with_logits(logits.float(), targets, pos_weight=self._class_weights)
         return outputs | {"loss": loss}

@@ -5,6 +5,7 @@ from string import Template
 from typing import TYPE_CHECKING, ClassVar, override
 
 from allentrain.common import JsonDict
+from allentrain.common.label_spellings import spelling_among
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.task import Comparison, Starter, Task
 
@@ -68,7 +69,10 @@ class Classification(LabelledTexts):
             return None
         label = example["label"]
         confidence = example["probabilities"][label]
-        return Comparison.of_labels(_in_one_line(example["input"]), str(example["gold"]), label, confidence)
+        gold = str(example["gold"])
+        if gold not in labels:
+            gold = spelling_among(gold, labels) or gold
+        return Comparison.of_labels(_in_one_line(example["input"]), gold, label, confidence)
 
 
 @Task.register("multi_label")

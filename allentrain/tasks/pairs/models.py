@@ -20,6 +20,7 @@ from allentrain.modules import (
     TimeDistributed,
 )
 from allentrain.nn import Dropout, InitializerApplicator
+from allentrain.nn.unseen_labels import count_seen, cross_entropy_of_seen
 from allentrain.nn.util import get_text_field_mask, masked_max, masked_mean, masked_softmax
 
 
@@ -61,9 +62,16 @@ class PairClassifier(Model):
         logits = self._logits(list(map(self._text_field_embedder, texts)), list(map(get_text_field_mask, texts)))
         outputs = {"label_logits": logits, "label_probs": logits.softmax(-1, dtype=torch.float32)}
         if label is not None:
-            outputs["loss"] = nn.functional.cross_entropy(logits, label)
+            if self.training:
+                outputs["loss"] = nn.functional.cross_entropy(logits, label)
+            else:
+                outputs |= {"loss": cross_entropy_of_seen(logits, label), "loss_weight": count_seen(label)}
             self._accuracy(logits, label)
         return outputs
+
+    @override
+    def _scores_unseen_label(self, label: str, namespace: str) -> bool:
+        return namespace == "labels"
 
     @override
     def make_output_human_readable(self, output_dict: Outputs) -> Outputs:

@@ -23,6 +23,7 @@ from allentrain.nn.fast_paths import may_stand_in
 from allentrain.nn.host import on_both, on_host, to_device
 from allentrain.nn.selection import Selection
 from allentrain.nn.trees import best_tree
+from allentrain.nn.unseen_labels import is_seen
 from allentrain.nn.util import get_text_field_mask
 from allentrain.tasks.parsing.metrics import AttachmentScores
 
@@ -140,7 +141,7 @@ class BiaffineDependencyParser(Model):
             return outputs
         head_tags, head_indices = padded(head_tags), padded(head_indices)
         arc_loss = _arc_loss(arcs, head_indices, real)
-        tag_loss = nn.functional.cross_entropy(self._relation_logits(sides, head_indices, real), real.of(head_tags))
+        tag_loss = self._tag_loss(self._relation_logits(sides, head_indices, real), real.of(head_tags))
         self._attachment_scores(heads, relations, head_indices, head_tags, self._scored(mask, metadata))
         return outputs | {
             "arc_loss": arc_loss,
@@ -148,6 +149,17 @@ class BiaffineDependencyParser(Model):
             "loss": arc_loss + tag_loss,
             "loss_weight": on_both(Tensor.sum, mask),
         }
+
+    def _tag_loss(self, logits: Tensor, gold: Tensor) -> Tensor:
+        """A mean over all words, as the arcs' loss is. A relation that training lacks adds nothing."""
+        if self.training:
+            return nn.functional.cross_entropy(logits, gold)
+        losses = nn.functional.cross_entropy(logits, gold * is_seen(gold), reduction="none")
+        return losses.where(is_seen(gold), 0).mean()
+
+    @override
+    def _scores_unseen_label(self, label: str, namespace: str) -> bool:
+        return namespace == "head_tags"
 
     def _arc_log_probs(self, nodes: Tensor, mask: Tensor) -> Arcs:
         # The layers' names are AllenNLP's: the one called `head` is for the word that seeks its head.

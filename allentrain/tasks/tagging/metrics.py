@@ -16,6 +16,7 @@ from allentrain.common.tag_schemes import TagScheme, TypedStringSpan, tags_to_sp
 from allentrain.metrics.fbeta import precision_recall_fscore
 from allentrain.metrics.metric import Metric
 from allentrain.nn.host import to_device
+from allentrain.nn.unseen_labels import unseen_label
 from allentrain.nn.util import mask_or_ones
 
 SpansOf = Callable[[list[str]], list[TypedStringSpan]]
@@ -140,7 +141,16 @@ class SpanBasedF1Measure(Metric):
                 totals[label] = totals.get(label, 0) + count
 
     def _spans(self, ids: Sequence[int]) -> set[TypedStringSpan]:
-        return set(self._spans_of(list(map(self._tags.__getitem__, ids))))
+        tags = [self._tags[tag_id] if tag_id >= 0 else unseen_label(tag_id) for tag_id in ids]
+        return set(self._spans_of(tags))
+
+    def can_read(self, tag: str) -> bool:
+        """Whether the tag is of this scheme."""
+        try:
+            self._spans_of([tag])
+        except DataError:
+            return False
+        return True
 
     def compute(self) -> dict[str, float]:
         self.catch_up()

@@ -19,6 +19,7 @@ from allentrain.modules.conditional_random_field import allowed_transitions
 from allentrain.modules.weighted_crf import WEIGHT_STRATEGIES
 from allentrain.nn import Dropout, InitializerApplicator
 from allentrain.nn.host import on_both
+from allentrain.nn.unseen_labels import seen_tokens
 from allentrain.nn.util import get_text_field_mask, sequence_cross_entropy_with_logits
 from allentrain.nn.viterbi import ranked_paths
 from allentrain.tasks.tagging.metrics import SpanBasedF1Measure
@@ -82,7 +83,15 @@ class Tagger(Model):
 
     def _padded(self, tags: Tensor, mask: Tensor) -> Tensor:
         """An indexer's `token_min_padding_length` can make the text wider than its tags."""
-        return nn.functional.pad(tags, (0, mask.size(1) - tags.size(1)))
+        margins = (0, mask.size(1) - tags.size(1))
+        return on_both(lambda ids: nn.functional.pad(ids, margins), tags)
+
+    def _for_loss(self, tags: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return (tags, mask) if self.training else seen_tokens(tags, mask)
+
+    @override
+    def _scores_unseen_label(self, label: str, namespace: str) -> bool:
+        return namespace == self.label_namespace and (self._f1_metric is None or self._f1_metric.can_read(label))
 
     def _score(self, predicted: Tensor, logits: Tensor, tags: Tensor, mask: Tensor) -> None:
         self.metrics["accuracy"].count(predicted == tags, mask)
@@ -136,8 +145,9 @@ class SoftmaxTagger(Tagger):
         outputs |= {"class_probabilities": logits.softmax(-1, dtype=torch.float32), "tags": logits.argmax(-1)}
         if tags is not None:
             tags = self._padded(tags, mask)
-            outputs["loss"] = sequence_cross_entropy_with_logits(logits, tags, mask)
-            outputs["loss_weight"] = on_both(lambda is_real: is_real.any(1).sum(), mask)
+            targets, is_scored = self._for_loss(tags, mask)
+            outputs["loss"] = sequence_cross_entropy_with_logits(logits, targets, is_scored)
+            outputs["loss_weight"] = on_both(lambda is_real: is_real.any(1).sum(), is_scored)
             self._score(outputs["tags"], logits, tags, mask)
         return outputs
 
@@ -221,8 +231,10 @@ class PathTagger(Tagger):
             outputs["top_k_tags"] = ranked_paths(paths, scores, mask)
         if tags is not None:
             tags = self._padded(tags, mask)
-            is_scored = mask if self._unscored_tag is None else mask & (tags != self._unscored_tag)
-            outputs["loss"] = -self.crf(logits, tags, is_scored)
+            targets, is_scored = self._for_loss(tags, mask)
+            if self._unscored_tag is not None:
+                is_scored = is_scored & (tags != self._unscored_tag)
+            outputs["loss"] = -self.crf(logits, targets, is_scored)
             self._score(outputs["tags"], logits if self._ranks_by_logits else torch.zeros_like(logits), tags, mask)
         return outputs
 
