@@ -1,6 +1,6 @@
 """The errors that are shown without a traceback, and helpers that word them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from os import PathLike
 from typing import Any
@@ -32,6 +32,24 @@ class ConfigurationError(AllentrainError):
         self.path = path
 
 
+class RowNumber(int):
+    """Stands for the line in data that has none, such as a workbook."""
+
+    __slots__ = ()
+
+
+def is_in_memory(data: Any) -> bool:
+    """Whether it is rows, a DataFrame or the like, and not a path or a list or object of paths."""
+    if isinstance(data, list | tuple):
+        return any(isinstance(row, Mapping | list | tuple) for row in data[:1])
+    return isinstance(data, Iterable) and not isinstance(data, str | Mapping)
+
+
+def place_of(data: Any) -> Any:
+    """What an error calls the data."""
+    return "the data in memory" if is_in_memory(data) else data
+
+
 class DataError(AllentrainError):
     """A mistake in an input file. Whoever knows the file or the line adds it with `at`."""
 
@@ -40,16 +58,17 @@ class DataError(AllentrainError):
     def __init__(self, cause: str, file: str | PathLike[str] | None = None, line: int | None = None) -> None:
         super().__init__(cause)
         self.cause = cause
-        self.file = file
+        self.file = place_of(file)
         self.line = line
 
     def at(self, file: str | PathLike[str] | None, line: int | None = None) -> "DataError":
-        self.file = self.file or file
+        self.file = self.file or place_of(file)
         self.line = self.line or line
         return self
 
     def __str__(self) -> str:
-        place = ", ".join(str(part) for part in (self.file, self.line and f"line {self.line}") if part)
+        unit = "row" if isinstance(self.line, RowNumber) else "line"
+        place = ", ".join(str(part) for part in (self.file, self.line and f"{unit} {self.line}") if part)
         return redact(f"{place}: {self.cause}" if place else self.cause)
 
 

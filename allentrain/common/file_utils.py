@@ -133,13 +133,17 @@ def open_compressed(filename: PathOrUrl, mode: str = "rt", encoding: str = "UTF-
 
 
 def numbered_lines(path: PathOrUrl, encoding: str = "utf-8") -> Iterator[tuple[int, str]]:
-    """Yields the lines of a file or URL, counted from 1.
+    """Yields the lines of a file or URL, counted from 1."""
+    with open_text(path, encoding) as file:
+        yield from lines_of(file, path)
 
-    Bad bytes pass through as surrogates, for `check_decoded` to find: one bad line then does not end the reading.
-    """
+
+@contextmanager
+def open_text(path: PathOrUrl, encoding: str = "utf-8") -> Iterator[IO[str]]:
+    """Bad bytes pass through as surrogates, for `check_decoded` to find: one bad line then does not end the reading."""
     try:
-        with _open_text(path, encoding=encoding, errors="surrogateescape") as lines:
-            yield from lines_of(lines, path)
+        with _open_text(path, encoding=encoding, errors="surrogateescape") as file:
+            yield file
     except (OSError, EOFError, UnicodeError, LookupError, zlib.error, lzma.LZMAError, BadZipFile) as error:
         raise DataError(f"cannot be read: {error}.", path) from error
 

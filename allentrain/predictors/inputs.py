@@ -25,8 +25,8 @@ from allentrain.common.file_utils import (
 )
 from allentrain.common.util import lazy_groups_of
 from allentrain.data import DatasetReader, Instance
-from allentrain.data.dataset_readers.records import BlankRecord, id_of
 from allentrain.data.formats.json_lines import mend_surrogates, parse_json_object
+from allentrain.data.formats.records import BlankRecord, id_of
 from allentrain.predictors.predictor import Predictor
 
 InputFormat = Literal["json", "text"]

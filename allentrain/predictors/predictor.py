@@ -18,9 +18,9 @@ from allentrain.common.plugins import import_plugins as import_all_plugins
 from allentrain.common.util import sanitize
 from allentrain.data import DatasetReader, Instance, Token, Tokenizer
 from allentrain.data.dataset_readers.arguments import ReaderArguments
-from allentrain.data.dataset_readers.records import ID_KEY, id_of
 from allentrain.data.fields import SequenceField, TensorField, TextField
 from allentrain.data.formats.json_lines import parse_json_object
+from allentrain.data.formats.records import ID_KEY, id_of
 from allentrain.data.task import Task
 from allentrain.data.token_indexers import SingleIdTokenIndexer
 from allentrain.models import Archive, Model, load_archive

@@ -14,7 +14,7 @@ from allentrain.common.checks import DataError
 from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.util import lazy_groups_of
 from allentrain.data import DatasetReader
-from allentrain.data.dataset_readers.records import BadRecord, BlankRecord, is_blank
+from allentrain.data.formats.records import BadRecord, BlankRecord, is_blank
 from allentrain.predictors.inputs import InputFormat, Record, records_of_lines, records_of_reader
 from allentrain.predictors.predictor import Predictor, with_id
 

@@ -127,8 +127,9 @@ def test_parquet_is_read_like_json_lines(corpus, tmp_path):
     assert_same(batches({"type": "parquet"}, path), batches(JSON, corpus))
     with pytest.raises(DataError, match="Did you mean label"):
         batches({"type": "parquet", "label_column": "labels"}, path)
+    path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(DataError, match="cannot be read as Parquet"):
-        batches({"type": "parquet"}, corpus)
+        batches({"type": "parquet"}, path)
     pq.write_table(pa.table({"text": ["a", None], "label": [1, 2]}), path)
-    with pytest.raises(DataError, match="line 2: the text must be a string"):
+    with pytest.raises(DataError, match="row 2: 'text' must be a string"):
         batches({"type": "parquet"}, path)

@@ -103,8 +103,8 @@ def test_a_record_readers_windows_stay_with_their_line(tmp_path):
 
 class WindowsOfRows(CsvReader):
     def _records(self, file_path, labelled):
-        for line, (text, label) in super()._records(file_path, labelled):
-            yield from ((line, [word, label]) for word in text.split())
+        for line, record in super()._records(file_path, labelled):
+            yield from ((line, record | {"text": word}) for word in record["text"].split())
 
 
 def test_the_windows_of_a_built_in_readers_subclass_stay_with_their_line(tmp_path):

@@ -9,10 +9,9 @@ if TYPE_CHECKING:
     from allentrain.data.dataset_readers.domains import TwoDomainsReader
     from allentrain.data.dataset_readers.interleaving import InterleavingDatasetReader
     from allentrain.data.dataset_readers.many_files import ShardedDatasetReader
-    from allentrain.data.dataset_readers.record_reader import RecordReader
+    from allentrain.data.dataset_readers.record_reader import RecordReader, RolesReader
     from allentrain.data.dataset_readers.subset import InputShareReader, ShareReader
-    from allentrain.tasks.classification.parquet_reader import ParquetReader
-    from allentrain.tasks.classification.readers import CsvReader, TextClassificationJsonReader
+    from allentrain.tasks.classification.readers import CsvReader, ParquetReader, TextClassificationJsonReader
     from allentrain.tasks.classification.sst_reader import SstReader
     from allentrain.tasks.language_modeling.readers import LanguageModelingReader
     from allentrain.tasks.pairs.readers import SnliReader
@@ -39,6 +38,7 @@ __all__ = [
     "RecordReader",
     "RetrievalCsvReader",
     "RetrievalJsonReader",
+    "RolesReader",
     "Seq2SeqDatasetReader",
     "SequenceTaggingDatasetReader",
     "ShardedDatasetReader",

@@ -12,7 +12,7 @@ from allentrain.common.config.signatures import signature_of
 from allentrain.data import DatasetReader, Instance, Token
 from allentrain.data.fields import TextField
 from allentrain.data.formats.json_lines import json_value, text_value
-from allentrain.data.formats.table import fold
+from allentrain.data.formats.source import fold
 from allentrain.data.task import Task
 
 USUAL_TEXT_KEYS = ("text", "sentence")

@@ -6,7 +6,7 @@ from typing import Any, override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, ReaderWrapper
-from allentrain.data.dataset_readers.records import without_blanks
+from allentrain.data.formats.records import without_blanks
 from allentrain.data.instance import Instance
 from allentrain.data.task import Task
 

@@ -1,16 +1,21 @@
-"""What the readers of text files have in common."""
+"""What the readers of records have in common."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, override
 
-from allentrain.common.checks import DataError
+from allentrain.common.checks import DataError, place_of
 from allentrain.common.file_utils import numbered_lines
+from allentrain.data.dataset_readers.bad_records import RECORDS_LOOKED_AT, BadRecords, NotSkippable
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
-from allentrain.data.dataset_readers.records import BadRecord, BlankRecord, id_of, is_blank
 from allentrain.data.fields import TextField
-from allentrain.data.formats.json_lines import mend_surrogates
+from allentrain.data.formats.json_lines import HALF_EMOJI, mend_surrogates, object_in
+from allentrain.data.formats.mends import Mends
+from allentrain.data.formats.opening import open_source
+from allentrain.data.formats.records import BadRecord, BlankRecord, id_of, is_blank
+from allentrain.data.formats.source import Column, Layout, Source
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import SingleIdTokenIndexer, TokenIndexer
 from allentrain.data.vocabulary import bare_spelling
@@ -25,6 +30,8 @@ class RecordReader(DatasetReader):
         encoding: The text encoding of the files, such as `cp1252`.
         allow_similar_labels: Keeps labels that differ only by case or spaces as different labels. Otherwise they are
             refused as typing mistakes.
+        skip_bad_records: Leaves out the records that cannot be read, and lists them in the log. Otherwise they are
+            refused.
     """
 
     def __init__(
@@ -32,12 +39,15 @@ class RecordReader(DatasetReader):
         token_indexers: dict[str, TokenIndexer] | None = None,
         encoding: str = "utf-8",
         allow_similar_labels: bool = False,
+        skip_bad_records: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self._token_indexers = token_indexers or {"tokens": SingleIdTokenIndexer()}
         self.encoding = encoding
         self._allow_similar_labels = allow_similar_labels
+        self.skip_bad_records = skip_bad_records
+        self._mends = Mends()
         self._labels: set[str] = set()
         self._spellings: dict[str, str] = {}
 
@@ -47,12 +57,19 @@ class RecordReader(DatasetReader):
         Unless `labelled`, blank ones are there too.
         """
         lines = numbered_lines(file_path, self.encoding)
-        if labelled:
-            return ((number, line) for number, line in lines if line.strip())
-        return ((number, mend_surrogates(line)) for number, line in lines)
+        return ((number, self._mended(line)) for number, line in lines if not labelled or line.strip())
+
+    def _mended(self, line: str) -> str:
+        mended = mend_surrogates(line)
+        if mended != line:
+            self._mends.add(HALF_EMOJI)
+        return mended
 
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        """Raises a `DataError` for a bad record. Unless `labelled`, it looks at no label."""
+        """Raises a `DataError` for a bad record. Unless `labelled`, it looks at no label.
+
+        What is odd but certain, it reads as meant and counts with `self._mends.add`.
+        """
         raise NotImplementedError
 
     def _checked_label(self, label: str, line: int | None = None) -> str:
@@ -62,7 +79,7 @@ class RecordReader(DatasetReader):
                 raise DataError("the label is empty.", line=line)
             earlier = self._spellings.setdefault(bare_spelling(label), label)
             if earlier != label and not self._allow_similar_labels:
-                raise DataError(
+                raise NotSkippable(
                     f"the label {label!r} differs from {earlier!r} only by case or spaces. "
                     "If they are different labels, set the reader's allow_similar_labels to true.",
                     line=line,
@@ -72,33 +89,84 @@ class RecordReader(DatasetReader):
 
     @override
     def _read(self, file_path: Any) -> Iterable[Instance]:
+        place = place_of(file_path)
+        skipped = BadRecords()
+        self._mends.clear()
         records = self.shard_iterable(self._records(file_path, labelled=True))
-        return (self._instance(file_path, True, line, record) for line, record in records)
+        for line, record in records:
+            try:
+                instance = self._instance(place, True, line, record)
+            except NotSkippable:
+                raise
+            except DataError as error:
+                if not self.skip_bad_records:
+                    raise self._refusal(place, error, records) from None
+                skipped.add(error)
+            else:
+                yield instance
+        self._mends.log(place)
+        if skipped.count:
+            self._mends.warn(f"{place}: {skipped.summary()}")
+
+    def _refusal(self, place: Any, first: DataError, later_records: Iterator[tuple[int, Any]]) -> DataError:
+        bad = BadRecords()
+        bad.add(first)
+        try:
+            for line, record in islice(later_records, RECORDS_LOOKED_AT):
+                try:
+                    self._instance(place, True, line, record)
+                except NotSkippable:
+                    continue
+                except DataError as error:
+                    bad.add(error)
+            return bad.refusal(is_complete=next(later_records, None) is None)
+        except DataError as error:  # The file breaks off, which may be why its records are bad.
+            bad.add(error)
+            return bad.refusal(is_complete=False)
 
     @override
     def deferred(self, file_path: Any) -> Iterator[Deferred]:
-        if type(self)._read is not RecordReader._read:
+        # Only parsing tells which records are skipped, and all processes must number the others alike.
+        if type(self)._read is not RecordReader._read or self.skip_bad_records:
             return super().deferred(file_path)
-        records = islice(self.shard_iterable(self._records(file_path, labelled=True)), self.max_instances)
-        return (partial(self._with_indexers, file_path, True, line, record) for line, record in records)
+        return islice(self._deferred(file_path), self.max_instances)
+
+    def _deferred(self, file_path: Any) -> Iterator[Deferred]:
+        place = place_of(file_path)
+        self._mends.clear()
+        for line, record in self.shard_iterable(self._records(file_path, labelled=True)):
+            yield partial(self._parse_deferred, file_path, place, line, record)
+        self._mends.log(place)
+
+    def _parse_deferred(self, file_path: Any, place: Any, line: int, record: Any) -> Instance:
+        try:
+            return self._with_indexers(place, True, line, record)
+        except DataError:
+            deque(self._read(file_path), maxlen=0)  # It raises the whole list, whichever record this process met.
+            raise
 
     @override
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
         if type(self)._read is not RecordReader._read:
             yield from super().read_for_prediction(file_path)
             return
+        place = place_of(file_path)
+        self._mends.clear()
         for line, record in self._records(file_path, labelled=False):
-            yield self._for_prediction(file_path, line, record)
+            yield self._for_prediction(place, line, record)
+        self._mends.log(place)
 
     def _for_prediction(self, file_path: str, line: int, record: Any) -> Instance | DataError:
         if isinstance(record, str) and not record.strip():
             record = BlankRecord()
+        # A reader of lines may take them for JSON.
+        values = object_in(record) if isinstance(record, str) and record.lstrip().startswith("{") else record
         try:
             instance = self._with_indexers(file_path, False, line, record)
         except DataError as error:
-            fault = BlankRecord().at(file_path, line) if is_blank(record) else error
-            return BadRecord.of(fault, id_of(record))
-        instance.id = id_of(record)
+            fault = BlankRecord().at(file_path, line) if is_blank(values) else error
+            return BadRecord.of(fault, id_of(values))
+        instance.id = id_of(values)
         return instance
 
     def _instance(self, file_path: str, labelled: bool, line: int, record: Any) -> Instance:
@@ -122,6 +190,36 @@ class RecordReader(DatasetReader):
         for field in instance.fields.values():
             if isinstance(field, TextField) and field._token_indexers is None:
                 field.token_indexers = self._token_indexers
+
+
+class RolesReader(RecordReader):
+    """Picks its roles from the records of any format. A subclass writes `_columns`, and `_parse` gets a dict by role.
+
+    Args:
+        header: Whether a table's first row names its columns. It is needed only if they are all chosen by number.
+        sheet: The name, or the number from 0, of a workbook's sheet. It is needed only if several hold data.
+    """
+
+    def __init__(
+        self,
+        token_indexers: dict[str, TokenIndexer] | None = None,
+        *,
+        header: bool | None = None,
+        sheet: str | int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(token_indexers, **kwargs)
+        self._layout = Layout(header=header, sheet=sheet)
+
+    def _columns(self) -> Sequence[Column]:
+        raise NotImplementedError
+
+    def _source(self, data: Any) -> Source:
+        return open_source(data, self._layout._replace(encoding=self.encoding), self._mends)
+
+    @override
+    def _records(self, file_path: Any, labelled: bool) -> Iterable[tuple[int, Any]]:
+        return self._source(file_path).records(self._columns(), for_prediction=not labelled)
 
 
 def refuses_similar_labels(reader: DatasetReader) -> bool:

@@ -8,8 +8,8 @@ from typing import Any, Literal, override
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.data_loaders.reader_pickling import parts_of
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
-from allentrain.data.dataset_readers.records import without_blanks
 from allentrain.data.dataset_readers.sides import Dealer, Dealt, draws
+from allentrain.data.formats.records import without_blanks
 from allentrain.data.instance import Instance
 
 SplitBy = Literal["input", "position"]

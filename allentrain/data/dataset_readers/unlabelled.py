@@ -8,7 +8,7 @@ from allentrain.common.file_utils import check_decoded
 from allentrain.data import DatasetReader, Instance, Tokenizer
 from allentrain.data.dataset_readers import RecordReader
 from allentrain.data.dataset_readers.arguments import ReaderArguments
-from allentrain.data.dataset_readers.records import without_blanks
+from allentrain.data.formats.records import without_blanks
 from allentrain.data.task import Task
 
 

@@ -1,1 +1,1 @@
-"""Tables, JSON lines and CoNLL, which know nothing of tasks."""
+"""Files and rows as records. A format knows nothing of tasks. `opening.open_source` is the way in."""

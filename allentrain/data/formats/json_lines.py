@@ -1,21 +1,60 @@
-"""Reads values from a line of JSON, with errors that say what is wrong with it."""
+"""Files with a JSON object on each line, and errors that say what is wrong with one."""
 
 import json
 import re
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError, suggest
-from allentrain.common.file_utils import check_decoded
+from allentrain.common.file_utils import check_decoded, numbered_lines
+from allentrain.data.formats.records import BlankRecord
+from allentrain.data.formats.source import Source
 
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f]..)", re.IGNORECASE)
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+HALF_EMOJI = "records in which half an emoji was replaced with \ufffd"
 
 
-def mend_surrogates(line: str) -> str:
+class JsonLines(Source):
+    format = "json_lines"
+    noun = "key"
+
+    @override
+    def rows(self) -> Iterator[tuple[int, JsonDict | DataError]]:
+        decode = json.JSONDecoder().raw_decode
+        for number, line in numbered_lines(self.data, self.layout.encoding):
+            if "\\" in line and (mended := mend_surrogates(line)) != line:
+                self.mends.add(HALF_EMOJI)
+                line = mended
+            # Most lines are one object and nothing else, and json.loads takes twice as long over those.
+            try:
+                row, end = decode(line if line.isascii() else check_decoded(line))
+                is_plain = type(row) is dict and line[end:] == "\n"
+            except (ValueError, RecursionError, DataError):
+                is_plain = False
+            yield number, row if is_plain else _object_or_fault(line)
+
+
+def _object_or_fault(line: str) -> JsonDict | DataError:
+    if not line.strip():
+        return BlankRecord()
+    try:
+        return parse_json_object(line)
+    except DataError as error:
+        return error
+
+
+def mend_surrogates(text: str) -> str:
     """JSON with the replacement character for each half of an emoji that was cut, which tokenizers refuse."""
-    if "\\u" not in line or not line.lstrip().startswith("{"):
-        return line
-    return _ESCAPE.sub(lambda escape: "\\ufffd" if escape["lone"] else escape[0], line)
+    if not _SURROGATE.search(text) or not text.lstrip().startswith(("{", "[")):
+        return text
+    return _ESCAPE.sub(lambda escape: "\\ufffd" if escape["lone"] else escape[0], text)
+
+
+def object_in(line: str) -> JsonDict | None:
+    row = _object_or_fault(line)
+    return None if isinstance(row, DataError) else row
 
 
 def parse_json_object(line: str) -> JsonDict:

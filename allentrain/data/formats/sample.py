@@ -1,69 +1,145 @@
 """The top of a file, for a task to recognize and to write a first config for."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from statistics import fmean
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import numbered_lines, suffixes_of
-from allentrain.data.formats.json_lines import parse_json_object
-from allentrain.data.formats.table import guess_header, read_columns
+from allentrain.data.formats.opening import open_source
+from allentrain.data.formats.records import BlankRecord
+from allentrain.data.formats.source import Format, Layout, Source
+
+if TYPE_CHECKING:
+    from allentrain.data.formats.table import Table
 
 SAMPLE_SIZE = 5000
-_FRACTION = re.compile(r"[-+]?\d*[.,]\d+")
 _CONLL_SUFFIXES = {".conll", ".conllu", ".iob", ".iob2", ".bio"}
 _TABLE_SUFFIXES = {".csv", ".tsv"}
+_FORMATS_OF_LINES = ("table", "json_lines", "json_array", "fasttext", "label_first")
 _LONGEST_SENTENCE = 200
 _MOST_CONLL_COLUMNS = 10
 
 
 @dataclass
 class FileSample:
-    """`text_column`, `label_column` and `second_text_column` are the user's choices, if any."""
+    """All but `path` are the user's choices, if any. `path` may also be rows, a DataFrame or a `datasets.Dataset`."""
 
-    path: str
+    path: Any
     encoding: str = "utf-8"
     text_column: str | None = None
     label_column: str | None = None
     second_text_column: str | None = None
+    header: bool | None = None
+    sheet: str | int | None = None
+    label_first: bool = False
 
     @cached_property
     def lines(self) -> list[str]:
-        """Blank ones too."""
+        """Blank ones too. A file that is not text has none."""
+        if self._source.format not in _FORMATS_OF_LINES:
+            return []
         return [line for _, line in islice(numbered_lines(self.path, self.encoding), SAMPLE_SIZE)]
 
     @cached_property
-    def format(self) -> Literal["json_lines", "conll", "table"]:
+    def format(self) -> Format | Literal["conll"]:
+        found = self._source.format
+        if found not in ("table", "label_first"):
+            return found
         filled = [line for line in self.lines if line.strip()]
         if not filled:
             raise DataError("the file is empty.")
-        if filled[0].lstrip().startswith("{"):
-            return "json_lines"
         suffixes = suffixes_of(self.path)
         has_sentence_breaks = len(self.lines) - len(filled) > len(filled) / _LONGEST_SENTENCE
         has_short_lines = fmean(len(line.split()) for line in filled) < _MOST_CONLL_COLUMNS + 1
         looks_like_conll = has_sentence_breaks and has_short_lines and not suffixes & _TABLE_SUFFIXES
-        return "conll" if looks_like_conll or suffixes & _CONLL_SUFFIXES else "table"
+        return "conll" if looks_like_conll or suffixes & _CONLL_SUFFIXES else found
 
     @cached_property
     def columns(self) -> dict[str, Sequence[Any]]:
-        """The values of a table or of JSON lines, by name. CoNLL has none."""
+        """The values by name. CoNLL has none.
+
+        A column with no name goes by its number, as in "0", which readers take too. That of pandas' index is left out.
+        """
         if self.format == "conll":
             return {}
-        if self.format == "json_lines":
-            rows = [_json_object(number, line) for number, line in enumerate(self.lines, 1) if line.strip()]
-            return {key: [row.get(key) for row in rows] for key in rows[0]}
-        names = guess_header(self.path, self.encoding)
-        if any(_FRACTION.fullmatch(name.strip()) for name in names):
-            raise DataError("the first row has a number where a column's name should be. Add a header above it.")
-        top = islice(read_columns(self.path, names, self.encoding), SAMPLE_SIZE)
-        table = [row for _, row in top if isinstance(row, list)]
-        return dict(zip(names, zip(*table, strict=True), strict=False))
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        missing = None if self._table is None else ""
+        columns: dict[str, Any] = {name: [row.get(name, missing) for row in self.rows] for name in names}
+        if self.format == "fasttext" and any(isinstance(labels, list) for labels in columns["label"]):
+            columns["label"] = [labels if isinstance(labels, list) else labels.split() for labels in columns["label"]]
+        if self._table is not None and self.has_header:
+            unnamed = [str(number) for number, name in enumerate(self._table.names()) if not name]
+            for name in unnamed:
+                values = columns.get(name, ())
+                if not any(map(str.strip, values)) or (name == "0" and all(map(str.isdecimal, values))):
+                    columns.pop(name, None)
+        return columns
+
+    @cached_property
+    def rows(self) -> list[Mapping[str, Any]]:
+        """The sound ones. The reader lists any others."""
+        source = self._source if self._table is None else self._opened(self.has_header)
+        top = [(line, row) for line, row in islice(source.rows(), SAMPLE_SIZE) if not isinstance(row, BlankRecord)]
+        rows = [row for _, row in top if not isinstance(row, DataError)]
+        if top and not rows:
+            line, error = top[0]
+            raise error.at(None, line)  # type: ignore[union-attr]
+        return rows
+
+    @cached_property
+    def has_header(self) -> bool:
+        """Where the first row could be a header or an example, the user is asked."""
+        if self.header_if_certain is None:
+            assert self._table is not None
+            raise DataError(
+                f"the first row, {self._table.likely_header.cells!r:.100}, could be a header or an example. "
+                "If it is an example, add --no-header. If not, name a column with --text-column."
+            )
+        return self.header_if_certain
+
+    @cached_property
+    def header_if_certain(self) -> bool | None:
+        """All but tables and workbooks name their columns."""
+        from allentrain.data.formats.header import is_header
+
+        if self._table is None:
+            return True
+        if self.header is not None:
+            return self.header
+        first = self._table.likely_header
+        chosen = {self.text_column, self.label_column, self.second_text_column}
+        if any(name.strip() in chosen and not name.strip().isdecimal() for name in first.cells):
+            return True
+        below = [row for _, row in islice(self._table.body(first), SAMPLE_SIZE) if isinstance(row, list)]
+        return is_header(first.cells, below)
+
+    @property
+    def reader_settings(self) -> JsonDict:
+        """The keys that a reader of records needs, besides its columns and encoding, to read this file so."""
+        settings: JsonDict = {}
+        if self._table is not None and (not self.has_header or any(map(str.isdecimal, self.columns))):
+            settings["header"] = self.has_header
+        if self.sheet is not None:
+            settings["sheet"] = self.sheet
+        if self.format == "label_first":
+            settings["label_first"] = True
+        return settings
+
+    def name_of(self, choice: str) -> str:
+        """The key in `columns` of a column that the user gave by its name or by its number."""
+        if choice in self.columns or not choice.isdecimal():
+            return choice
+        names = self._source.names()
+        return names[int(choice)] if int(choice) < len(names) else choice
+
+    def class_names(self, name: str) -> list[str] | None:
+        """What the numbers in a column, or in its lists, stand for, if the data says so."""
+        return self._source.class_names(name)
 
     @cached_property
     def sentences(self) -> list[list[tuple[int, list[str]]]]:
@@ -75,11 +151,19 @@ class FileSample:
     @property
     def size(self) -> int:
         """About how many records the sample has."""
-        return len(self.sentences) if self.format == "conll" else sum(1 for line in self.lines if line.strip())
+        if self.format == "conll":
+            return len(self.sentences)
+        if self.format in ("table", "json_lines"):  # A task may read these in a way of its own.
+            return sum(1 for line in self.lines if line.strip())
+        return len(self.rows)
 
+    @cached_property
+    def _source(self) -> Source:
+        return self._opened(None)
 
-def _json_object(number: int, line: str) -> JsonDict:
-    try:
-        return parse_json_object(line)
-    except DataError as error:
-        raise error.at(None, number) from None
+    @property
+    def _table(self) -> "Table | None":
+        return self._source if self.format in ("table", "workbook") else None  # type: ignore[return-value]
+
+    def _opened(self, header: bool | None) -> Source:
+        return open_source(self.path, Layout(self.encoding, header, self.sheet, self.label_first))

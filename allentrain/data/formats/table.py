@@ -1,191 +1,254 @@
-"""Reads named columns from CSV and TSV files as spreadsheets and people write them."""
+"""Tables as spreadsheets and people write them, with a header or without."""
 
 import csv
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple, override
 
 from allentrain.common.checks import DataError, suggest
-from allentrain.common.file_utils import check_decoded, numbered_lines
-from allentrain.data.dataset_readers.records import ID_KEY, BadRecord, BlankRecord, Cells
+from allentrain.common.file_utils import check_decoded, numbered_lines, suffixes_of
+from allentrain.data.formats.delimited import LongRow, Row, Rows, allow_long_cells, split_rows
+from allentrain.data.formats.records import ID_KEY, BlankRecord, Record, Records
+from allentrain.data.formats.source import Column, Source, fold, usual_position_of, wanted_of, with_id
 
 DELIMITERS = ",;\t|"
 LINES_ABOVE_HEADER = 50
-MAX_CELL_LENGTH = 2**26
-
-Row = list[str] | DataError
-Lines = Iterable[tuple[int, str]]
 
 
-class Header(NamedTuple):
+class TopRow(NamedTuple):
+    """One of the first lines, under one delimiter."""
+
     line: int
     delimiter: str
-    names: list[str]
+    cells: list[str]
+
+    @property
+    def width(self) -> int:
+        """Without the empty cells at its end."""
+        return max((number for number, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
 
 
-def read_columns(
-    path: str, wanted: Sequence[str], encoding: str, likely: Sequence[str] = (), *, for_prediction: bool = False
-) -> Iterator[tuple[int, Row]]:
-    """Yields each row's first line, with its `wanted` cells or with what is wrong with it.
+class _Shape(NamedTuple):
+    delimiter: str
+    width: int
 
-    The delimiter is the one under which a line near the top holds the wanted names, and most of the `likely` ones.
-    `for_prediction`, empty rows are there too, and each row has its `id`.
-    """
-    header = _find_header(path, wanted, likely, encoding)
-    positions = [header.names.index(fold(name)) for name in wanted]
-    width = len(header.names)
-    id_position = header.names.index(ID_KEY) if for_prediction and ID_KEY in header.names else None
 
-    def body() -> Lines:
-        return islice(numbered_lines(path, encoding), header.line, None)
+class _Plan(NamedTuple):
+    header: TopRow | None
+    positions: dict[str, int]
+    """By role."""
 
-    for line, row in table_rows(body, header.delimiter, width, keep_blank=for_prediction):
-        if isinstance(row, DataError):
-            yield line, row
-        elif for_prediction:
-            yield line, _with_id(_pick(row, positions, width), row, id_position)
+
+class Table(Source):
+    """CSV or TSV."""
+
+    format = "table"
+
+    @override
+    def records(self, columns: Sequence[Column], for_prediction: bool = False) -> Records:
+        wanted = wanted_of(columns, for_prediction)
+        header, positions = self._plan(wanted, columns)
+        names = [] if header is None else list(map(fold, header.cells))
+        id_position = names.index(ID_KEY) if ID_KEY in names else None
+        width = len(names) or self._shape.width
+        needed = 1 + max((positions[column.role] for column in wanted if column.is_required), default=0)
+        for line, row in self.body(header):
+            record = row if isinstance(row, DataError) else _pick(row, positions, needed, width)
+            if for_prediction:
+                yield line, with_id(record, _cell_at(id_position, row))
+            elif not isinstance(record, BlankRecord):
+                yield line, record
+
+    @override
+    def names(self) -> list[str]:
+        if self.layout.header is False:
+            return list(map(str, range(self._shape.width)))
+        return [check_decoded(name).strip() for name in self.likely_header.cells]
+
+    @override
+    def rows(self) -> Iterator[tuple[int, Any]]:
+        """A column with no name goes by its number."""
+        header = None if self.layout.header is False else self.likely_header
+        names = [name or str(number) for number, name in enumerate(self.names())]
+        for line, row in self.body(header):
+            if isinstance(row, DataError):
+                yield line, row
+            elif any(map(str.strip, row[len(names) :])):
+                yield line, LongRow(row, len(names))
+            else:
+                yield line, dict(zip(names, row, strict=False))
+
+    def body(self, header: TopRow | None) -> Rows:
+        """The rows under the header or, without one, all. An empty one is a `BlankRecord`."""
+        if header is None:
+            rows = self._rows_after(0, self._shape)
         else:
-            yield line, _pick(row, positions, width)
+            rows = self._rows_after(header.line, _Shape(header.delimiter, len(header.cells)))
+            above = {row.line for row in self._top if row.line < header.line and row.width}
+            self.mends.add("lines above the header left out", len(above))
+        # With one column, that may be a text like any other.
+        repeated = header.cells if header is not None and len(header.cells) > 1 else None
+        for line, row in rows:
+            if row == repeated:
+                self.mends.add("repeated headers left out")
+            elif isinstance(row, DataError) or any(map(str.strip, row)):
+                yield line, row
+            else:
+                yield line, BlankRecord()
 
+    @cached_property
+    def likely_header(self) -> TopRow:
+        """The first line that is as wide as most are."""
+        delimiter, width = self._usual_shape
+        rows = [row for row in self._top if row.delimiter == delimiter]
+        if width == 1:
+            return rows[0]
+        return next((row for row in rows if row.width >= width), rows[0])
 
-def _with_id(picked: Row, row: list[str], position: int | None) -> Row:
-    row_id = row[position] if position is not None and position < len(row) else None
-    return BadRecord.of(picked, row_id) if isinstance(picked, DataError) else Cells(picked, row_id)
+    def _rows_after(self, line: int, shape: _Shape) -> Rows:
+        def lines() -> Iterator[tuple[int, str]]:
+            return islice(numbered_lines(self.data, self.layout.encoding), line, None)
 
+        return split_rows(lines, shape.delimiter, shape.width, has_quotes=self.layout.has_quotes or line > 0)
 
-def table_rows(
-    lines: Callable[[], Lines], delimiter: str, width: int, has_quotes: bool = True, *, keep_blank: bool = False
-) -> Iterator[tuple[int, Row]]:
-    """The rows of a table that should have `width` columns. With `keep_blank`, an empty one is a `BlankRecord`."""
-    _allow_long_cells()
-    for line, row in _split_rows(lines, delimiter, width, has_quotes):
-        if isinstance(row, DataError) or any(map(str.strip, row)):
-            yield line, row
-        elif keep_blank:
-            yield line, BlankRecord()
+    @cached_property
+    def _top_lines(self) -> list[tuple[int, str]]:
+        allow_long_cells()
+        lines = (line for line in numbered_lines(self.data, self.layout.encoding) if line[1].strip())
+        return list(islice(lines, LINES_ABOVE_HEADER))
 
+    @cached_property
+    def _top(self) -> list[TopRow]:
+        """Each line that may be the header, under each delimiter."""
+        if not self._top_lines:
+            raise DataError("the file is empty.", self.data)
+        return [
+            TopRow(number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
+            for number, line in self._top_lines
+            for delimiter in dict.fromkeys(DELIMITERS + (self.layout.delimiter or ""))
+        ]
 
-def _allow_long_cells() -> None:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))
+    @cached_property
+    def _usual_shape(self) -> _Shape:
+        """Under the delimiter that most rows agree on. Texts are full of commas, and seldom have a tab."""
+        shapes = Counter(_Shape(row.delimiter, row.width) for row in self._top_rows() if row.width > 1)
+        if not shapes:
+            return _Shape(self._top[0].delimiter, 1)
+        is_tsv = ".tsv" in suffixes_of(self.data)
 
+        def agreement(shape: _Shape) -> tuple[bool, int, bool, int]:
+            has_tabs = shape.delimiter == "\t"
+            return has_tabs and is_tsv, shapes[shape], has_tabs, shape.width
 
-def _split_rows(lines: Callable[[], Lines], delimiter: str, width: int, has_quotes: bool) -> Iterator[tuple[int, Row]]:
-    """With or without CSV's quoting, whichever fits the whole file."""
-    if not has_quotes:
-        return ((number, line.rstrip("\n").split(delimiter)) for number, line in lines())
-    if width == 1:  # No delimiter parts anything, so a comma is part of the text.
-        is_quoted = _fits(_quoted_rows(lines(), "\t"), width)
-    elif delimiter == "\t":
-        # Most TSV files do not quote. Read as CSV, a bare quotation mark would swallow the rows after it.
-        is_quoted = not _fits(_plain_rows(lines()), width) and _fits(_quoted_rows(lines(), "\t"), width)
-    else:
-        return _quoted_rows(lines(), delimiter)
-    return _quoted_rows(lines(), "\t") if is_quoted else _plain_rows(lines())
+        return max(shapes, key=agreement)
 
+    def _top_rows(self) -> Iterator[TopRow]:
+        """As `_top`, but a quoted cell may have several lines."""
+        texts = [line for _, line in self._top_lines]
+        for delimiter in DELIMITERS:
+            quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+            for cells in csv.reader(texts, delimiter=delimiter, quoting=quoting, skipinitialspace=delimiter != "\t"):
+                yield TopRow(0, delimiter, cells)
 
-def _pick(row: list[str], positions: list[int], width: int) -> Row:
-    if len(row) <= max(positions) or any(map(str.strip, row[width:])):
-        remedy = " Put a text that holds the delimiter in double quotes." if len(row) > width else ""
-        return DataError(f"this row has {len(row)} cells, and the header has {width}.{remedy}")
-    return [row[position] for position in positions]
+    @cached_property
+    def _shape(self) -> _Shape:
+        """Of a table with no header."""
+        delimiter = self.layout.delimiter or self._usual_shape.delimiter
+        if self.layout.width is not None:
+            return _Shape(delimiter, self.layout.width)
+        widths = Counter(len(row.cells) for row in self._top_rows() if row.delimiter == delimiter)
+        return _Shape(delimiter, max(widths, key=widths.__getitem__, default=1))
 
+    def _plan(self, wanted: Sequence[Column], columns: Sequence[Column]) -> _Plan:
+        """`columns` has the gold ones too, which help to tell the header even where they are not read."""
+        named = [column for column in wanted if column.number is None and column.is_required]
+        if named or (self.layout.header is None and self._has_names_like_numbers(wanted)):
+            header = self._header_with(named or wanted, columns)
+        elif self.layout.header:
+            header = self.likely_header
+        else:
+            return self._plan_by_numbers(wanted)
+        positions = {column.role: self._position_in(header, column) for column in wanted}
+        return _Plan(header, {role: position for role, position in positions.items() if position is not None})
 
-def fold(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
+    def _has_names_like_numbers(self, wanted: Sequence[Column]) -> bool:
+        return all(column.key in self.likely_header.cells for column in wanted)
 
+    def _plan_by_numbers(self, wanted: Sequence[Column]) -> _Plan:
+        """A model that was trained on a file with no header may meet one whose header names the roles."""
+        first_rows = [row for row in self._top if row.line == self._top[0].line]
+        for row in sorted(first_rows, key=lambda row: -row.width):
+            found = {column.role: usual_position_of(column, row.cells) for column in wanted}
+            positions = {role: position for role, position in found.items() if position is not None}
+            if len(set(positions.values())) == len(wanted) and self._is_all_names(row, wanted):
+                self.mends.add(f"first rows taken for a header, as they name the columns ({', '.join(row.cells)})")
+                return _Plan(row, positions)
+        if self.layout.header is None:
+            raise DataError(
+                "the columns are chosen by number, so it is not clear whether the first row is a header. "
+                "Set the reader's `header` to true or false.",
+                self.data,
+            )
+        return _Plan(None, {column.role: column.number for column in wanted if column.number is not None})
 
-def guess_header(path: str, encoding: str) -> list[str]:
-    """The names in the first line that is as wide as most are, under the delimiter that most lines agree on."""
-    candidates = [_without_empty_names(header) for header in _top(path, encoding)]
-    return list(map(check_decoded, _first_of_usual_width(candidates).names))
+    def _is_all_names(self, row: TopRow, wanted: Sequence[Column]) -> bool:
+        """One usual name may be an example, such as the word "text", unless it is the role's very own."""
+        return len(wanted) > 1 or wanted[0].role in map(fold, row.cells)
 
+    def _header_with(self, named: Sequence[Column], columns: Sequence[Column]) -> TopRow:
+        """The line near the top, and the delimiter, with most of the names."""
 
-def _without_empty_names(header: Header) -> Header:
-    return header._replace(names=[name.strip() for name in header.names if name.strip()])
+        def quality(row: TopRow) -> tuple[int, int, int, int]:
+            names = set(map(fold, row.cells))
+            num_named = sum(fold(str(column.key)) in names for column in named)
+            num_all = sum(fold(str(column.key)) in names for column in columns)
+            return num_named, num_all, -row.line, len(row.cells)
 
+        return max(self._top, key=quality)
 
-def _first_of_usual_width(candidates: list[Header]) -> Header:
-    shapes = Counter((header.delimiter, len(header.names)) for header in candidates if len(header.names) > 1)
-    if not shapes:
-        return candidates[0]
-    widest_first = sorted(shapes, key=lambda shape: -shape[1])
-    delimiter, width = max(widest_first, key=shapes.__getitem__)
-    return next(header for header in candidates if header.delimiter == delimiter and len(header.names) >= width)
-
-
-def _top(path: str, encoding: str) -> list[Header]:
-    """Each line that may be the header, under each delimiter."""
-    _allow_long_cells()
-    candidates = [
-        Header(number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-        for number, line in islice(numbered_lines(path, encoding), LINES_ABOVE_HEADER)
-        if line.strip()
-        for delimiter in DELIMITERS
-    ]
-    if not candidates:
-        raise DataError("the file is empty.", path)
-    return candidates
-
-
-def _find_header(path: str, wanted: Sequence[str], likely: Sequence[str], encoding: str) -> Header:
-    candidates = [header._replace(names=list(map(fold, header.names))) for header in _top(path, encoding)]
-
-    def quality(header: Header) -> tuple[int, int, int, int]:
-        num_wanted = sum(fold(name) in header.names for name in wanted)
-        num_likely = sum(fold(name) in header.names for name in likely)
-        return num_wanted, num_likely, -header.line, len(header.names)
-
-    best = max(candidates, key=quality)
-    for name in wanted:
-        if best.names.count(fold(name)) > 1:
-            raise DataError(f"the header has more than one column named {name!r}.", path, best.line)
-        if fold(name) not in best.names:
-            try:
-                check_decoded("".join(best.names))
-            except DataError as error:
-                raise error.at(path, best.line) from None
-            hint = suggest(name, [column[:40] for column in best.names], "columns")
-            raise DataError(f"the header has no column named {name!r}.\n{hint}", path, best.line)
-    return best
-
-
-def _fits(rows: Iterable[tuple[int, Row]], width: int) -> bool:
-    return all(isinstance(row, list) and (len(row) == width or not "".join(row).strip()) for _, row in rows)
-
-
-def _plain_rows(lines: Lines) -> Iterator[tuple[int, Row]]:
-    for number, line in lines:
-        yield number, [_unquote(cell) for cell in line.rstrip("\n").split("\t")]
-
-
-def _unquote(cell: str) -> str:
-    inside = cell[1:-1]
-    is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in inside.replace('""', "")
-    return inside.replace('""', '"') if is_quoted else cell
-
-
-def _quoted_rows(lines: Lines, delimiter: str) -> Iterator[tuple[int, Row]]:
-    """After a broken quotation, reading goes on from the next line, so that the rows it swallowed are not lost."""
-    source = iter(lines)
-    again: deque[tuple[int, str]] = deque()  # Lines to read before any more of the source.
-    taken: list[tuple[int, str]] = []  # Those of the row that is being read.
-
-    def next_line() -> str | None:
-        if not again:
-            again.extend(islice(source, 1))
-        if not again:
+    def _position_in(self, header: TopRow, column: Column) -> int | None:
+        names = list(map(fold, header.cells))
+        name = fold(str(column.key))
+        if names.count(name) > 1:
+            raise DataError(f"the header has more than one column named {column.key!r}.", self.data, header.line)
+        if name in names and isinstance(column.key, str):
+            return names.index(name)
+        if column.number is not None and column.number < len(names):
+            return column.number
+        if not column.is_required:
             return None
-        taken.append(again.popleft())
-        return taken[-1][1]
-
-    while True:
         try:
-            for row in csv.reader(iter(next_line, None), delimiter=delimiter, strict=True, skipinitialspace=True):
-                yield taken[0][0], row
-                taken.clear()
-            return
-        except csv.Error as error:
-            yield taken[0][0], DataError(f'a quotation is not closed properly ({error}). Write " as "" inside quotes.')
-            again.extendleft(reversed(taken[1:]))
-            taken.clear()
+            found = [check_decoded(name).strip() for name in header.cells if name.strip()]
+        except DataError as error:
+            raise error.at(self.data, header.line) from None
+        raise DataError(
+            f"the header has no column named {column.key!r}.\n{suggest(str(column.key), found, 'columns')}\n"
+            "If the file has no header, set the reader's `header` to false, and give the columns by number, from 0.",
+            self.data,
+            header.line,
+        )
+
+
+def _cell_at(position: int | None, row: Row) -> str | None:
+    cells = row if isinstance(row, list) else getattr(row, "cells", [])
+    return cells[position] if position is not None and position < len(cells) else None
+
+
+def _pick(row: list[str], positions: dict[str, int], needed: int, width: int) -> Record | DataError:
+    if len(row) != width or needed > width:
+        if len(row) < needed:
+            return DataError(f"this row has {len(row)} cells, and the table has {max(width, needed)} columns.")
+        if any(map(str.strip, row[width:])):
+            return LongRow(row, width)
+        positions = {role: position for role, position in positions.items() if position < len(row)}
+    record = {}
+    for role, position in positions.items():
+        cell = record[role] = row[position]
+        if not cell.isascii():
+            try:
+                check_decoded(cell)
+            except DataError as error:
+                return error
+    return record

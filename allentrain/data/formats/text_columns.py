@@ -7,7 +7,7 @@ from typing import Any
 from allentrain.common.checks import DataError, suggest
 from allentrain.data.formats.numbers import read_number
 from allentrain.data.formats.sample import FileSample
-from allentrain.data.formats.table import fold
+from allentrain.data.formats.source import fold
 
 UsualNames = tuple[Collection[str], Collection[str]]
 """What the first text's column is often called, and the second's, in lower case and with spaces for underscores."""

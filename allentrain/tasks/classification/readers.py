@@ -10,13 +10,11 @@ from typing import Any, Literal, override
 import torch
 
 from allentrain.common.checks import DataError, check_positive
-from allentrain.common.file_utils import check_decoded
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
-from allentrain.data.dataset_readers.record_reader import RecordReader
+from allentrain.data.dataset_readers.record_reader import RolesReader
 from allentrain.data.fields import Field, LabelField, ListField, MultiLabelField, TensorField, TextField
-from allentrain.data.formats.json_lines import json_value, parse_json_object, text_value
 from allentrain.data.formats.numbers import read_number
-from allentrain.data.formats.table import read_columns
+from allentrain.data.formats.source import Column
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Tokenizer
@@ -24,9 +22,13 @@ from allentrain.data.tokenizers import Tokenizer
 LabelType = Literal["single", "multiple", "number"]
 
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNORECASE)
+_SPREADSHEETS = ("table", "workbook")
+_USUAL_TEXT_NAMES = ("texts", "sentence", "sentences", "sentence1", "premise")
+_USUAL_SECOND_TEXT_NAMES = ("sentence2", "hypothesis")
+_USUAL_LABEL_NAMES = ("labels", "gold_label")
 
 
-class ClassificationReader(RecordReader):
+class ClassificationReader(RolesReader):
     """Makes instances with the fields `tokens` and `label`.
 
     Args:
@@ -38,6 +40,8 @@ class ClassificationReader(RecordReader):
         label_type: Whether a text has one label, any number of them, or a number. Several labels are a list, or a text
             with `label_delimiter` between them.
         label_delimiter: What stands between the labels in one cell, if `label_type` is `multiple`.
+        label_first: Says that each line of a plain text file is a label, a space and the text. Where the labels are
+            numbers or codes, that is seen without it.
     """
 
     for_task = "classification"
@@ -54,6 +58,7 @@ class ClassificationReader(RecordReader):
         label_namespace: str = "labels",
         label_type: LabelType = "single",
         label_delimiter: str = ",",
+        label_first: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(token_indexers, **kwargs)
@@ -65,6 +70,37 @@ class ClassificationReader(RecordReader):
         self._label_type = label_type
         self.for_task = {"multiple": "multi_label", "number": "regression"}.get(label_type, self.for_task)
         self._label_delimiter = label_delimiter
+        self._layout = self._layout._replace(label_first=label_first)
+
+    def _choose_columns(self, text: str | int, second_text: str | int | None, label: str | int | None) -> None:
+        self._roles = [Column("text", text, _USUAL_TEXT_NAMES, is_text=True)]
+        self.text_key = self._roles[0].name
+        self.reads_pairs = second_text is not None
+        if second_text is not None:
+            self._roles.append(Column("second_text", second_text, _USUAL_SECOND_TEXT_NAMES, is_text=True))
+            self.second_text_key = self._roles[1].name
+        if label is not None:
+            self._roles.append(Column("label", label, _USUAL_LABEL_NAMES, is_gold=True))
+
+    @override
+    def _columns(self) -> Sequence[Column]:
+        return self._roles
+
+    @override
+    def _records(self, file_path: Any, labelled: bool) -> Iterable[tuple[int, Any]]:
+        source = self._source(file_path)
+        records = source.records(self._roles, for_prediction=not labelled)
+        # With a single label, such a row's empty cell gives it away.
+        if labelled and self._roles[-1].is_gold and self._label_type != "single" and source.format in _SPREADSHEETS:
+            return _refusing_other_rows(records)
+        return records
+
+    @override
+    def _parse(self, record: Any, labelled: bool) -> Instance:
+        label = self._read_label(record["label"]) if "label" in record else None
+        if self.reads_pairs:
+            return self._from_texts((record["text"], record["second_text"]), label)
+        return self._from_texts((record["text"],), label)
 
     @property
     def unused_arguments(self) -> list[str]:
@@ -119,7 +155,7 @@ class ClassificationReader(RecordReader):
 
 @DatasetReader.register("text_classification_json")
 class TextClassificationJsonReader(ClassificationReader):
-    """Reads labelled texts, or pairs of texts, from a file with one JSON object a line.
+    """Reads labelled texts, or pairs of texts, by their keys in JSON, or from any other format.
 
     Args:
         segment_sentences: Has spaCy split each text into sentences, and makes `tokens` a list of them. No built-in
@@ -142,10 +178,7 @@ class TextClassificationJsonReader(ClassificationReader):
         **kwargs: Any,
     ) -> None:
         super().__init__(token_indexers, tokenizer, **kwargs)
-        self.text_key = text_key
-        self.second_text_key = second_text_key or self.second_text_key
-        self.reads_pairs = second_text_key is not None
-        self._label_key = label_key
+        self._choose_columns(text_key, second_text_key, label_key)
         self._splitter = _sentence_splitter() if segment_sentences else None
 
     @override
@@ -156,64 +189,32 @@ class TextClassificationJsonReader(ClassificationReader):
         sentences = self._splitter.split_sentences(text) or [""]
         return ListField([field(sentence, second_text) for sentence in sentences])
 
-    @override
-    def _parse(self, record: Any, labelled: bool) -> Instance:
-        values = parse_json_object(record)
-        texts = [text_value(values, [self.text_key])]
-        if self.reads_pairs:
-            texts.append(text_value(values, [self.second_text_key]))
-        if not labelled or self._label_key is None:
-            return self._from_texts(texts, None)
-        return self._from_texts(texts, self._read_label(json_value(values, self._label_key)))
-
 
 @DatasetReader.register("csv")
 class CsvReader(ClassificationReader):
-    """Reads labelled texts, or pairs of texts, from CSV or TSV by the names in its header.
+    """Reads labelled texts, or pairs of texts, from the columns of a table, or from any other format.
 
     Args:
-        text_column: The name of the column that holds the text.
-        label_column: The name of the column that holds the label. With null, the data is unlabelled.
-        second_text_column: The name of the column that holds a pair's second text. The two become one sequence, with a
-            separator between them.
+        text_column: The name, or the number from 0, of the column that holds the text.
+        label_column: The column that holds the label. With null, the data is unlabelled.
+        second_text_column: The column that holds a pair's second text. The two become one sequence, with a separator
+            between them.
     """
 
     def __init__(
         self,
-        text_column: str = "text",
-        label_column: str | None = "label",
-        second_text_column: str | None = None,
+        text_column: str | int = "text",
+        label_column: str | int | None = "label",
+        second_text_column: str | int | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.text_key = text_column
-        self.second_text_key = second_text_column or self.second_text_key
-        self.reads_pairs = second_text_column is not None
-        self._text_columns = [text_column] if second_text_column is None else [text_column, second_text_column]
-        self._label_columns = [] if label_column is None else [label_column]
+        self._choose_columns(text_column, second_text_column, label_column)
 
-    @override
-    def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        rows = read_columns(
-            file_path, self._columns(labelled), self.encoding, self._label_columns, for_prediction=not labelled
-        )
-        # With a single label, such a row's empty cell gives it away.
-        return _refusing_totals(rows) if labelled and self._label_columns and self._label_type != "single" else rows
 
-    def _columns(self, labelled: bool) -> list[str]:
-        return self._text_columns + self._label_columns if labelled else self._text_columns
-
-    @override
-    def _parse(self, record: Any, labelled: bool) -> Instance:
-        if labelled and not any(map(str.strip, record)) and self._label_columns:
-            raise DataError("this row has neither a text nor a label.")
-        return self._from_cells(list(map(check_decoded, record)))
-
-    def _from_cells(self, cells: Sequence[Any]) -> Instance:
-        """The texts come first, and then the label if there is one."""
-        if len(cells) == len(self._text_columns):
-            return self._from_texts(cells, None)
-        return self._from_texts(cells[:-1], self._read_label(cells[-1]))
+@DatasetReader.register("parquet")
+class ParquetReader(CsvReader):
+    """Reads labelled texts, or pairs of texts, from the columns of a Parquet file, or from any other format."""
 
 
 def _sentence_splitter() -> Any:
@@ -222,13 +223,16 @@ def _sentence_splitter() -> Any:
     return SpacySentenceSplitter()
 
 
-def _refusing_totals(rows: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
-    for (line, row), after in pairwise(chain(rows, [None])):  # type: ignore[misc]
-        if after is None and isinstance(row, list) and _TOTAL.fullmatch(row[0].strip()):
-            row = DataError(
+def _refusing_other_rows(records: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    """Those of a spreadsheet that are no examples."""
+    for (line, record), after in pairwise(chain(records, [None])):  # type: ignore[misc]
+        if isinstance(record, dict) and not any(map(str.strip, record.values())):
+            record = DataError("this row has neither a text nor a label.")
+        elif after is None and isinstance(record, dict) and _TOTAL.fullmatch(record["text"].strip()):
+            record = DataError(
                 "this last row looks like a spreadsheet's total. Remove it or, if it is an example, move it up."
             )
-        yield line, row
+        yield line, record
 
 
 def _label_text(label: Any) -> str:

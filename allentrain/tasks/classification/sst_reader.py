@@ -8,8 +8,8 @@ from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RecordReader
-from allentrain.data.dataset_readers.records import BlankRecord
 from allentrain.data.fields import LabelField, TextField
+from allentrain.data.formats.records import BlankRecord
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token, Tokenizer

@@ -49,6 +49,7 @@ class LabelledTexts(Task):
             second_text_setting = "second_text_column"
         if sample.second_text_column is not None:
             reader[second_text_setting] = sample.second_text_column
+        reader |= sample.reader_settings
         if self.label_type != "single":
             reader["label_type"] = self.label_type
         return Starter(reader, _MODEL.substitute(kind=self.model), self.metric, _INDEXERS)

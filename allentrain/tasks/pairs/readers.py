@@ -1,16 +1,12 @@
 """The reader of labelled pairs of texts, such as those of SNLI and MultiNLI."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, override
 
-from allentrain.common.checks import DataError
-from allentrain.common.file_utils import check_decoded
+from allentrain.common.checks import place_of
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
-from allentrain.data.dataset_readers.records import ID_KEY, BadRecord, BlankRecord, Cells, id_of
 from allentrain.data.fields import MetadataField, TextField
-from allentrain.data.formats.json_lines import json_value, parse_json_object, text_value
-from allentrain.data.formats.table import read_columns
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import PretrainedTransformerTokenizer, Tokenizer
@@ -24,7 +20,7 @@ _NO_AGREEMENT = "-"
 
 @DatasetReader.register("snli")
 class SnliReader(ClassificationReader):
-    """Reads two texts and a label from each JSON line or row of a table, by default under SNLI's names.
+    """Reads two texts and a label from each record, by default under SNLI's names.
 
     Args:
         combine_input_fields: Makes the pair one field, `tokens`, for `basic_classifier`, in place of `premise` and
@@ -48,45 +44,35 @@ class SnliReader(ClassificationReader):
         combine_input_fields: bool | None = None,
         collapse_labels: bool = False,
         *,
-        text_column: str = text_key,
-        second_text_column: str = second_text_key,
-        label_column: str = _SNLI_LABEL,
+        text_column: str | int = text_key,
+        second_text_column: str | int = second_text_key,
+        label_column: str | int = _SNLI_LABEL,
         **kwargs: Any,
     ) -> None:
         super().__init__(token_indexers, tokenizer, **kwargs)
         is_pretrained = isinstance(tokenizer, PretrainedTransformerTokenizer)
         self._combine_input_fields = is_pretrained if combine_input_fields is None else combine_input_fields
         self._collapse_labels = collapse_labels
-        self.text_key = text_column
-        self.second_text_key = second_text_column
-        self._label_column = label_column
+        self._choose_columns(text_column, second_text_column, label_column)
+        self._marks_disagreement = label_column == _SNLI_LABEL
 
     @override
-    def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
+    def _records(self, file_path: Any, labelled: bool) -> Iterable[tuple[int, Any]]:
         skipped = 0
-        marks_disagreement = labelled and self._label_column == _SNLI_LABEL
-        for number, row in self._rows(file_path, labelled):
-            if marks_disagreement and isinstance(row, list) and str(row[-1]).strip() == _NO_AGREEMENT:
+        marks_disagreement = labelled and self._marks_disagreement
+        for number, record in super()._records(file_path, labelled):
+            if marks_disagreement and isinstance(record, dict) and str(record["label"]).strip() == _NO_AGREEMENT:
                 skipped += 1
             else:
-                yield number, row
+                yield number, record
         if skipped:
-            logger.info("Left out the %d pairs of %s that have the label -, for no agreement.", skipped, file_path)
-
-    def _rows(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        """Each with its two texts and, if `labelled`, its label."""
-        text_keys = [self.text_key, self.second_text_key]
-        label_keys = [self._label_column] if labelled else []
-        _, first_line = next(iter(super()._records(file_path, labelled=True)), (0, ""))
-        if not first_line.lstrip().startswith("{"):
-            return read_columns(file_path, text_keys + label_keys, self.encoding, for_prediction=not labelled)
-        lines = super()._records(file_path, labelled)
-        return ((number, _from_json(line, text_keys, label_keys)) for number, line in lines)
+            place = place_of(file_path)
+            logger.info("Left out the %d pairs of %s that have the label -, for no agreement.", skipped, place)
 
     @override
-    def _parse(self, record: Any, labelled: bool) -> Instance:
-        premise, hypothesis, *labels = (check_decoded(cell) if isinstance(cell, str) else cell for cell in record)
-        instance = self.text_to_instance(premise, hypothesis, *map(self._read_label, labels))
+    def _from_texts(self, texts: Sequence[str], label: Any) -> Instance:
+        premise, hypothesis = texts
+        instance = self.text_to_instance(premise, hypothesis, label)
         instance.origin = (premise, hypothesis)
         return instance
 
@@ -104,15 +90,3 @@ class SnliReader(ClassificationReader):
             collapsed = self._collapse_labels and label != "entailment"
             instance.add_field("label", self._label_field("non-entailment" if collapsed else label))
         return instance
-
-
-def _from_json(line: str, text_keys: list[str], label_keys: list[str]) -> list[Any] | DataError:
-    if not line.strip():
-        return BlankRecord()
-    try:
-        values = parse_json_object(line)
-        texts = [text_value(values, [key]) for key in text_keys]
-        labels = [json_value(values, key) for key in label_keys]
-        return Cells(texts + labels, values.get(ID_KEY))
-    except DataError as error:
-        return BadRecord.of(error, id_of(line))

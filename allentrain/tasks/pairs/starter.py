@@ -4,7 +4,7 @@ from string import Template
 
 from allentrain.common.checks import DataError
 from allentrain.data.formats.sample import FileSample
-from allentrain.data.formats.table import fold
+from allentrain.data.formats.source import fold
 from allentrain.data.formats.text_columns import two_texts
 from allentrain.data.task import Starter
 from allentrain.tasks.classification.columns import LABEL_NAMES, label_beside, label_type_of

@@ -1,22 +1,20 @@
 """Readers of queries, each with a candidate that is right for it."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, override
 
-from allentrain.common.checks import DataError, check_positive, suggest
-from allentrain.common.file_utils import check_decoded
+from allentrain.common.checks import DataError, check_positive
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
-from allentrain.data.dataset_readers.record_reader import RecordReader
+from allentrain.data.dataset_readers.record_reader import RolesReader
 from allentrain.data.fields import Field, TextField
-from allentrain.data.formats.json_lines import parse_json_object, text_value
-from allentrain.data.formats.table import read_columns
+from allentrain.data.formats.source import Column
 from allentrain.data.formats.vectors import vector_field
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Tokenizer
 
 
-class PairsReader(RecordReader):
+class PairsReader(RolesReader):
     """Makes instances with the fields `query` and `candidate`. A query with two right candidates takes two records.
 
     Args:
@@ -40,6 +38,20 @@ class PairsReader(RecordReader):
         check_positive(max_sequence_length=max_sequence_length)
         self._tokenizer = tokenizer or Tokenizer.default()
         self._max_sequence_length = max_sequence_length
+
+    def _choose_columns(self, query: str | int, candidate: str | int) -> None:
+        self._roles = [Column("query", query, is_text=True), Column("candidate", candidate)]
+        self.text_key, self.candidate_key = (column.name for column in self._roles)
+
+    @override
+    def _columns(self) -> Sequence[Column]:
+        return self._roles
+
+    @override
+    def _parse(self, record: Any, labelled: bool) -> Instance:
+        if record["candidate"] is None:
+            raise DataError(f"there is no {self.candidate_key!r}.")
+        return self.text_to_instance(record["query"], record["candidate"])
 
     def text_to_instance(self, query: str | None = None, candidate: str | list[float] | None = None) -> Instance:
         """Either may be left out, to encode the other alone."""
@@ -68,7 +80,7 @@ class PairsReader(RecordReader):
 
 @DatasetReader.register("retrieval_json")
 class RetrievalJsonReader(PairsReader):
-    """Reads a query and a candidate that is right for it from each JSON line.
+    """Reads a query and a candidate that is right for it by their keys in JSON, or from any other format.
 
     Args:
         query_key: The key of each object that holds the query.
@@ -85,37 +97,21 @@ class RetrievalJsonReader(PairsReader):
     ) -> None:
         super().__init__(**kwargs)
         check_positive(candidate_dim=candidate_dim)
-        self.text_key = query_key
-        self.candidate_key = candidate_key
+        self._choose_columns(query_key, candidate_key)
         self._candidate_dim = candidate_dim
-
-    @override
-    def _parse(self, record: Any, labelled: bool) -> Instance:
-        values = parse_json_object(record)
-        if values.get(self.candidate_key) is None:
-            hint = "" if self.candidate_key in values else suggest(self.candidate_key, values, "keys", most=10)
-            raise DataError(f"there is no {self.candidate_key!r}. {hint}".strip())
-        return self.text_to_instance(text_value(values, [self.text_key]), values[self.candidate_key])
 
 
 @DatasetReader.register("retrieval_csv")
 class RetrievalCsvReader(PairsReader):
-    """Reads a query and a candidate that is right for it from each row of CSV or TSV, by the names in its header.
+    """Reads a query and a candidate that is right for it from the columns of a table, or from any other format.
 
     Args:
-        query_column: The name of the column that holds the query.
-        candidate_column: The name of the column that holds the right candidate.
+        query_column: The name, or the number from 0, of the column that holds the query.
+        candidate_column: The column that holds the right candidate.
     """
 
-    def __init__(self, query_column: str = "query", candidate_column: str = "candidate", **kwargs: Any) -> None:
+    def __init__(
+        self, query_column: str | int = "query", candidate_column: str | int = "candidate", **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.text_key = query_column
-        self.candidate_key = candidate_column
-
-    @override
-    def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        return read_columns(file_path, [self.text_key, self.candidate_key], self.encoding, for_prediction=not labelled)
-
-    @override
-    def _parse(self, record: Any, labelled: bool) -> Instance:
-        return self.text_to_instance(*map(check_decoded, record))
+        self._choose_columns(query_column, candidate_column)

@@ -4,7 +4,7 @@ from typing import override
 
 from allentrain.common.checks import DataError
 from allentrain.data.formats.sample import FileSample
-from allentrain.data.formats.table import fold
+from allentrain.data.formats.source import fold
 from allentrain.data.formats.text_columns import two_texts
 from allentrain.data.task import Starter, Task
 

@@ -1,24 +1,28 @@
 """The reader of pairs of a source and a target."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
-from allentrain.common.file_utils import check_decoded, numbered_lines
 from allentrain.common.util import END_SYMBOL, START_SYMBOL
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
-from allentrain.data.dataset_readers.record_reader import RecordReader
+from allentrain.data.dataset_readers.record_reader import RolesReader
 from allentrain.data.fields import Field, MetadataField, TextField
-from allentrain.data.formats.table import read_columns, table_rows
+from allentrain.data.formats.source import Column
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import PretrainedTransformerTokenizer, Token, Tokenizer
 
+SOURCE_NAMES = ("source", "src", "input", "source text", "input text", "text", "prompt", "question", "article")
+TARGET_NAMES = (
+    "target", "tgt", "output", "target text", "output text", "translation", "response", "answer", "summary",
+)  # fmt: skip
+
 
 @DatasetReader.register("seq2seq")
-class Seq2SeqDatasetReader(RecordReader):
-    """Reads a source and a target from each row of a table, as `source_tokens` and `target_tokens`.
+class Seq2SeqDatasetReader(RolesReader):
+    """Reads a source and a target from each record, as `source_tokens` and `target_tokens`.
 
     A pretrained tokenizer adds its own special tokens, so its side gets no start and end symbols.
 
@@ -41,9 +45,12 @@ class Seq2SeqDatasetReader(RecordReader):
         quoting: With 0, a cell may be in double quotes. With 3, those are ordinary characters. It applies to a file
             with no header.
         source_prefix: A text that goes before each source, such as the instruction that T5 expects.
-        source_column: For a file with a header, the name of the column that holds the source. With null, there is no
-            header, and the source is the first of two cells.
-        target_column: For a file with a header, the name of the column that holds the target.
+        source_column: The name, or the number from 0, of the column that holds the source. With null, a table has two
+            columns, the source and the target, and other formats have them under usual names such as those.
+        target_column: The column that holds the target.
+        header: Whether a table's first row names its columns. With null and no columns chosen, it does only if it has
+            usual names, such as `source` and `target`.
+        sheet: The name, or the number from 0, of a workbook's sheet. It is needed only if several hold data.
     """
 
     for_task = "seq2seq"
@@ -68,10 +75,20 @@ class Seq2SeqDatasetReader(RecordReader):
         source_prefix: str = "",
         encoding: str = "utf-8",
         max_instances: int | None = None,
-        source_column: str | None = None,
-        target_column: str | None = None,
+        source_column: str | int | None = None,
+        target_column: str | int | None = None,
+        header: bool | None = None,
+        sheet: str | int | None = None,
+        skip_bad_records: bool = False,
     ) -> None:
-        super().__init__(source_token_indexers, encoding, max_instances=max_instances)
+        super().__init__(
+            source_token_indexers,
+            header=header,
+            sheet=sheet,
+            encoding=encoding,
+            skip_bad_records=skip_bad_records,
+            max_instances=max_instances,
+        )
         check_positive(source_max_tokens=source_max_tokens, target_max_tokens=target_max_tokens)
         if len(delimiter) != 1:
             raise ConfigurationError(f"delimiter must be one character, not {delimiter!r}.")
@@ -80,60 +97,56 @@ class Seq2SeqDatasetReader(RecordReader):
                 "Give both source_column and target_column or, for a file with no header, neither."
             )
         source_tokenizer = source_tokenizer or Tokenizer.default()
-        self._source = _Side(
+        self._source_side = _Side(
             source_tokenizer,
             self._token_indexers,
             source_max_tokens,
             start=[start_symbol] if source_add_start_token else [],
             end=[end_symbol] if source_add_end_token else [],
         )
-        self._target = _Side(
+        self._target_side = _Side(
             target_tokenizer or source_tokenizer,
             target_token_indexers or self._token_indexers,
             target_max_tokens,
             start=[start_symbol] if target_add_start_token else [],
             end=[end_symbol] if target_add_end_token else [],
         )
-        self._delimiter = delimiter
-        self._has_quotes = quoting != csv.QUOTE_NONE
         self._source_prefix = source_prefix
-        self.text_key = source_column or self.text_key
-        self._target_column = target_column
+        self._layout = self._layout._replace(has_quotes=quoting != csv.QUOTE_NONE)
+        if source_column is None or target_column is None:
+            source_column, target_column = 0, 1
+            if not header:
+                self._layout = self._layout._replace(header=False, delimiter=delimiter, width=2)
+        is_example_first = header is False
+        self._roles = [
+            Column("source", source_column, () if is_example_first else SOURCE_NAMES, is_text=True),
+            Column("target", target_column, () if is_example_first else TARGET_NAMES, is_text=True, is_gold=True),
+        ]
+        self.text_key = self._roles[0].name
 
     @override
-    def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        if self._target_column is not None:
-            columns = [self.text_key, self._target_column] if labelled else [self.text_key]
-            return read_columns(file_path, columns, self.encoding, for_prediction=not labelled)
-        return table_rows(
-            lambda: numbered_lines(file_path, self.encoding),
-            self._delimiter,
-            2,
-            self._has_quotes,
-            keep_blank=not labelled,
-        )
+    def _columns(self) -> Sequence[Column]:
+        return self._roles
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        cells = [check_decoded(cell).strip() for cell in record]
-        if any(cells[2:]) or (labelled and len(cells) < 2):
-            raise DataError(
-                f"a row is a source and a target with {self._delimiter!r} between them, and has {len(cells)} cells."
-            )
-        if labelled and not all(cells[:2]):
-            hint = " The file must have no title or header." if self._target_column is None else ""
-            raise DataError(f"the {'target' if cells[0] else 'source'} is empty.{hint}")
-        source = cells[0]
-        instance = self.text_to_instance(source, cells[1]) if labelled else self.text_to_instance(source)
+        source = record["source"].strip()
+        if labelled:
+            target = record["target"].strip()
+            if not (source and target):
+                raise DataError(f"the {'target' if source else 'source'} is empty.")
+            instance = self.text_to_instance(source, target)
+        else:
+            instance = self.text_to_instance(source)
         instance.origin = source
         return instance
 
     def text_to_instance(self, source: str, target: str | None = None) -> Instance:
-        fields: dict[str, Field[Any]] = {"source_tokens": self._source.field(self._source_prefix + source)}
+        fields: dict[str, Field[Any]] = {"source_tokens": self._source_side.field(self._source_prefix + source)}
         if target is not None:
-            fields["target_tokens"] = self._target.field(target)
+            fields["target_tokens"] = self._target_side.field(target)
             # Scored against these, as the ids would lose what the vocabulary lacks or a limit cuts off.
-            fields["metadata"] = MetadataField({"target": target, "target_words": self._target.words(target)})
+            fields["metadata"] = MetadataField({"target": target, "target_words": self._target_side.words(target)})
         return Instance(fields)
 
 

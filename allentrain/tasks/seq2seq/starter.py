@@ -1,28 +1,18 @@
 """The config that `init` writes for sources and their targets."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from statistics import fmean
 from string import Template
 
 from allentrain.common import JsonDict
-from allentrain.common.checks import DataError
-from allentrain.common.file_utils import numbered_lines
-from allentrain.data.formats.sample import SAMPLE_SIZE, FileSample
-from allentrain.data.formats.table import fold, guess_header, table_rows
+from allentrain.data.formats.sample import FileSample
 from allentrain.data.formats.text_columns import two_texts
 from allentrain.data.task import Starter
 from allentrain.data.tokenizers import Tokenizer
+from allentrain.tasks.seq2seq.readers import SOURCE_NAMES, TARGET_NAMES
 
-logger = logging.getLogger(__name__)
-
-_USUAL_NAMES = (
-    ("source", "src", "input", "source text", "input text", "text", "prompt", "question", "article"),
-    ("target", "tgt", "output", "target text", "output text", "translation", "response", "answer", "summary"),
-)
-_DELIMITERS = "\t,;|"
+_USUAL_NAMES = (SOURCE_NAMES, TARGET_NAMES)
 _MODEL = Template("""\
   // Tokens that occur once in the sources train the unknown token.
   vocabulary: { min_count: { tokens: 2 } },
@@ -50,9 +40,7 @@ class _Table:
 
 
 def starter_for(sample: FileSample) -> Starter:
-    if sample.format == "json_lines":
-        raise DataError("a table is needed, with a source and a target in each row.")
-    table = _by_header(sample) if _has_header(sample) else _by_position(sample)
+    table = _table_of(sample)
     source_tokenizer = "character" if _are_single_words(table.sources) else "words"
     target_tokenizer = _target_tokenizer(table)
     reader = {
@@ -67,30 +55,10 @@ def starter_for(sample: FileSample) -> Starter:
     return Starter(reader, _MODEL.substitute(max_steps=2 * longest + 1), "-loss", trainer={"grad_norm": 1.0})
 
 
-def _has_header(sample: FileSample) -> bool:
-    if sample.text_column is not None or sample.second_text_column is not None:
-        return True
-    names = set(map(fold, guess_header(sample.path, sample.encoding)))
-    return all(names.intersection(usual) for usual in _USUAL_NAMES)
-
-
-def _by_header(sample: FileSample) -> _Table:
+def _table_of(sample: FileSample) -> _Table:
     source, target = two_texts(sample, _USUAL_NAMES)
-    return _Table({"source_column": source, "target_column": target}, sample.columns[source], sample.columns[target])
-
-
-def _by_position(sample: FileSample) -> _Table:
-    """Under the first delimiter that cuts most rows in two. The reader names the lines of any others."""
-    remedy = "name its columns with --text-column and --second-text-column"
-    for delimiter in _DELIMITERS:
-        numbered = table_rows(lambda: islice(numbered_lines(sample.path, sample.encoding), SAMPLE_SIZE), delimiter, 2)
-        rows = [row for _, row in numbered]
-        pairs = [row for row in rows if isinstance(row, list) and len(row) == 2]
-        if len(pairs) > len(rows) / 2:
-            logger.warning("The first row, %.80r, is taken for an example. If it is a header, %s.", pairs[0], remedy)
-            sources, targets = zip(*pairs, strict=True)
-            return _Table({"delimiter": delimiter}, sources, targets)
-    raise DataError(f"each row must be a source and a target. If the file has a header, {remedy}.")
+    settings = {"source_column": source, "target_column": target, **sample.reader_settings}
+    return _Table(settings, sample.columns[source], sample.columns[target])
 
 
 def _target_tokenizer(table: _Table) -> str:

@@ -8,8 +8,8 @@ from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import check_decoded, numbered_lines
 from allentrain.common.tag_schemes import TagScheme, convert_tags
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
-from allentrain.data.dataset_readers.records import BlankRecord
 from allentrain.data.fields import LabelField, SequenceLabelField
+from allentrain.data.formats.records import BlankRecord
 from allentrain.data.instance import Instance
 from allentrain.data.multitask.readers import own_namespace
 from allentrain.data.token_indexers import TokenIndexer

@@ -1,0 +1,31 @@
+"""Counts what was odd in a file, but certain enough to be read as it was meant."""
+
+import logging
+from collections import Counter
+
+logger = logging.getLogger(__name__)
+
+
+class Mends:
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._logged: set[str] = set()
+
+    def add(self, what: str, count: int = 1) -> None:
+        """`what` is a plural that says what was done, such as "repeated headers left out"."""
+        self._counts[what] += count
+
+    def clear(self) -> None:
+        self._counts.clear()
+
+    def log(self, file: object) -> None:
+        for what, count in self._counts.items():
+            if count:
+                self.warn(f"{file}: {what}: {count:,}.")
+        self.clear()
+
+    def warn(self, message: str) -> None:
+        """Once, though a file may be read again in each epoch."""
+        if message not in self._logged:
+            self._logged.add(message)
+            logger.warning("%s", message)
