@@ -19,7 +19,12 @@ from allentrain.nn.replay.recordings import Recordings
 MAX_STATES = 6
 """A module keeps the recordings of this many of its latest functions and states, such as training and evaluation."""
 
-_HOMES_OF_PLAIN_ARITHMETIC = ("torch.nn.modules.", "transformers.activations", "transformers.models.")
+_HOMES_OF_PLAIN_ARITHMETIC = (
+    "torch.nn.modules.",
+    "transformers.activations",
+    "transformers.models.",
+    "transformers.pytorch_utils",
+)
 
 _is_allowed: ContextVar[bool] = ContextVar("replay_is_allowed", default=True)
 # Not attributes, as a model with graphs could not be copied.
