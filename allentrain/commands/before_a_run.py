@@ -19,16 +19,24 @@ logger = logging.getLogger(__name__)
 
 @Subcommand.register("init")
 class Init(Subcommand):
-    """Write a first config for a CSV, JSON-lines or CoNLL file."""
+    """Write a first config for a file of data, and say what it does with each column."""
 
     @override
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         parser.add_argument("data_file", metavar="DATA_FILE", help="labelled data")
         parser.add_argument("--output-file", default="config.jsonnet", help="(default: config.jsonnet)")
         parser.add_argument("--task", help="one of `describe task` (default: the one that recognizes the file)")
-        parser.add_argument("--text-column", help="its name or, in CoNLL, its number from 0 (default: a guess)")
-        parser.add_argument("--label-column", help="the same, for the labels or tags")
+        parser.add_argument("--text-column", help="its name, or its number from 0 (default: a guess)")
+        parser.add_argument("--label-column", help="the same, for the labels or tags; A,B,C for a 0/1 column each")
         parser.add_argument("--second-text-column", help="a pair's second text, a query's candidate, or a target")
+        parser.add_argument(
+            "--header",
+            action=argparse.BooleanOptionalAction,
+            help="whether a table's first row names its columns (needed only if it could be an example)",
+        )
+        parser.add_argument("--sheet", help="a workbook's sheet, by its name or its number from 0")
+        parser.add_argument("--label-first", action="store_true", help="each line is a label, a space and the text")
+        parser.add_argument("--skip-bad-records", action="store_true", help="leave out, and list, unreadable rows")
         parser.add_argument("--encoding", default="utf-8", help="(default: utf-8)")
         parser.add_argument("-f", "--force", action="store_true", help="replace the output file")
 
@@ -46,6 +54,10 @@ class Init(Subcommand):
             args.force,
             args.task,
             args.second_text_column,
+            header=args.header,
+            sheet=args.sheet,
+            label_first=args.label_first,
+            skip_bad_records=args.skip_bad_records,
         )
         print(args.output_file)
 

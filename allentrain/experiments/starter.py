@@ -3,6 +3,7 @@
 import json
 import logging
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
@@ -14,17 +15,26 @@ from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.common.files.downloads import one_version_of_each_url
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.task import Starter, Task
+from allentrain.experiments.column_notes import notes_on_columns
 from allentrain.experiments.inspection import count_instances
 from allentrain.experiments.runs.output_guard import check_outputs
+from allentrain.experiments.split_names import TRAIN, VALIDATION
+from allentrain.experiments.unread_kinds import check_holds_no_spans, check_kind_is_read
 from allentrain.models.model import is_built_in
 
 logger = logging.getLogger(__name__)
 
 URL_VARIABLE = "TRAIN_DATA_URL"
 _SMALL_FILE = 1000
+_ROWS_TO_SPLIT = 20
 _COLUMN_OPTIONS = ("text_column", "second_text_column", "label_column")
 _USUAL_TRAINER = {"optimizer": {"type": "adam", "lr": 0.005}, "num_epochs": 30, "patience": 5, "precision": "auto"}
 
+_SPLIT = "  validation_split: 0.1,\n"
+_SPLIT_BY_POSITION = """\
+  // The file has too few different inputs, so the held-out rows copy others, and their scores are too good.
+  validation_split_by: 'position',
+"""
 _CONFIG = Template("""\
 // Train it with: allentrain train CONFIG -s run
 // `allentrain describe` lists what else each part can be.
@@ -54,26 +64,38 @@ def write_starter_config(
     force: bool = False,
     task: str | None = None,
     second_text_column: str | None = None,
+    *,
+    header: bool | None = None,
+    sheet: str | int | None = None,
+    label_first: bool = False,
+    skip_bad_records: bool = False,
 ) -> None:
     """The starter config of the `task` or, by default, of the one that recognizes the file. It is read to be sure."""
     path, target = str(data_file), Path(output_file)
     check_outputs([target], [path])
     if target.exists() and not force:
         raise ConfigurationError(f"{target} already exists. Replace it with --force, or give --output-file.")
-    sample = FileSample(path, encoding, text_column, label_column, second_text_column)
+    choices = (text_column, label_column, second_text_column)
+    sample = FileSample(path, encoding, *choices, header, sheet, label_first, skip_bad_records)
     try:
-        starter = _starter_of(task or _recognized_task(sample), sample)
+        sample = _with_names_for_numbers(sample)
+        task = task or _recognized_task(sample)
+        starter = _starter_of(task, sample)
         size = sample.size
+        notes = notes_on_columns(starter.reader, sample)
     except DataError as error:
         raise error.at(path) from None
+    logger.info("%s", "\n".join([f"The task is {task}. For another, add --task.", *notes]))
     if encoding != "utf-8":
         starter = starter._replace(reader=starter.reader | {"encoding": encoding})
+    if skip_bad_records:
+        starter = starter._replace(reader=starter.reader | {"skip_bad_records": True})
     has_credential = without_credentials(path) != path
     text = _as_jsonnet(starter, f"std.extVar('{URL_VARIABLE}')" if has_credential else _quoted(path), size)
-    with TemporaryDirectory() as folder:
-        trial = Path(folder) / "config.jsonnet"
-        trial.write_text(text, encoding="utf-8")
-        count_instances(Params.from_file(trial, ext_vars={URL_VARIABLE: path}))
+    counts = _count_with(text, path)
+    if VALIDATION not in counts and counts[TRAIN] >= _ROWS_TO_SPLIT:  # Early stopping needs a score.
+        text = text.replace(_SPLIT, _SPLIT + _SPLIT_BY_POSITION, 1)
+        logger.warning("So the config holds out rows that copy others. Its validation scores will be too good.")
     with write_atomically(target) as temporary:
         temporary.write_text(text, encoding="utf-8")
     logger.info("Wrote %s, with the reader %s.", target, _quoted(starter.reader))
@@ -81,16 +103,51 @@ def write_starter_config(
         logger.warning("The URL has a credential, so the config does not hold it. Set %s to it.", URL_VARIABLE)
 
 
+def _with_names_for_numbers(sample: FileSample) -> FileSample:
+    choices = {option: getattr(sample, option) for option in _COLUMN_OPTIONS}
+    names: JsonDict = {
+        option: sample.name_of(choice) for option, choice in choices.items() if choice and choice.isdecimal()
+    }
+    return replace(sample, **names) if names else sample
+
+
+def _count_with(config: str, path: str) -> JsonDict:
+    with TemporaryDirectory() as folder:
+        trial = Path(folder) / "config.jsonnet"
+        trial.write_text(config, encoding="utf-8")
+        try:
+            return count_instances(Params.from_file(trial, ext_vars={URL_VARIABLE: path}))
+        except DataError as error:  # There is no config yet in which to set that key.
+            cause = error.cause.replace("set the reader's skip_bad_records to true", "add --skip-bad-records")
+            raise DataError(cause, error.file, error.line) from None
+
+
 def _recognized_task(sample: FileSample) -> str:
     """A plugin's tasks are asked first: the built-in ones take almost any table."""
     tasks = {name: Task.by_name(name)() for name in Task.list_available()}
-    for built_in in (False, True):
-        names = [name for name, task in tasks.items() if is_built_in(task) == built_in and task.recognizes(sample)]
-        if len(names) > 1:
-            raise DataError(f"this could be data for {' or '.join(names)}. Choose with --task.")
-        if names:
-            return names[0]
-    raise DataError("no task recognizes this file. Choose one with --task.")
+    names = [name for name, task in tasks.items() if not is_built_in(task) and task.recognizes(sample)]
+    names = names or _built_in_tasks_for(sample, {name: task for name, task in tasks.items() if is_built_in(task)})
+    if len(names) > 1:
+        raise DataError(f"this could be data for {' or '.join(names)}. Choose with --task.")
+    return names[0]
+
+
+def _built_in_tasks_for(sample: FileSample, tasks: dict[str, Task]) -> list[str]:
+    """One task's complaint counts only if no other recognizes the file."""
+    check_kind_is_read(sample)
+    names = []
+    complaints = []
+    for name, task in tasks.items():
+        try:
+            if task.recognizes(sample):
+                names.append(name)
+        except DataError as error:
+            complaints.append(error)
+    if sample.label_column is None and not set(names) & {"tagging", "question_answering"}:
+        check_holds_no_spans(sample)
+    if not names:
+        raise complaints[0] if complaints else DataError("no task recognizes this file. Choose one with --task.")
+    return names
 
 
 def _starter_of(task_name: str, sample: FileSample) -> Starter:

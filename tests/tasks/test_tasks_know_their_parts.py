@@ -48,8 +48,8 @@ def test_a_label_that_is_not_among_the_tasks_gold_fields_is_no_answer():
     assert Task.of().gold_of(instance) == {"genre": "news", "relation": "owns"}
 
 
-@pytest.mark.parametrize(("header", "complaint"), [("", "Add a header"), ("one,two,score\n", "--task regression")])
-def test_init_takes_neither_a_row_for_the_header_nor_scores_for_classes(tmp_path, header, complaint):
+@pytest.mark.parametrize("header", ["", "one,two,score\n"])
+def test_init_does_not_take_scores_for_classes(tmp_path, header):
     (data := tmp_path / "pairs.csv").write_text(header + "".join(f"a cat {n},a dog {n},{n}.5\n" for n in range(20)))
-    with pytest.raises(DataError, match=complaint):
+    with pytest.raises(DataError, match="--task regression"):
         write_starter_config(data, tmp_path / "config.jsonnet", task="pairs")

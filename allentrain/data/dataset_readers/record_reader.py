@@ -8,6 +8,7 @@ from typing import Any, override
 
 from allentrain.common.checks import DataError, place_of
 from allentrain.common.file_utils import numbered_lines
+from allentrain.common.label_spellings import bare_spelling, how_they_differ, meaning_of
 from allentrain.data.dataset_readers.bad_records import RECORDS_LOOKED_AT, BadRecords, NotSkippable
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
 from allentrain.data.fields import TextField
@@ -18,7 +19,6 @@ from allentrain.data.formats.records import BadRecord, BlankRecord, id_of, is_bl
 from allentrain.data.formats.source import Column, Layout, Source
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import SingleIdTokenIndexer, TokenIndexer
-from allentrain.data.vocabulary import bare_spelling
 
 
 class RecordReader(DatasetReader):
@@ -28,8 +28,8 @@ class RecordReader(DatasetReader):
         token_indexers: The ways in which tokens become ids, under the names that the model's `token_embedders` use. By
             default, `tokens` gives one id for each word.
         encoding: The text encoding of the files, such as `cp1252`.
-        allow_similar_labels: Keeps labels that differ only by case or spaces as different labels. Otherwise they are
-            refused as typing mistakes.
+        allow_similar_labels: Keeps labels that differ only by case, spaces or idle zeros as different labels.
+            Otherwise they are refused as typing mistakes.
         skip_bad_records: Leaves out the records that cannot be read, and lists them in the log. Otherwise they are
             refused.
     """
@@ -48,7 +48,8 @@ class RecordReader(DatasetReader):
         self._allow_similar_labels = allow_similar_labels
         self.skip_bad_records = skip_bad_records
         self._mends = Mends()
-        self._labels: set[str] = set()
+        self._labels: dict[str, str] = {}
+        self._labels_by_meaning: dict[str, str] = {}
         self._spellings: dict[str, str] = {}
 
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
@@ -73,19 +74,26 @@ class RecordReader(DatasetReader):
         raise NotImplementedError
 
     def _checked_label(self, label: str, line: int | None = None) -> str:
+        """The first spelling of those that mean the same."""
         label = label.strip()
-        if label not in self._labels:
-            if not label:
-                raise DataError("the label is empty.", line=line)
-            earlier = self._spellings.setdefault(bare_spelling(label), label)
-            if earlier != label and not self._allow_similar_labels:
-                raise NotSkippable(
-                    f"the label {label!r} differs from {earlier!r} only by case or spaces. "
-                    "If they are different labels, set the reader's allow_similar_labels to true.",
-                    line=line,
-                )
-            self._labels.add(label)
-        return label
+        first_spelling = self._labels.get(label) or self._add_label(label, line)
+        if first_spelling != label:
+            self._mends.add(f"labels {label!a} read as {first_spelling!a}")
+        return first_spelling
+
+    def _add_label(self, label: str, line: int | None) -> str:
+        if not label:
+            raise DataError("the label is empty.", line=line)
+        meaning = meaning_of(label)
+        earlier = self._spellings.setdefault(bare_spelling(label), label)
+        if meaning_of(earlier) != meaning and not self._allow_similar_labels:
+            raise NotSkippable(
+                f"the label {label!r} differs from {earlier!r} {how_they_differ(label)}. "
+                "If they are different labels, set the reader's allow_similar_labels to true.",
+                line=line,
+            )
+        self._labels[label] = self._labels_by_meaning.setdefault(meaning, label)
+        return self._labels[label]
 
     @override
     def _read(self, file_path: Any) -> Iterable[Instance]:

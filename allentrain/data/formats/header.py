@@ -60,7 +60,15 @@ def _is_usual_name(cell: str) -> bool:
 
 
 def _is_like(cell: str, values: list[str]) -> bool:
+    if _is_spelt_out(cell) and sum(map(_is_spelt_out, values[:_NEAR_ROWS])) > len(values[:_NEAR_ROWS]) / 2:
+        return True
     return cell in values or (_are_numbers(values) and bool(_NUMBER.fullmatch(cell)))
+
+
+def _is_spelt_out(cell: str) -> bool:
+    """Into letters or phones, with spaces between them."""
+    symbols = cell.split()
+    return len(symbols) > 1 and len("".join(symbols)) < 2 * len(symbols)
 
 
 def _is_name_over_numbers(cell: str, values: list[str]) -> bool:

@@ -1,5 +1,6 @@
 """The top of a file, for a task to recognize and to write a first config for."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,6 +24,7 @@ _TABLE_SUFFIXES = {".csv", ".tsv"}
 _FORMATS_OF_LINES = ("table", "json_lines", "json_array", "fasttext", "label_first")
 _LONGEST_SENTENCE = 200
 _MOST_CONLL_COLUMNS = 10
+_MOST_LINES = 0.9
 
 
 @dataclass
@@ -37,6 +39,7 @@ class FileSample:
     header: bool | None = None
     sheet: str | int | None = None
     label_first: bool = False
+    skip_bad_records: bool = False
 
     @cached_property
     def lines(self) -> list[str]:
@@ -57,7 +60,19 @@ class FileSample:
         has_sentence_breaks = len(self.lines) - len(filled) > len(filled) / _LONGEST_SENTENCE
         has_short_lines = fmean(len(line.split()) for line in filled) < _MOST_CONLL_COLUMNS + 1
         looks_like_conll = has_sentence_breaks and has_short_lines and not suffixes & _TABLE_SUFFIXES
-        return "conll" if looks_like_conll or suffixes & _CONLL_SUFFIXES else found
+        return "conll" if (looks_like_conll and not self.is_running_text) or suffixes & _CONLL_SUFFIXES else found
+
+    @cached_property
+    def is_running_text(self) -> bool:
+        """Paragraphs, with blank lines between them, whose lines have no columns."""
+        filled = [line for line in self.lines if line.strip() and not line.startswith("#")]
+        if not filled or self._source.format != "table" or suffixes_of(self.path) & (_TABLE_SUFFIXES | _CONLL_SUFFIXES):
+            return False
+        has_paragraphs = sum(not line.strip() for line in self.lines) > max(2, len(filled) / _LONGEST_SENTENCE)
+        has_marks = any(sum(mark in line for line in filled) > _MOST_LINES * len(filled) for mark in ",;|")
+        has_tabs = sum("\t" in line.strip() for line in filled) > (1 - _MOST_LINES) * len(filled)
+        widths = Counter(len(line.split()) for line in filled)
+        return has_paragraphs and not has_marks and not has_tabs and max(widths.values()) < len(filled) / 2
 
     @cached_property
     def columns(self) -> dict[str, Sequence[Any]]:
@@ -98,7 +113,7 @@ class FileSample:
             assert self._table is not None
             raise DataError(
                 f"the first row, {self._table.likely_header.cells!r:.100}, could be a header or an example. "
-                "If it is an example, add --no-header. If not, name a column with --text-column."
+                "If it is an example, add --no-header. If not, add --header."
             )
         return self.header_if_certain
 
@@ -128,14 +143,23 @@ class FileSample:
             settings["sheet"] = self.sheet
         if self.format == "label_first":
             settings["label_first"] = True
+        if self.skip_bad_records:
+            settings["skip_bad_records"] = True
         return settings
 
     def name_of(self, choice: str) -> str:
         """The key in `columns` of a column that the user gave by its name or by its number."""
         if choice in self.columns or not choice.isdecimal():
             return choice
-        names = self._source.names()
+        names = self.all_names
         return names[int(choice)] if int(choice) < len(names) else choice
+
+    @property
+    def all_names(self) -> list[str]:
+        """Those of `columns`, and the numbers of a table's columns that it leaves out."""
+        if self._table is None or not self.has_header:
+            return list(self.columns)
+        return [name or str(number) for number, name in enumerate(self._table.names())]
 
     def class_names(self, name: str) -> list[str] | None:
         """What the numbers in a column, or in its lists, stand for, if the data says so."""

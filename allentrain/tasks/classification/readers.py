@@ -1,7 +1,5 @@
 """Readers of texts, or pairs of texts, that have a label, several labels or a number."""
 
-import json
-import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
@@ -9,7 +7,7 @@ from typing import Any, Literal, override
 
 import torch
 
-from allentrain.common.checks import DataError, check_positive
+from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RolesReader
 from allentrain.data.fields import Field, LabelField, ListField, MultiLabelField, TensorField, TextField
@@ -18,8 +16,10 @@ from allentrain.data.formats.source import Column
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Tokenizer
+from allentrain.tasks.classification.label_cells import LabelLists, check_is_one_label, label_text, labels_switched_on
 
 LabelType = Literal["single", "multiple", "number"]
+LabelColumns = str | int | list[str] | None
 
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|average|mean):?", re.IGNORECASE)
 _SPREADSHEETS = ("table", "workbook")
@@ -37,9 +37,12 @@ class ClassificationReader(RolesReader):
             sequence counts as one text, so its second text is cut first.
         skip_label_indexing: Takes each label for its own id, a whole number from 0. The model then needs `num_labels`.
         label_namespace: The part of the vocabulary that holds the labels. It must be the model's.
-        label_type: Whether a text has one label, any number of them, or a number. Several labels are a list, or a text
-            with `label_delimiter` between them.
-        label_delimiter: What stands between the labels in one cell, if `label_type` is `multiple`.
+        label_type: Whether a text has one label, any number of them, or a number. Several labels are a list, one that
+            is written out, as in `['a', 'b']`, or a text with `label_delimiter` between them.
+        label_delimiter: What stands between the labels in one cell, if `label_type` is `multiple`. With null, a comma.
+        multi_hot: Whether several labels are given as a 0 or a 1 for each, as in `[0, 1, 0]`. With null, that is seen
+            where there are three or more.
+        label_names: What the places of such zeros and ones stand for. Without it, a label is its place, from 0.
         label_first: Says that each line of a plain text file is a label, a space and the text. Where the labels are
             numbers or codes, that is seen without it.
     """
@@ -57,8 +60,10 @@ class ClassificationReader(RolesReader):
         skip_label_indexing: bool = False,
         label_namespace: str = "labels",
         label_type: LabelType = "single",
-        label_delimiter: str = ",",
+        label_delimiter: str | None = None,
         label_first: bool = False,
+        multi_hot: bool | None = None,
+        label_names: list[str] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(token_indexers, **kwargs)
@@ -69,17 +74,26 @@ class ClassificationReader(RolesReader):
         self._label_namespace = label_namespace
         self._label_type = label_type
         self.for_task = {"multiple": "multi_label", "number": "regression"}.get(label_type, self.for_task)
-        self._label_delimiter = label_delimiter
+        if (multi_hot or label_names) and label_type != "multiple":
+            raise ConfigurationError('multi_hot and label_names need the label_type "multiple".')
+        self._label_lists = LabelLists(label_delimiter, multi_hot, label_names)
+        self._switch_roles: dict[str, str] = {}
+        """For each label that has a column of its own, that column's role."""
         self._layout = self._layout._replace(label_first=label_first)
 
-    def _choose_columns(self, text: str | int, second_text: str | int | None, label: str | int | None) -> None:
+    def _choose_columns(self, text: str | int, second_text: str | int | None, label: LabelColumns) -> None:
         self._roles = [Column("text", text, _USUAL_TEXT_NAMES, is_text=True)]
         self.text_key = self._roles[0].name
         self.reads_pairs = second_text is not None
         if second_text is not None:
             self._roles.append(Column("second_text", second_text, _USUAL_SECOND_TEXT_NAMES, is_text=True))
             self.second_text_key = self._roles[1].name
-        if label is not None:
+        if isinstance(label, list):
+            if not label or self._label_type != "multiple":
+                raise ConfigurationError('A list of columns of labels needs names, and the label_type "multiple".')
+            self._switch_roles = {name: f"label {name}" for name in label}
+            self._roles += [Column(role, name, is_gold=True) for name, role in self._switch_roles.items()]
+        elif label is not None:
             self._roles.append(Column("label", label, _USUAL_LABEL_NAMES, is_gold=True))
 
     @override
@@ -98,6 +112,8 @@ class ClassificationReader(RolesReader):
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
         label = self._read_label(record["label"]) if "label" in record else None
+        if labelled and self._switch_roles:
+            label = labels_switched_on(list(self._switch_roles), [record[role] for role in self._switch_roles.values()])
         if self.reads_pairs:
             return self._from_texts((record["text"], record["second_text"]), label)
         return self._from_texts((record["text"],), label)
@@ -144,13 +160,14 @@ class ClassificationReader(RolesReader):
 
     def _read_label(self, value: Any) -> Any:
         """From a cell or a JSON value."""
-        if self._label_type == "single":
-            return self._checked_label(_label_text(value))
         if self._label_type == "number":
-            return read_number(_label_text(value))
-        if not isinstance(value, list):
-            value = filter(str.strip, _label_text(value).split(self._label_delimiter))
-        return list(dict.fromkeys(self._checked_label(_label_text(part)) for part in value))
+            return read_number(label_text(value))
+        if self._label_type == "multiple":
+            return list(dict.fromkeys(map(self._checked_label, self._label_lists.read(value))))
+        text = label_text(value)
+        if text not in self._labels:
+            check_is_one_label(text)
+        return self._checked_label(text)
 
 
 @DatasetReader.register("text_classification_json")
@@ -161,7 +178,8 @@ class TextClassificationJsonReader(ClassificationReader):
         segment_sentences: Has spaCy split each text into sentences, and makes `tokens` a list of them. No built-in
             model reads such a list.
         text_key: The key of each object that holds the text.
-        label_key: The key that holds the label. With null, the data is unlabelled.
+        label_key: The key that holds the label, or a list of keys that each hold a 0 or a 1 for the label of that
+            name. With null, the data is unlabelled.
         second_text_key: The key that holds a pair's second text. The two become one sequence, with a separator between
             them.
     """
@@ -173,7 +191,7 @@ class TextClassificationJsonReader(ClassificationReader):
         segment_sentences: bool = False,
         *,
         text_key: str = "text",
-        label_key: str | None = "label",
+        label_key: str | list[str] | None = "label",
         second_text_key: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -196,7 +214,8 @@ class CsvReader(ClassificationReader):
 
     Args:
         text_column: The name, or the number from 0, of the column that holds the text.
-        label_column: The column that holds the label. With null, the data is unlabelled.
+        label_column: The column that holds the label, or a list of columns that each hold a 0 or a 1 for the label of
+            that name. With null, the data is unlabelled.
         second_text_column: The column that holds a pair's second text. The two become one sequence, with a separator
             between them.
     """
@@ -204,7 +223,7 @@ class CsvReader(ClassificationReader):
     def __init__(
         self,
         text_column: str | int = "text",
-        label_column: str | int | None = "label",
+        label_column: LabelColumns = "label",
         second_text_column: str | int | None = None,
         **kwargs: Any,
     ) -> None:
@@ -233,14 +252,3 @@ def _refusing_other_rows(records: Iterable[tuple[int, Any]]) -> Iterator[tuple[i
                 "this last row looks like a spreadsheet's total. Remove it or, if it is an example, move it up."
             )
         yield line, record
-
-
-def _label_text(label: Any) -> str:
-    if isinstance(label, str):
-        return label
-    is_nan = isinstance(label, float) and math.isnan(label)
-    if is_nan or not isinstance(label, int | float):
-        hint = ' For several, set the reader\'s label_type to "multiple".' if isinstance(label, list) else ""
-        raise DataError(f"the label must be a string or a number, not {json.dumps(label, default=repr)[:40]}.{hint}")
-    # A table with a gap in it is often saved with 1.0 for 1.
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from string import Template
-from typing import TYPE_CHECKING, ClassVar, override
+from typing import ClassVar, override
 
 from allentrain.common import JsonDict
 from allentrain.common.label_spellings import spelling_among
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.task import Comparison, Starter, Task
-
-if TYPE_CHECKING:
-    from allentrain.tasks.classification.columns import Columns
 
 _MODEL = Template("""\
   // The mean of the words' vectors: quick, and a fair baseline. Try seq2vec_encoder: { type: 'cnn', num_filters: 64 }.
@@ -30,35 +27,29 @@ class LabelledTexts(Task):
     predictor = "text_classifier"
     column_options = ("text_column", "second_text_column", "label_column")
 
+    recognized_as: ClassVar[str]
     label_type: ClassVar[str]
     model: ClassVar[str]
     metric = "-loss"
 
     @override
     def recognizes(self, sample: FileSample) -> bool:
-        return sample.format != "conll" and _columns_of(sample).label_type == self.label_type
+        from allentrain.tasks.classification.starter import task_of  # Only `init` needs it.
+
+        return task_of(sample) == self.recognized_as
 
     @override
     def starter(self, sample: FileSample) -> Starter:
-        columns = _columns_of(sample)
-        if sample.format == "json_lines":
-            reader = {"type": "text_classification_json", "text_key": columns.text, "label_key": columns.label}
-            second_text_setting = "second_text_key"
-        else:
-            reader = {"type": "csv", "text_column": columns.text, "label_column": columns.label}
-            second_text_setting = "second_text_column"
-        if sample.second_text_column is not None:
-            reader[second_text_setting] = sample.second_text_column
-        reader |= sample.reader_settings
-        if self.label_type != "single":
-            reader["label_type"] = self.label_type
-        return Starter(reader, _MODEL.substitute(kind=self.model), self.metric, _INDEXERS)
+        from allentrain.tasks.classification.starter import reader_for
+
+        return Starter(reader_for(sample, self.label_type), _MODEL.substitute(kind=self.model), self.metric, _INDEXERS)
 
 
 @Task.register("classification")
 class Classification(LabelledTexts):
     """One label for each text."""
 
+    recognized_as = "classification"
     label_type = "single"
     model = "basic_classifier"
     metric = "+accuracy"
@@ -80,6 +71,7 @@ class Classification(LabelledTexts):
 class MultiLabel(LabelledTexts):
     """Any number of labels for each text."""
 
+    recognized_as = "multi_label"
     label_type = "multiple"
     model = "multi_label_classifier"
 
@@ -88,14 +80,9 @@ class MultiLabel(LabelledTexts):
 class Regression(LabelledTexts):
     """A number for each text."""
 
+    recognized_as = "regression"
     label_type = "number"
     model = "regressor"
-
-
-def _columns_of(sample: FileSample) -> "Columns":
-    from allentrain.tasks.classification.columns import choose_columns  # Only `init` needs it.
-
-    return choose_columns(sample)
 
 
 def _in_one_line(texts: object) -> str:

@@ -23,6 +23,10 @@ class LanguageModeling(Task):
     predictor = "language_model"
 
     @override
+    def recognizes(self, sample: FileSample) -> bool:
+        return sample.is_running_text
+
+    @override
     def starter(self, sample: FileSample) -> Starter:
         reader = {"type": "language_modeling", "block_size": 128}
         trainer = {"num_epochs": 10, "patience": 2, "grad_norm": 1.0}

@@ -12,10 +12,7 @@ class Pairs(Classification):
     """One label for each pair of texts, as in natural language inference."""
 
     predictor = "textual_entailment"
-
-    @override
-    def recognizes(self, sample: FileSample) -> bool:
-        return False
+    recognized_as = "pairs"
 
     @override
     def starter(self, sample: FileSample) -> Starter:

@@ -5,7 +5,7 @@ from typing import override
 from allentrain.common.checks import DataError
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.formats.source import fold
-from allentrain.data.formats.text_columns import two_texts
+from allentrain.data.formats.text_columns import JSON_FORMATS, two_texts
 from allentrain.data.task import Starter, Task
 
 _USUAL_NAMES = (
@@ -37,11 +37,11 @@ class Retrieval(Task):
     def starter(self, sample: FileSample) -> Starter:
         query, candidate = two_texts(sample, _USUAL_NAMES, not_texts=_LABEL_NAMES)
         _check_all_are_right(sample, texts=(query, candidate))
-        if sample.format == "json_lines":
+        if sample.format in JSON_FORMATS:
             reader = {"type": "retrieval_json", "query_key": query, "candidate_key": candidate}
         else:
             reader = {"type": "retrieval_csv", "query_column": query, "candidate_column": candidate}
-        return Starter(reader, _MODEL, "+mrr", _INDEXERS, data_loader={"type": "retrieval"})
+        return Starter(reader | sample.reader_settings, _MODEL, "+mrr", _INDEXERS, data_loader={"type": "retrieval"})
 
 
 def _check_all_are_right(sample: FileSample, texts: tuple[str, str]) -> None:

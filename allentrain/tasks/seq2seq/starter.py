@@ -6,13 +6,16 @@ from statistics import fmean
 from string import Template
 
 from allentrain.common import JsonDict
+from allentrain.data.formats.column_kinds import count_distinct, filled, holds_strings, is_id
 from allentrain.data.formats.sample import FileSample
+from allentrain.data.formats.source import fold
 from allentrain.data.formats.text_columns import two_texts
 from allentrain.data.task import Starter
 from allentrain.data.tokenizers import Tokenizer
 from allentrain.tasks.seq2seq.readers import SOURCE_NAMES, TARGET_NAMES
 
 _USUAL_NAMES = (SOURCE_NAMES, TARGET_NAMES)
+_SURE_TARGET_NAMES = set(TARGET_NAMES) - {"response", "answer"}
 _MODEL = Template("""\
   // Tokens that occur once in the sources train the unknown token.
   vocabulary: { min_count: { tokens: 2 } },
@@ -55,6 +58,24 @@ def starter_for(sample: FileSample) -> Starter:
     return Starter(reader, _MODEL.substitute(max_steps=2 * longest + 1), "-loss", trainer={"grad_norm": 1.0})
 
 
+def has_sources_and_targets(sample: FileSample) -> bool:
+    """Only where they could not as well be queries and candidates, or texts and labels."""
+    if sample.label_column is not None:
+        return False
+    texts = [name for name, values in sample.columns.items() if holds_strings(values) and not is_id(name)]
+    if len(texts) != 2:
+        return False
+    source, target = two_texts(sample, _USUAL_NAMES)
+    targets = filled(sample.columns[target])
+    if count_distinct(targets) < 0.8 * len(targets):
+        return False
+    if fold(source) in SOURCE_NAMES and fold(target) in _SURE_TARGET_NAMES:
+        return not any(fold(name) in ("label", "score") for name in sample.columns)
+    symbols = [symbol for text in targets for symbol in str(text).split()]
+    is_spelt_out = len(symbols) > 2 * len(targets) and fmean(map(len, symbols)) < 2.5
+    return len(sample.columns) == 2 and _are_single_words(sample.columns[source]) and is_spelt_out
+
+
 def _table_of(sample: FileSample) -> _Table:
     source, target = two_texts(sample, _USUAL_NAMES)
     settings = {"source_column": source, "target_column": target, **sample.reader_settings}
@@ -69,4 +90,4 @@ def _target_tokenizer(table: _Table) -> str:
 
 
 def _are_single_words(texts: Sequence[str]) -> bool:
-    return fmean(len(text.split()) for text in texts) < 1.5
+    return fmean(len(str(text).split()) for text in texts) < 1.5

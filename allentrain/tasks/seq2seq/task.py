@@ -17,6 +17,12 @@ class Seq2Seq(Task):
     column_options = ("text_column", "second_text_column")
 
     @override
+    def recognizes(self, sample: FileSample) -> bool:
+        from allentrain.tasks.seq2seq.starter import has_sources_and_targets
+
+        return has_sources_and_targets(sample)
+
+    @override
     def starter(self, sample: FileSample) -> Starter:
         from allentrain.tasks.seq2seq.starter import starter_for
 

@@ -6,8 +6,8 @@ from string import Template
 from typing import Any, override
 
 from allentrain.common.checks import DataError
+from allentrain.data.formats.column_kinds import is_id, is_number
 from allentrain.data.formats.sample import FileSample
-from allentrain.data.formats.text_columns import is_id, is_number
 from allentrain.data.task import Starter, Task
 
 _MODEL = Template("""\
