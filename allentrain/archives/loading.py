@@ -16,6 +16,7 @@ from allentrain.common.config.dotted_keys import flatten
 from allentrain.common.config.params import Overrides, parse_overrides
 from allentrain.common.file_utils import PathOrUrl, cached_path, is_gzip
 from allentrain.data import DatasetReader
+from allentrain.data.dataset_readers.record_reader import expect_other_files
 from allentrain.models.model import Model
 from allentrain.nn.randomness import seeded
 from allentrain.nn.util import int_to_device
@@ -88,7 +89,9 @@ def read_archived_weights(path: PathOrUrl) -> Weights:
 def _reader(config: Params, folder: str, validation: bool) -> DatasetReader:
     has_own = validation and config.get("validation_dataset_reader") is not None
     key = "validation_dataset_reader" if has_own else "dataset_reader"
-    return DatasetReader.from_params(section_of(config, key), serialization_dir=folder)
+    reader = DatasetReader.from_params(section_of(config, key), serialization_dir=folder)
+    expect_other_files(reader)
+    return reader
 
 
 def _note_missing_credentials(config: Params) -> None:

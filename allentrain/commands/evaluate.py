@@ -16,6 +16,7 @@ from allentrain.commands.subcommand import (
 from allentrain.commands.trained_model import add_archive_arguments, archive_from, archive_inputs, run_on_each_process
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.config.credentials import remember, without_credentials
+from allentrain.common.files.stand_ins import save_pipes_in
 from allentrain.common.util import dump_metrics
 
 
@@ -28,7 +29,7 @@ class Evaluate(Subcommand):
 
     @override
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        add_archive_arguments(parser, "a file in the training format, or several with commas between them")
+        add_archive_arguments(parser, "a labelled file, or several with commas between them")
         parser.add_argument("--predictions-output-file", help="write each input, gold answer and prediction here")
         parser.add_argument(
             "--bootstrap", type=positive_int, nargs="?", const=1000, metavar="RESAMPLES", help="add 95%% intervals"
@@ -43,6 +44,7 @@ class Evaluate(Subcommand):
     def run(self, args: argparse.Namespace) -> None:
         if (args.top_k or args.raw_outputs) and not args.predictions_output_file:
             raise ConfigurationError("--top-k and --raw-outputs need a --predictions-output-file.")
+        save_pipes_in([*map(data_path, _separate_inputs(args.input_file))])
         run_on_each_process(partial(self._evaluate, args), args)
 
     def _evaluate(self, args: argparse.Namespace) -> None:

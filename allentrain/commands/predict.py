@@ -19,7 +19,7 @@ from allentrain.commands.subcommand import (
 from allentrain.commands.trained_model import add_archive_arguments, archive_from, archive_inputs, run_on_each_process
 from allentrain.common import JsonDict, Params
 from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.common.file_utils import write_atomically
+from allentrain.common.file_utils import readable_again, write_atomically
 
 if TYPE_CHECKING:
     from allentrain.models import Archive
@@ -36,12 +36,11 @@ class Predict(Subcommand):
 
     @override
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
-        add_archive_arguments(parser, "JSON lines with `text`, or one text a line; - is standard input")
+        add_archive_arguments(parser, "JSON with `text`, one text a line, or a table; - is standard input")
         parser.add_argument("--silent", action="store_true", help="write only to --output-file")
         parser.add_argument(
             "--input-format", choices=["json", "text"], help="default: told from the file's first lines"
         )
-        parser.add_argument("--encoding", default="utf-8", help="of JSON lines or plain text (default: utf-8)")
         parser.add_argument("--use-dataset-reader", action="store_true", help="INPUT is in the training format")
         parser.add_argument("--dataset-reader-choice", choices=["train", "validation"], default="validation")
         parser.add_argument("--predictor", help="a registered predictor (default: the model's own)")
@@ -51,6 +50,8 @@ class Predict(Subcommand):
     def run(self, args: argparse.Namespace) -> None:
         if args.silent and not args.output_file:
             raise ConfigurationError("--silent needs an --output-file, or the predictions would go nowhere.")
+        if (args.nproc or 1) > 1 and args.input_file != "-":
+            readable_again(args.input_file)  # Other processes could not open a pipe.
         run_on_each_process(partial(_predict, args), args)
 
 
@@ -66,7 +67,7 @@ def _predict(args: argparse.Namespace) -> None:
     if args.held_out:
         reader = experiments.reader_for(archive, held_out=True, reader=predictor._dataset_reader)
     groups = predictors.streaming.predict_in_groups(
-        predictor, args.input_file, reader, args.input_format, args.encoding
+        predictor, args.input_file, reader, args.input_format, args.encoding or "utf-8"
     )
     _write_results(predictor, groups, args.output_file, args.silent)
 

@@ -1,11 +1,14 @@
 """The errors that are shown without a traceback, and helpers that word them."""
 
+import os
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 from allentrain.common.config.credentials import redact
+
+IN_MEMORY = "the data in memory"
 
 
 class AllentrainError(Exception):
@@ -38,6 +41,17 @@ class RowNumber(int):
     __slots__ = ()
 
 
+class StandIn(str):
+    """The path of a copy of some data. An error names the data's own `place`."""
+
+    place: str
+
+    def __new__(cls, path: str, place: str = "") -> Self:
+        stand_in = super().__new__(cls, path)
+        stand_in.place = place
+        return stand_in
+
+
 def is_in_memory(data: Any) -> bool:
     """Whether it is rows, a DataFrame or the like, and not a path or a list or object of paths."""
     if isinstance(data, list | tuple):
@@ -47,7 +61,14 @@ def is_in_memory(data: Any) -> bool:
 
 def place_of(data: Any) -> Any:
     """What an error calls the data."""
-    return "the data in memory" if is_in_memory(data) else data
+    if isinstance(data, str):
+        return getattr(data, "place", data)
+    are_texts = isinstance(data, list | tuple) and not any(map(_is_like_a_path, data[:1]))
+    return IN_MEMORY if are_texts or is_in_memory(data) else data
+
+
+def _is_like_a_path(value: Any) -> bool:
+    return isinstance(value, PathLike) or "/" in str(value) or os.path.exists(str(value))
 
 
 class DataError(AllentrainError):

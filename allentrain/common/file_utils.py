@@ -6,6 +6,8 @@ import lzma
 import os
 import re
 import shutil
+import stat
+import tempfile
 import uuid
 import zlib
 from collections.abc import Container, Iterator
@@ -25,6 +27,7 @@ PathOrUrl = str | os.PathLike[str]
 
 # In the environment, so that ranks, workers and a sweep's trials belong to the command that started them.
 COMMAND_VARIABLE = "ALLENTRAIN_COMMAND_ID"
+_OWN_DESCRIPTOR = re.compile(r"-|/dev/stdin|(/dev|/proc/self)/fd/\d+")
 
 
 class _Confinement(NamedTuple):
@@ -67,7 +70,35 @@ def one_version_of_each_url() -> Iterator[None]:
     try:
         yield
     finally:
+        if folder := command_folder():
+            shutil.rmtree(folder, ignore_errors=True)
         os.environ.pop(COMMAND_VARIABLE, None)
+
+
+def command_folder() -> Path | None:
+    """For files that a command's processes share. It is removed when the command ends."""
+    command = os.environ.get(COMMAND_VARIABLE)
+    return Path(tempfile.gettempdir()) / f"allentrain-{command}" if command else None
+
+
+def readable_again(data: Any) -> Any:
+    """A path as a string and, for a pipe, that of a copy. Any other data is given back as it is."""
+    path = os.fspath(data) if isinstance(data, os.PathLike) else data
+    if not is_pipe(path):
+        return path
+    from allentrain.common.files.stand_ins import saved_pipe
+
+    return saved_pipe(path)
+
+
+def is_pipe(path: Any) -> bool:
+    """Also `-`, for standard input, and a name under which another process would find something else."""
+    if not isinstance(path, str):
+        return False
+    try:
+        return bool(_OWN_DESCRIPTOR.fullmatch(path)) or stat.S_ISFIFO(os.stat(path).st_mode)
+    except (OSError, ValueError):
+        return False
 
 
 def cache_root() -> Path:
@@ -93,6 +124,8 @@ def cached_path(
         return cached_path(_extracted(cached_path(location, cache_dir), cache_dir, force_extract) / member)
     if "://" not in location:
         path = os.path.expanduser(location)
+        if COMMAND_VARIABLE in os.environ:
+            path = readable_again(path)
         if not os.path.exists(path):
             raise DataError("no such file.", location)
         return path
@@ -142,10 +175,27 @@ def numbered_lines(path: PathOrUrl, encoding: str = "utf-8") -> Iterator[tuple[i
 def open_text(path: PathOrUrl, encoding: str = "utf-8") -> Iterator[IO[str]]:
     """Bad bytes pass through as surrogates, for `check_decoded` to find: one bad line then does not end the reading."""
     try:
+        if isinstance(encoding, TrainingEncoding) and _is_utf8(path):
+            encoding = "utf-8"
         with _open_text(path, encoding=encoding, errors="surrogateescape") as file:
             yield file
     except (OSError, EOFError, UnicodeError, LookupError, zlib.error, lzma.LZMAError, BadZipFile) as error:
         raise DataError(f"cannot be read: {error}.", path) from error
+
+
+class TrainingEncoding(str):
+    """That of the files which a model was trained on. It says nothing against a later file that is UTF-8."""
+
+    __slots__ = ()
+
+
+def _is_utf8(path: PathOrUrl) -> bool:
+    try:
+        with _open_text(path, encoding="utf-8") as file:
+            # UTF-16 and the ISO 2022 encodings may have no byte over 127.
+            return not any("\0" in text or "\x1b$" in text for text in iter(partial(file.read, 2**20), ""))
+    except UnicodeDecodeError:
+        return False
 
 
 def lines_of(file: IO[str], path: PathOrUrl) -> Iterator[tuple[int, str]]:
@@ -229,7 +279,7 @@ def check_decoded(text: str, line: int | None = None) -> str:
         byte = ord(text[error.start]) & 0xFF
         raise DataError(
             f"byte 0x{byte:02x} is not valid in this encoding. Save the file as UTF-8, or set the `encoding` key "
-            '(for example to "cp1252" or "utf-16").',
+            'or --encoding (for example to "cp1252" or "utf-16").',
             line=line,
         ) from None
     return text

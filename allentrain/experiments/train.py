@@ -19,6 +19,7 @@ from allentrain.common.config.params import Overrides
 from allentrain.common.file_utils import PathOrUrl, split_zip_member
 from allentrain.common.files.digests import data_digest
 from allentrain.common.files.downloads import one_version_of_each_url
+from allentrain.common.files.stand_ins import save_pipes_in
 from allentrain.common.plugins import import_plugins
 from allentrain.common.runtime.logging import FILE_FRIENDLY_VARIABLE
 from allentrain.common.runtime.process import REQUEUE_SIGNAL
@@ -35,7 +36,8 @@ from allentrain.experiments.runs.file_names import METRICS_NAME
 from allentrain.experiments.runs.provenance import provenance
 from allentrain.experiments.runs.record import RunRecord
 from allentrain.experiments.runs.recovery import check_data_continues, check_instances_continue, check_run_continues
-from allentrain.experiments.split_names import TEST, TRAIN
+from allentrain.experiments.split_names import TEST, TRAIN, data_paths
+from allentrain.experiments.splits.in_memory import with_data_in_files
 from allentrain.models import Model, archive_model, load_archive
 from allentrain.nn import cached_transformers
 from allentrain.nn.util import get_batch_size
@@ -90,7 +92,9 @@ def train_model(
     if file_friendly_logging:
         os.environ[FILE_FRIENDLY_VARIABLE] = "1"
     import_plugins(include_package or ())
+    params = with_data_in_files(params)
     check_keys(params)
+    save_pipes_in(data_paths(params.params))
     processes = Processes.from_params(Params(params.params.get("distributed") or {}, "distributed.").duplicate())
     work = partial(_run, params, serialization_dir, recover, force, reset, dry_run)
     task = {"command": "train", "folder": os.path.realpath(serialization_dir), "dry_run": dry_run, "reset": [*reset]}

@@ -2,23 +2,20 @@
 
 import io
 import os
-import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import islice, tee
-from pathlib import Path
 from queue import Queue
-from tempfile import TemporaryDirectory
 from threading import Thread
 from typing import IO, Any, Literal, NamedTuple
 
 from allentrain import distributed
-from allentrain.common.checks import ConfigurationError, DataError
+from allentrain.common.checks import DataError
 from allentrain.common.file_utils import (
     PathOrUrl,
     check_decoded,
     check_not_confined,
+    is_pipe,
     lines_of,
     numbered_lines,
     suffixes_of,
@@ -26,7 +23,9 @@ from allentrain.common.file_utils import (
 from allentrain.common.util import lazy_groups_of
 from allentrain.data import DatasetReader, Instance
 from allentrain.data.formats.json_lines import mend_surrogates, parse_json_object
+from allentrain.data.formats.opening import format_of, open_source
 from allentrain.data.formats.records import BlankRecord, id_of
+from allentrain.data.formats.source import Layout
 from allentrain.predictors.predictor import Predictor
 
 InputFormat = Literal["json", "text"]
@@ -35,6 +34,7 @@ Line = tuple[int, str] | DataError
 
 LINES_TO_TELL_FORMAT = 20
 _TRAINING_SUFFIXES = {".csv", ".tsv", ".conll", ".conllu", ".iob2", ".parquet"}
+_TRAINING_FORMATS = ("parquet", "workbook", "fasttext", "parallel")
 
 
 class Record(NamedTuple):
@@ -51,34 +51,35 @@ def records_of_reader(reader: DatasetReader, path: PathOrUrl, group_size: int) -
 
 
 def _read_with(reader: DatasetReader, path: PathOrUrl) -> Iterator[Instance | DataError]:
-    with _as_a_file(path) as file:
-
-        def naming_the_input(error: DataError) -> DataError:
-            if str(error.file) == str(file):
-                error.file = path
-            return error
-
-        try:
-            for result in reader.read_for_prediction(file):
-                yield naming_the_input(result) if isinstance(result, DataError) else result
-        except DataError as error:
-            raise naming_the_input(error) from None
-        except (ValueError, KeyError) as error:  # From a `_read` of the user's, which cannot go on after it.
-            raise DataError(f"{type(reader).__name__} stopped with {error!r}, and read no further.", path) from error
+    try:
+        yield from reader.read_for_prediction(path)
+    except (ValueError, KeyError) as error:  # From a `_read` of the user's, which cannot go on after it.
+        raise DataError(f"{type(reader).__name__} stopped with {error!r}, and read no further.", path) from error
 
 
-@contextmanager
-def _as_a_file(path: PathOrUrl) -> Iterator[PathOrUrl]:
-    """A reader opens its file by name, and may do so twice. So what a pipe holds is saved first."""
-    stream = _stream_at(path) if isinstance(path, str | os.PathLike) else None
-    if stream is None:
-        yield path
-        return
-    with TemporaryDirectory() as folder:
-        file = Path(folder) / Path(path).name  # Its suffix may tell the format.
-        with stream, file.open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
-        yield file
+def needs_reader(data: Any, encoding: str) -> bool:
+    """Whether only a reader can tell which part of each record is the input."""
+    if not isinstance(data, str | os.PathLike):
+        return False
+    if suffixes_of(data) & _TRAINING_SUFFIXES:
+        return True
+    return not _is_stream(data) and format_of(os.fspath(data), Layout(encoding)) in _TRAINING_FORMATS
+
+
+def has_objects(data: Any, encoding: str) -> bool:
+    """Whether it is a JSON array or rows in memory."""
+    if not isinstance(data, str | os.PathLike):
+        return True
+    return not _is_stream(data) and format_of(os.fspath(data), Layout(encoding)) == "json_array"
+
+
+def records_of_objects(data: Any, encoding: str, group_size: int) -> Iterator[list[Record]]:
+    def records() -> Iterator[Record]:
+        for item in _until_unreadable(open_source(data, Layout(encoding)).rows()):
+            number, row = (item.line, item) if isinstance(item, DataError) else item
+            yield Record(row, number, id_of(row))
+
+    return lazy_groups_of(records(), group_size)
 
 
 def records_of_lines(
@@ -137,14 +138,8 @@ class _LineParser:
 
 
 def _format_by_name(predictor: Predictor, path: PathOrUrl) -> InputFormat | None:
-    suffixes = suffixes_of(path)
-    if suffixes & _TRAINING_SUFFIXES:
-        raise ConfigurationError(
-            f"{path} looks like a table. Add --use-dataset-reader to read it as the training data was read, "
-            "or --input-format text if each line is one text."
-        )
     has_own_format = type(predictor).load_line is not Predictor.load_line
-    return "json" if has_own_format or suffixes & {".json", ".jsonl"} else None
+    return "json" if has_own_format or suffixes_of(path) & {".json", ".jsonl"} else None
 
 
 def _is_meant_as_json(line: str) -> bool:
@@ -157,6 +152,10 @@ def _is_meant_as_json(line: str) -> bool:
     return True
 
 
+def _is_stream(path: PathOrUrl) -> bool:
+    return is_pipe(os.fspath(path)) or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path))
+
+
 def _stream_at(path: PathOrUrl) -> IO[bytes] | None:
     """Standard input, a named pipe or a device.
 
@@ -164,7 +163,7 @@ def _stream_at(path: PathOrUrl) -> IO[bytes] | None:
     """
     if path == "-":
         return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
-    if not os.path.exists(path) or os.path.isfile(path) or os.path.isdir(path):
+    if not _is_stream(path) or distributed.is_distributed():  # Several processes read a copy.
         return None
     check_not_confined(os.fspath(path))
     return io.FileIO(path)

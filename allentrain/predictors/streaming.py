@@ -15,7 +15,15 @@ from allentrain.common.file_utils import PathOrUrl
 from allentrain.common.util import lazy_groups_of
 from allentrain.data import DatasetReader
 from allentrain.data.formats.records import BadRecord, BlankRecord, is_blank
-from allentrain.predictors.inputs import InputFormat, Record, records_of_lines, records_of_reader
+from allentrain.predictors.inputs import (
+    InputFormat,
+    Record,
+    has_objects,
+    needs_reader,
+    records_of_lines,
+    records_of_objects,
+    records_of_reader,
+)
 from allentrain.predictors.predictor import Predictor, with_id
 
 logger = logging.getLogger(__name__)
@@ -39,8 +47,9 @@ def predict_file(
     input_format: InputFormat | None = None,
     encoding: str = "utf-8",
 ) -> Iterator[Result]:
-    """Yields a prediction or a `DataError` for each JSON line, line of plain text, or record of `reader`.
+    """Yields a prediction or a `DataError` for each record of a file, or row in memory.
 
+    JSON and plain text go to the predictor as they are. A reader reads other formats or, if given, all.
     Either has the record's `id`. A blank record is an empty text. Any fault that is not the record's own is raised.
     The path `-` is standard input. Several processes share the work, and the primary yields all the results.
     """
@@ -52,12 +61,17 @@ def predict_in_groups(
 ) -> Iterator[list[Result]]:
     """The results of `predict_file`. After each group, it may wait for more input."""
     size = _group_size(predictor)
-    if reader is None:
-        groups = records_of_lines(predictor, path, input_format, encoding, size)
-        answerer = _Answerer(predictor, path, predictor.predict_json, predictor.predict_batch_json)
-    else:
+    if reader is None and input_format is None and needs_reader(path, encoding):
+        reader = predictor._dataset_reader
+    if reader is not None:
         groups = records_of_reader(reader, path, size)
         answerer = _Answerer(predictor, path, predictor.predict_instance, predictor.predict_batch_instance)
+    else:
+        if input_format != "text" and has_objects(path, encoding):
+            groups = records_of_objects(path, encoding, size)
+        else:
+            groups = records_of_lines(predictor, path, input_format, encoding, size)
+        answerer = _Answerer(predictor, path, predictor.predict_json, predictor.predict_batch_json)
     for group_by_rank in lazy_groups_of(groups, distributed.world_size()):
         own = group_by_rank[distributed.rank()] if distributed.rank() < len(group_by_rank) else []
         yield from distributed.gather(answerer.answer(own))

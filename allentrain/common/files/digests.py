@@ -9,7 +9,7 @@ from typing import Any
 
 from allentrain.common.checks import DataError
 from allentrain.common.config.credentials import without_credentials
-from allentrain.common.file_utils import PathOrUrl, cached_path, file_digest, split_zip_member
+from allentrain.common.file_utils import PathOrUrl, cached_path, file_digest, is_pipe, split_zip_member
 
 
 def data_digest(data_path: Any) -> Any:
@@ -61,7 +61,7 @@ def _local_location(name: PathOrUrl, download: bool) -> str:
     location, _ = split_zip_member(name)
     if not download:
         location = location.removeprefix("file://")
-    elif location.startswith(("http://", "https://", "s3://", "gs://", "file://")):
+    elif is_pipe(location) or location.startswith(("http://", "https://", "s3://", "gs://", "file://")):
         location = cached_path(location)
     elif "://" in location:
         with suppress(DataError):  # It may be no file, but a database that the reader knows.

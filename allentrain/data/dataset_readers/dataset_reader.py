@@ -1,6 +1,5 @@
 """The base class of dataset readers."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from functools import partial
@@ -9,6 +8,8 @@ from typing import Any, NamedTuple, Self
 
 from allentrain.common import Registrable
 from allentrain.common.checks import DataError, check_positive
+from allentrain.common.file_utils import readable_again
+from allentrain.data.dataset_readers.bad_records import without_bad_records
 from allentrain.data.instance import Instance
 
 Deferred = Callable[[], Instance]
@@ -53,7 +54,7 @@ class DatasetReader(Registrable):
 
     def read(self, file_path: Any) -> Iterator[Instance]:
         """The first `max_instances` instances, each with its token indexers."""
-        for instance in islice(self._read(_plain(file_path)), self.max_instances):
+        for instance in islice(self._read(readable_again(file_path)), self.max_instances):
             self.apply_token_indexers(instance)
             yield instance
 
@@ -62,7 +63,7 @@ class DatasetReader(Registrable):
 
         A blank line or an empty row is a `BlankRecord`, which `without_blanks` leaves out.
         """
-        for instance in self._read(_plain(file_path)):
+        for instance in self._read(readable_again(file_path)):
             self.apply_token_indexers(instance)
             yield instance
 
@@ -101,8 +102,18 @@ class DatasetReader(Registrable):
         return twin
 
     def is_capped(self) -> bool:
-        inner = (reader for value in vars(self).values() for reader in _readers_in(value))
-        return self.max_instances is not None or any(reader.is_capped() for reader in inner)
+        return any(reader.max_instances is not None for reader in self.with_inner_readers())
+
+    def with_inner_readers(self) -> Iterator["DatasetReader"]:
+        yield self
+        for value in vars(self).values():
+            for reader in _readers_in(value):
+                yield from reader.with_inner_readers()
+
+    def read_unlabelled(self, file_path: Any) -> Iterator[Instance]:
+        """The instances of `read_for_prediction`, as examples: a bad record is refused or skipped."""
+        skips = any(getattr(reader, "skip_bad_records", False) for reader in self.with_inner_readers())
+        return without_bad_records(self.read_for_prediction(file_path), skips, file_path)
 
     def separate_parts(self, file_path: Any) -> list[Any]:
         """The parts of a data path that a loader reads one by one."""
@@ -152,7 +163,3 @@ def _uncapped(readers: Any) -> Any:
 
 def _itself(instance: Instance) -> Instance:
     return instance
-
-
-def _plain(file_path: Any) -> Any:
-    return os.fspath(file_path) if isinstance(file_path, os.PathLike) else file_path

@@ -6,7 +6,6 @@ from typing import Any, override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, ReaderWrapper
-from allentrain.data.formats.records import without_blanks
 from allentrain.data.instance import Instance
 from allentrain.data.task import Task
 
@@ -35,7 +34,7 @@ class TwoDomainsReader(ReaderWrapper):
         if file_path.keys() != {"source", "target"}:
             raise ConfigurationError(f"The data path must have the keys source and target, not {', '.join(file_path)}.")
         sources = _all_of(self.reader.read(file_path["source"]), file_path["source"])
-        targets = _all_of(self._target_reader.read_for_prediction(file_path["target"]), file_path["target"])
+        targets = _all_of(self._target_reader.read_unlabelled(file_path["target"]), file_path["target"])
         pairs = zip(cycle(sources), cycle(targets))
         task = Task.of(self.reader)
         return (_joined(source, target, task) for source, target in islice(pairs, max(len(sources), len(targets))))
@@ -45,12 +44,8 @@ class TwoDomainsReader(ReaderWrapper):
         return self.reader.read_for_prediction(file_path)
 
 
-def _all_of(results: Iterable[Instance | DataError], path: Any) -> list[Instance]:
-    instances = []
-    for result in without_blanks(results):
-        if isinstance(result, DataError):
-            raise result
-        instances.append(result)
+def _all_of(results: Iterable[Instance], path: Any) -> list[Instance]:
+    instances = list(results)
     if not instances:
         raise DataError("there are no instances in it.", path)
     return instances

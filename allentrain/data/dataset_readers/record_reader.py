@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any, override
 
 from allentrain.common.checks import DataError, place_of
-from allentrain.common.file_utils import numbered_lines
+from allentrain.common.file_utils import TrainingEncoding, numbered_lines, readable_again
 from allentrain.common.label_spellings import bare_spelling, how_they_differ, meaning_of
-from allentrain.data.dataset_readers.bad_records import RECORDS_LOOKED_AT, BadRecords, NotSkippable
+from allentrain.data.dataset_readers.bad_records import BadRecords, NotSkippable, refusal
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
 from allentrain.data.fields import TextField
 from allentrain.data.formats.json_lines import HALF_EMOJI, mend_surrogates, object_in
@@ -100,44 +100,34 @@ class RecordReader(DatasetReader):
         place = place_of(file_path)
         skipped = BadRecords()
         self._mends.clear()
-        records = self.shard_iterable(self._records(file_path, labelled=True))
-        for line, record in records:
-            try:
-                instance = self._instance(place, True, line, record)
-            except NotSkippable:
-                raise
-            except DataError as error:
-                if not self.skip_bad_records:
-                    raise self._refusal(place, error, records) from None
-                skipped.add(error)
+        results = self._results(file_path, place)
+        for result in results:
+            if not isinstance(result, DataError):
+                yield result
+            elif isinstance(result, NotSkippable):
+                raise result
+            elif self.skip_bad_records:
+                skipped.add(result)
             else:
-                yield instance
+                raise refusal(result, results)
         self._mends.log(place)
         if skipped.count:
             self._mends.warn(f"{place}: {skipped.summary()}")
 
-    def _refusal(self, place: Any, first: DataError, later_records: Iterator[tuple[int, Any]]) -> DataError:
-        bad = BadRecords()
-        bad.add(first)
-        try:
-            for line, record in islice(later_records, RECORDS_LOOKED_AT):
-                try:
-                    self._instance(place, True, line, record)
-                except NotSkippable:
-                    continue
-                except DataError as error:
-                    bad.add(error)
-            return bad.refusal(is_complete=next(later_records, None) is None)
-        except DataError as error:  # The file breaks off, which may be why its records are bad.
-            bad.add(error)
-            return bad.refusal(is_complete=False)
+    def _results(self, file_path: Any, place: Any) -> Iterator[Instance | DataError]:
+        for line, record in self.shard_iterable(self._records(file_path, labelled=True)):
+            try:
+                result: Instance | DataError = self._instance(place, True, line, record)
+            except DataError as error:
+                result = error
+            yield result
 
     @override
     def deferred(self, file_path: Any) -> Iterator[Deferred]:
         # Only parsing tells which records are skipped, and all processes must number the others alike.
         if type(self)._read is not RecordReader._read or self.skip_bad_records:
             return super().deferred(file_path)
-        return islice(self._deferred(file_path), self.max_instances)
+        return islice(self._deferred(readable_again(file_path)), self.max_instances)
 
     def _deferred(self, file_path: Any) -> Iterator[Deferred]:
         place = place_of(file_path)
@@ -147,17 +137,21 @@ class RecordReader(DatasetReader):
         self._mends.log(place)
 
     def _parse_deferred(self, file_path: Any, place: Any, line: int, record: Any) -> Instance:
+        self._mends.partly_read = place
         try:
             return self._with_indexers(place, True, line, record)
         except DataError:
             deque(self._read(file_path), maxlen=0)  # It raises the whole list, whichever record this process met.
             raise
+        finally:
+            self._mends.partly_read = None
 
     @override
     def read_for_prediction(self, file_path: Any) -> Iterator[Instance | DataError]:
         if type(self)._read is not RecordReader._read:
             yield from super().read_for_prediction(file_path)
             return
+        file_path = readable_again(file_path)
         place = place_of(file_path)
         self._mends.clear()
         for line, record in self._records(file_path, labelled=False):
@@ -228,6 +222,20 @@ class RolesReader(RecordReader):
     @override
     def _records(self, file_path: Any, labelled: bool) -> Iterable[tuple[int, Any]]:
         return self._source(file_path).records(self._columns(), for_prediction=not labelled)
+
+
+def set_encoding(reader: DatasetReader, encoding: str) -> None:
+    """Of the files that it will read, whatever its config says."""
+    for part in reader.with_inner_readers():
+        if isinstance(part, RecordReader):
+            part.encoding = encoding
+
+
+def expect_other_files(reader: DatasetReader) -> None:
+    """For an archive's reader: an encoding belongs to a file, and not to a model."""
+    for part in reader.with_inner_readers():
+        if isinstance(part, RecordReader) and part.encoding != "utf-8":
+            part.encoding = TrainingEncoding(part.encoding)
 
 
 def refuses_similar_labels(reader: DatasetReader) -> bool:

@@ -93,7 +93,7 @@ class InputShareReader(ShareReader):
     @override
     def _select_unlabelled(self, file_path: Any) -> Iterator[Instance | DataError]:
         # Without labels, a reader may give records that it otherwise leaves out, so the labelled reading leads.
-        instances = map(_unless_bad, without_blanks(self.reader.read_for_prediction(file_path)))
+        instances = self.reader.read_unlabelled(file_path)
         return self._ours(self._dealt(instances, self._leader or self.reader, file_path))
 
     @override
@@ -134,9 +134,3 @@ class WithoutHeldOut(DatasetReader):
 
 def _is_users_reader(part: object) -> bool:
     return isinstance(part, DatasetReader) and not type(part).__module__.startswith("allentrain.")
-
-
-def _unless_bad(item: Instance | DataError) -> Instance:
-    if isinstance(item, DataError):
-        raise item
-    return item

@@ -3,12 +3,10 @@
 from collections.abc import Iterable
 from typing import Any, override
 
-from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded
 from allentrain.data import DatasetReader, Instance, Tokenizer
 from allentrain.data.dataset_readers import RecordReader
 from allentrain.data.dataset_readers.arguments import ReaderArguments
-from allentrain.data.formats.records import without_blanks
 from allentrain.data.task import Task
 
 
@@ -23,12 +21,10 @@ class UnlabelledReader(DatasetReader):
     @override
     def _read(self, file_path: Any) -> Iterable[Instance]:
         gold_fields = Task.of(self.reader).gold_fields
-        for result in without_blanks(self.reader.read_for_prediction(file_path)):
-            if isinstance(result, DataError):
-                raise result
+        for instance in self.reader.read_unlabelled(file_path):
             for name in gold_fields:
-                result.fields.pop(name, None)
-            yield result
+                instance.fields.pop(name, None)
+            yield instance
 
 
 @DatasetReader.register("plain_text")
@@ -46,8 +42,9 @@ class PlainTextReader(RecordReader):
         tokenizer: Tokenizer | None = None,
         encoding: str = "utf-8",
         max_instances: int | None = None,
+        skip_bad_records: bool = False,
     ) -> None:
-        super().__init__(encoding=encoding, max_instances=max_instances)
+        super().__init__(encoding=encoding, skip_bad_records=skip_bad_records, max_instances=max_instances)
         self.reader = reader
         self.for_task = reader.for_task
         self._arguments = ReaderArguments(reader, Task.of(reader).input_is_words)

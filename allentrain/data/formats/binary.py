@@ -22,9 +22,8 @@ _OTHER_FILES = {
     b"{\\rtf": "a document in rich text. Save it as plain text.",
     b"7z\xbc\xaf": "a 7-Zip archive. Unpack it first.",
     b"Rar!\x1a": "a RAR archive. Unpack it first.",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it first.",
 }
-_COMPRESSED = {b"\x1f\x8b": ".gz", b"\xfd7zXZ": ".xz", b"BZh91AY": ".bz2"}
+_COMPRESSED = {b"\x1f\x8b": ".gz", b"\xfd7zXZ": ".xz", b"BZh91AY": ".bz2", b"\x28\xb5\x2f\xfd": ".zst"}
 _OTHER_TEXTS = {
     r"(?i)\s*<(!doctype html|html)[^\t]*\n": "a web page. If it was downloaded, take the address of the raw file.",
     r"\s*<\?xml ": f"XML. {_EXPORT}",
@@ -36,7 +35,7 @@ _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _OPEN_DOCUMENT_SHEET = b"application/vnd.oasis.opendocument.spreadsheet"
 
 
-def binary_format_of(local: str, path: str) -> Literal["parquet", "workbook"] | None:
+def binary_format_of(local: str, path: str, has_member: bool) -> Literal["parquet", "workbook"] | None:
     """`local` is where the file that the user calls `path` is. One that we cannot read is refused."""
     try:
         with open(local, "rb") as file:
@@ -48,17 +47,17 @@ def binary_format_of(local: str, path: str) -> Literal["parquet", "workbook"] | 
     if top.startswith(_OLD_OFFICE):
         return "workbook"
     if top.startswith(b"PK\x03\x04"):
-        return "workbook" if _OPEN_DOCUMENT_SHEET in top or _is_excel(local, path) else None
+        return "workbook" if _OPEN_DOCUMENT_SHEET in top or _is_excel(local, path, has_member) else None
     for start, what in _OTHER_FILES.items():
-        if top.startswith(start) and not (start == b"\x28\xb5\x2f\xfd" and local.endswith(".zst")):
+        if top.startswith(start):
             raise DataError(f"this is {what}", path)
     for start, suffix in _COMPRESSED.items():
-        if top.startswith(start) and not suffixes_of(local) & {suffix, ".tgz", ".lzma"}:
-            raise DataError(f"this is compressed. Unpack it, or end its name with {suffix}.", path)
+        if top.startswith(start) and not suffixes_of(local) & {suffix}:
+            raise DataError(f"this is compressed, as a {suffix} file is. Unpack it first.", path)
     return None
 
 
-def _is_excel(local: str, path: str) -> bool:
+def _is_excel(local: str, path: str, has_member: bool) -> bool:
     try:
         with ZipFile(local) as archive:
             names = archive.namelist()
@@ -68,7 +67,7 @@ def _is_excel(local: str, path: str) -> bool:
         return True
     if "word/document.xml" in names:
         raise DataError(f"this is a Word document. {_EXPORT}", path)
-    if not local.endswith(".zip"):
+    if not (has_member or local.endswith(".zip")):
         raise DataError("this is a zip archive. Unpack it, or end its name with .zip.", path)
     return False
 

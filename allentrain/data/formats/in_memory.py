@@ -1,6 +1,7 @@
 """Rows that Python holds: mappings, tuples, a DataFrame or a `datasets.Dataset`. Their libraries are not imported."""
 
 import math
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, override
 
@@ -90,6 +91,9 @@ class Rows(Source):
 
     @override
     def rows(self) -> Iterable[tuple[int, Mapping[Any, Any] | DataError]]:
+        first = next(iter(self.data), None)
+        if isinstance(first, str | os.PathLike) and os.path.isfile(first):
+            raise DataError("this reader takes one file. For several, put it in the `sharded` reader.", self.data)
         return numbered_rows(map(_as_mapping, self.data))
 
     @override

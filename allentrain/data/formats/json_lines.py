@@ -7,12 +7,15 @@ from typing import Any, override
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import DataError, suggest
-from allentrain.common.file_utils import check_decoded, numbered_lines
+from allentrain.common.file_utils import check_decoded, numbered_lines, open_text
 from allentrain.data.formats.records import BlankRecord
 from allentrain.data.formats.source import Source
 
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f]..)", re.IGNORECASE)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_INDENTED = re.compile(r'\ufeff?\s*\{[ \t]*\n\s*"')
+_BY_COLUMNS = re.compile(r'\{"[^"]*":\{"0":[^\n]*,"1":[^\n]*\n?$')
+_CHARACTERS_TO_TELL = 2**16
 HALF_EMOJI = "records in which half an emoji was replaced with \ufffd"
 
 
@@ -23,6 +26,7 @@ class JsonLines(Source):
     @override
     def rows(self) -> Iterator[tuple[int, JsonDict | DataError]]:
         decode = json.JSONDecoder().raw_decode
+        self._check_has_lines()
         for number, line in numbered_lines(self.data, self.layout.encoding):
             if "\\" in line and (mended := mend_surrogates(line)) != line:
                 self.mends.add(HALF_EMOJI)
@@ -34,6 +38,17 @@ class JsonLines(Source):
             except (ValueError, RecursionError, DataError):
                 is_plain = False
             yield number, row if is_plain else _object_or_fault(line)
+
+    def _check_has_lines(self) -> None:
+        with open_text(self.data, self.layout.encoding) as file:
+            top = file.read(_CHARACTERS_TO_TELL)
+        if _INDENTED.match(top):
+            raise DataError(
+                "this is a JSON object that takes many lines. Save the records as an array, or one on each line.",
+                self.data,
+            )
+        if _BY_COLUMNS.match(top):
+            raise DataError('this is JSON by columns, as pandas writes. Save it with orient="records".', self.data)
 
 
 def _object_or_fault(line: str) -> JsonDict | DataError:

@@ -18,6 +18,7 @@ class _LabelledLines(Source):
     @override
     def rows(self) -> Iterator[tuple[int, Record | DataError]]:
         for number, line in numbered_lines(self.data, self.layout.encoding):
+            row: Record | DataError
             try:
                 row = self._row(check_decoded(line).strip()) if line.strip() else BlankRecord()
             except DataError as error:

@@ -10,10 +10,15 @@ class Mends:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._logged: set[str] = set()
+        self.partly_read: object = None
+        """Set to the file while a record is parsed by one who does not see them all, and so cannot count."""
 
     def add(self, what: str, count: int = 1) -> None:
         """`what` is a plural that says what was done, such as "repeated headers left out"."""
-        self._counts[what] += count
+        if self.partly_read is None:
+            self._counts[what] += count
+        elif count:
+            self.warn(f"{self.partly_read}: {what}: some. Workers and streams do not count them.")
 
     def clear(self) -> None:
         self._counts.clear()

@@ -6,11 +6,22 @@ from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Any
 
-from allentrain.common.file_utils import cached_path, open_text, split_zip_member, suffixes_of
-from allentrain.data.formats.json_lines import JsonLines, object_in
+from allentrain.common.file_utils import cached_path, open_text, readable_again, split_zip_member, suffixes_of
+from allentrain.data.formats.binary import binary_format_of, check_is_data
+from allentrain.data.formats.json_lines import object_in
 from allentrain.data.formats.mends import Mends
-from allentrain.data.formats.source import Layout, Source
+from allentrain.data.formats.source import Format, Layout, Source
 
+_SOURCES = {
+    "table": "table.Table",
+    "workbook": "workbook.Workbook",
+    "parquet": "parquet.Parquet",
+    "json_lines": "json_lines.JsonLines",
+    "json_array": "json_array.JsonArray",
+    "fasttext": "labelled_lines.FastText",
+    "label_first": "labelled_lines.LabelFirst",
+    "parallel": "parallel.ParallelFiles",
+}
 _CHARACTERS_TO_TELL = 2**16
 _LINES_TO_TELL = 200
 _TABLE_SUFFIXES = {".csv", ".tsv"}
@@ -26,54 +37,54 @@ _LABEL_FIRST = re.compile(
 def open_source(data: Any, layout: Layout | None = None, mends: Mends | None = None) -> Source:
     """`data` is a path or URL, an object of parallel files, rows, a DataFrame or a `datasets.Dataset`."""
     layout = layout or Layout()
-    if isinstance(data, os.PathLike):
-        data = os.fspath(data)
-    if isinstance(data, Iterator):
-        data = list(data)
+    data = list(data) if isinstance(data, Iterator) else readable_again(data)
     return _class_of(data, layout)(data, layout, mends or Mends())
 
 
 def _class_of(data: Any, layout: Layout) -> type[Source]:
     if isinstance(data, str):
-        return _class_of_file(data, layout)
+        return _class_named(format_of(data, layout))
     if isinstance(data, Mapping) and data and all(isinstance(path, str | os.PathLike) for path in data.values()):
-        return _format("parallel", "ParallelFiles")
+        return _class_named("parallel")
     from allentrain.data.formats.in_memory import source_class_of
 
     return source_class_of(data)
 
 
-def _class_of_file(path: str, layout: Layout) -> type[Source]:
-    from allentrain.data.formats.binary import binary_format_of
+def _class_named(name: Format) -> type[Source]:
+    module, _, class_name = _SOURCES[name].partition(".")
+    found: type[Source] = getattr(import_module(f"allentrain.data.formats.{module}"), class_name)
+    return found
 
+
+def format_of(path: str, layout: Layout) -> Format:
+    """By its content. Text that is nothing else is a table, if only of one column."""
     location, member = split_zip_member(path)
     local = cached_path(location)
     if os.path.isdir(local):
-        return _format("parallel", "ParallelFiles")
-    binary = None if member else binary_format_of(local, path)
+        return "parallel"
+    binary = binary_format_of(local, path, has_member=member is not None)
     if binary is not None:
-        return _format(binary, binary.title())
+        return binary
     with open_text(path, layout.encoding) as file:
-        top = file.read(_CHARACTERS_TO_TELL)
-    return _class_of_text(top.removeprefix("\ufeff"), path, layout)
-
-
-def _class_of_text(top: str, path: str, layout: Layout) -> type[Source]:
-    from allentrain.data.formats.binary import check_is_data
-
+        top = file.read(_CHARACTERS_TO_TELL).removeprefix("\ufeff")
     check_is_data(top, path)
+    return _format_of_text(top, suffixes_of(path), layout)
+
+
+def _format_of_text(top: str, suffixes: set[str], layout: Layout) -> Format:
     lines = [line for line in top.split("\n") if line.strip()][:_LINES_TO_TELL]
-    suffixes = suffixes_of(path)
+    is_named_json = bool(suffixes & _JSON_SUFFIXES)
     if not lines:
-        return JsonLines if suffixes & _JSON_SUFFIXES else _format("table", "Table")
-    if _is_json(top, lines, bool(suffixes & _JSON_SUFFIXES), layout):
-        return _format("json_array", "JsonArray") if _JSON_ARRAY.match(top) else JsonLines
+        return "json_lines" if is_named_json else "table"
+    if _is_json(top, lines, is_named_json, layout):
+        return "json_array" if _JSON_ARRAY.match(top) else "json_lines"
     if _is_fasttext(lines):
-        return _format("labelled_lines", "FastText")
+        return "fasttext"
     may_be_label_first = layout.delimiter is None and not layout.header and not suffixes & _TABLE_SUFFIXES
     if may_be_label_first and (layout.label_first or _is_label_first(lines)):
-        return _format("labelled_lines", "LabelFirst")
-    return _format("table", "Table")
+        return "label_first"
+    return "table"
 
 
 def _is_json(top: str, lines: list[str], is_named_so: bool, layout: Layout) -> bool:
@@ -100,8 +111,3 @@ def _is_label_first(lines: list[str]) -> bool:
     has_columns = any(all(re.search(rf"{delimiter}\S", line) for line in lines) for delimiter in (",", ";", r"\|"))
     whole_lines = lines[:-1] or lines  # The last may be cut off.
     return not has_columns and all(map(_LABEL_FIRST.fullmatch, whole_lines))
-
-
-def _format(module: str, name: str) -> type[Source]:
-    found: type[Source] = getattr(import_module(f"{__package__}.{module}"), name)
-    return found

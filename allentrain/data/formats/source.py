@@ -88,7 +88,7 @@ class Source:
         return self._picked(self.rows(), wanted_of(columns, for_prediction), for_prediction)
 
     def _picked(self, rows: Iterable[tuple[int, Any]], columns: Sequence[Column], for_prediction: bool) -> Records:
-        plan = [(column.role, column.key, column.is_text) for column in columns]
+        plan = [(column.role, str(column.key), column.is_text) for column in columns]
         for line, row in rows:
             if isinstance(row, DataError):
                 if for_prediction or not isinstance(row, BlankRecord):

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple, override
+from typing import Any, ClassVar, NamedTuple, override
 
 from allentrain.common.checks import DataError, suggest
 from allentrain.common.file_utils import check_decoded, numbered_lines, suffixes_of
 from allentrain.data.formats.delimited import LongRow, Row, Rows, allow_long_cells, split_rows
 from allentrain.data.formats.records import ID_KEY, BlankRecord, Record, Records
-from allentrain.data.formats.source import Column, Source, fold, usual_position_of, wanted_of, with_id
+from allentrain.data.formats.source import Column, Format, Source, fold, usual_position_of, wanted_of, with_id
 
 DELIMITERS = ",;\t|"
 LINES_ABOVE_HEADER = 50
@@ -44,7 +44,7 @@ class _Plan(NamedTuple):
 class Table(Source):
     """CSV or TSV."""
 
-    format = "table"
+    format: ClassVar[Format] = "table"
 
     @override
     def records(self, columns: Sequence[Column], for_prediction: bool = False) -> Records:

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, override
 
 from allentrain.common.checks import DataError, RowNumber, suggest
-from allentrain.common.file_utils import cached_path
+from allentrain.common.file_utils import cached_path, split_zip_member
 from allentrain.common.runtime.extras import import_extra
 from allentrain.data.formats.delimited import Rows
 from allentrain.data.formats.table import LINES_ABOVE_HEADER, Table, TopRow
@@ -32,7 +32,7 @@ class Workbook(Table):
         return iter(self._top)
 
     def _cells(self) -> Iterator[tuple[int, list[str]]]:
-        for number, row in enumerate(self._sheet.iter_rows(), 1):
+        for number, row in enumerate(self._sheet.iter_rows() if self._sheet.height else (), 1):
             yield RowNumber(number), list(map(_as_text, row))
 
     @cached_property
@@ -40,13 +40,17 @@ class Workbook(Table):
         calamine = import_extra("python_calamine", "excel")
         try:
             # From a file object, the format is told by the content and not by the name.
-            with open(cached_path(self.data), "rb") as file, calamine.load_workbook(file) as workbook:
+            with (
+                open(cached_path(split_zip_member(self.data)[0]), "rb") as file,
+                calamine.load_workbook(file) as workbook,
+            ):
                 return self._chosen_sheet(workbook, calamine.SheetVisibleEnum.Visible)
         except calamine.CalamineError as error:
             raise DataError(f"this cannot be read as a workbook: {error}.", self.data) from None
 
     def _chosen_sheet(self, workbook: Any, visible: Any) -> Any:
-        names, choice = workbook.sheet_names, self.layout.sheet
+        names = workbook.sheet_names
+        choice = split_zip_member(self.data)[1] or self.layout.sheet
         if choice in names:
             return workbook.get_sheet_by_name(choice)
         if str(choice).isdecimal() and int(str(choice)) < len(names):
@@ -62,7 +66,7 @@ class Workbook(Table):
         if len(filled) > 1:
             raise DataError(
                 f"the data could be in the sheet {' or '.join(repr(sheet.name) for sheet in filled)}. "
-                "Choose with the reader's `sheet`, or with --sheet.",
+                f"Choose with the reader's `sheet`, or give the path as ({self.data})#{filled[0].name}.",
                 self.data,
             )
         return filled[0]

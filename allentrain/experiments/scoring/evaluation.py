@@ -22,6 +22,7 @@ from allentrain.experiments.inheritance import word_lists
 from allentrain.experiments.runs.output_guard import check_outputs
 from allentrain.experiments.scoring.held_out import HeldOut
 from allentrain.experiments.scoring.loaders import loader_for
+from allentrain.experiments.splits.in_memory import in_temporary_files
 from allentrain.models import Archive
 from allentrain.nn.randomness import seeded
 
@@ -52,6 +53,7 @@ def evaluate_archive(
     result has each metric's `confidence_intervals`.
     With `embedding_sources`, new words get vectors: from the file under their embedding's name, or else its own.
     """
+    data_path = in_temporary_files(data_path, archive.validation_dataset_reader)
     check_outputs([predictions_output_file], [data_path], makes_folders=True)
     reader = reader_for(archive, held_out)
     loader = loader_for(archive, reader, data_path, batch_size)
