@@ -85,6 +85,10 @@ class Task(Registrable):
         """Whether `init` should take a file for this task's data without being told."""
         return False
 
+    def rules_out_others(self, sample: FileSample) -> bool:
+        """Whether a file that it recognizes is its own, though others, which take almost any table, recognize it."""
+        return False
+
     def starter(self, sample: FileSample) -> Starter:
         raise ConfigurationError("This task has no starter config. Begin with one of those in training_config/.")
 

@@ -147,7 +147,7 @@ def _built_in_tasks_for(sample: FileSample, tasks: dict[str, Task]) -> list[str]
         check_holds_no_spans(sample)
     if not names:
         raise complaints[0] if complaints else DataError("no task recognizes this file. Choose one with --task.")
-    return names
+    return [name for name in names if tasks[name].rules_out_others(sample)] or names
 
 
 def _starter_of(task_name: str, sample: FileSample) -> Starter:

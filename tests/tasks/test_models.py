@@ -130,8 +130,8 @@ def test_windows_cover_the_context_and_mark_the_answer_where_it_is_whole(config,
     assert [row[row >= 0].tolist() for row in instance["token_ids"].tensor] == own["input_ids"]
     for ids, (first, last) in zip(own["input_ids"], instance["answer_span"].tensor, strict=True):
         assert tokenizer.decode(ids[first : last + 1]) == ("Ada was" if "Ada was" in tokenizer.decode(ids) else "[CLS]")
-    path.write_text(path.read_text().replace('"answer_start": 84', '"answer_start": 83'))
-    with pytest.raises(DataError, match="not at character 83"):
+    path.write_text(path.read_text().replace('"text": "Ada was"', '"text": "Ada is"'))
+    with pytest.raises(DataError, match="not at character 84"):
         list(reader.read(path))
 
 

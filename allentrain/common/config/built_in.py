@@ -52,7 +52,7 @@ BUILT_IN: dict[str, dict[str, str]] = {
         "tasks.question_answering.readers": "transformer_squad",
         "tasks.retrieval.readers": "retrieval_csv retrieval_json",
         "tasks.seq2seq.readers": "seq2seq",
-        "tasks.tagging.conll_readers": "conll conll2000 conll2003",
+        "tasks.tagging.conll_readers": "conll conll2000 conll2003 tagging",
         "tasks.tagging.joint_readers": "conll_columns snips",
         "tasks.tagging.readers": "sequence_tagging",
         "tasks.vector_generation.readers": "vectors",

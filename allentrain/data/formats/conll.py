@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import chain, groupby, islice, pairwise, takewhile
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise, takewhile
 
 from allentrain.common.file_utils import numbered_lines
-from allentrain.common.tag_schemes import is_span_tag, mostly_span_tags
+from allentrain.common.tag_schemes import OUTSIDE_AS_TYPED, is_span_tag, mostly_span_tags
 
 Row = tuple[int, list[str]]
 Line = tuple[int, str]
 
 CONLLU_WIDTH = 10
+_CONLLU_PARTS_OF_SPEECH = 3
 _SENTENCES_TO_TELL_LAYOUT = 200
 _SPACES = re.compile(r" +")
 _METADATA = re.compile(r"# +new(doc|par)\b|# *[\w.:-]+ *=(\s|$)")
@@ -25,13 +26,24 @@ def read_sentences(path: str, encoding: str) -> Iterator[list[Row]]:
 
 
 def sentences_in(lines: Iterable[Line]) -> Iterator[list[Row]]:
-    groups = groupby(lines, key=lambda line: not line[1].strip())
-    blocks = (
-        [line for line in group if not line[1].startswith("-DOCSTART-")] for is_blank, group in groups if not is_blank
-    )
+    blocks = _blocks(lines)
     top = list(islice(blocks, _SENTENCES_TO_TELL_LAYOUT))
     layout = _Layout(top)
     return filter(None, map(layout.rows, chain(top, blocks)))
+
+
+def _blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:
+    block: list[Line] = []
+    for line in lines:
+        _, text = line
+        if text.strip():
+            if not text.startswith("-DOCSTART-"):
+                block.append(line)
+        elif block:
+            yield block
+            block = []
+    if block:
+        yield block
 
 
 def are_numbered(sentences: Iterable[list[Row]]) -> bool:
@@ -45,10 +57,48 @@ def are_numbered(sentences: Iterable[list[Row]]) -> bool:
     return steps.count(1) > len(steps) / 2
 
 
+class ConllColumns:
+    """Tells from a file's first sentences which columns hold the tokens and the tags."""
+
+    def __init__(self, sentences: Sequence[list[Row]]) -> None:
+        rows = [cells for sentence in sentences for _, cells in sentence]
+        self.width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+        self._values = list(map(Counter, zip(*(cells for cells in rows if len(cells) == self.width), strict=True)))
+        self.are_numbered = are_numbered(sentences)
+        self.is_conllu = self.are_numbered and self.width == CONLLU_WIDTH
+        self.with_spans = [place for place, values in enumerate(self._values) if mostly_span_tags(values)]
+
+    def likeliest_tokens(self) -> int:
+        with_words = (place for place, values in enumerate(self._values) if not all(map(str.isdecimal, values)))
+        return next((place for place in with_words if place not in self.with_spans), 0)
+
+    def likeliest_tags(self, tokens: int) -> int:
+        with_spans = [place for place in self.with_spans if place != tokens]
+        if self.width == CONLLU_WIDTH and tokens == 1 and not with_spans:
+            return _CONLLU_PARTS_OF_SPEECH
+        if with_spans:
+            # Entities come after chunks. But of two columns with the same labels, the later holds nested entities.
+            last = self._labels(with_spans[-1])
+            return next((place for place in with_spans if last & self._labels(place)), with_spans[-1])
+        varied = [place for place, values in enumerate(self._values) if place > tokens and len(values) > 1]
+        return varied[-1] if varied else self.width - 1
+
+    def lacks_spans(self, place: int) -> bool:
+        """Whether there is no such column, or it has other tags. One with only O may have spans further down."""
+        if not -self.width <= place < self.width:
+            return True
+        return place % self.width not in self.with_spans and not self._values[place].keys() <= OUTSIDE_AS_TYPED
+
+    def _labels(self, place: int) -> set[str]:
+        return {tag[2:] for tag in self._values[place]} - {""}
+
+
 def _cells(text: str) -> list[str]:
     """Where there are tabs, only they part the cells, so that a word may hold spaces."""
     text = text.rstrip(" \t\n")
-    return [cell.strip(" ") for cell in text.split("\t")] if "\t" in text else _SPACES.split(text.lstrip(" "))
+    if "\t" not in text:
+        return _SPACES.split(text.lstrip(" ")) if "  " in text else text.lstrip(" ").split(" ")
+    return [cell.strip(" ") for cell in text.split("\t")] if " " in text else text.split("\t")
 
 
 def _has_tabs(text: str) -> bool:

@@ -58,6 +58,8 @@ class FileSample:
             raise DataError("the file is empty.")
         suffixes = suffixes_of(self.path)
         has_sentence_breaks = len(self.lines) - len(filled) > len(filled) / _LONGEST_SENTENCE
+        if has_sentence_breaks and ".csv" not in suffixes and self._has_tagged_tokens():
+            return "conll"
         has_short_lines = fmean(len(line.split()) for line in filled) < _MOST_CONLL_COLUMNS + 1
         looks_like_conll = has_sentence_breaks and has_short_lines and not suffixes & _TABLE_SUFFIXES
         return "conll" if (looks_like_conll and not self.is_running_text) or suffixes & _CONLL_SUFFIXES else found
@@ -164,6 +166,13 @@ class FileSample:
     def class_names(self, name: str) -> list[str] | None:
         """What the numbers in a column, or in its lists, stand for, if the data says so."""
         return self._source.class_names(name)
+
+    def _has_tagged_tokens(self) -> bool:
+        """GermEval's files end in .tsv, and CoNLL-U's may have any name."""
+        from allentrain.data.formats.conll import ConllColumns
+
+        columns = ConllColumns(self.sentences)
+        return bool(columns.with_spans) or columns.is_conllu
 
     @cached_property
     def sentences(self) -> list[list[tuple[int, list[str]]]]:

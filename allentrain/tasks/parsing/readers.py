@@ -7,18 +7,25 @@ from allentrain.common.checks import DataError
 from allentrain.common.limits import check_parsed_words
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.fields import Field, MetadataField, SequenceLabelField, TextField
+from allentrain.data.formats.conll import CONLLU_WIDTH
+from allentrain.data.formats.sentences import POS_NAMES, TOKEN_NAMES, TOKENS, Layer, Sentence
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token, Tokenizer
-from allentrain.tasks.tagging.conll_readers import ColumnsReader, width_of
+from allentrain.tasks.tagging.conll_readers import ColumnsReader
 
 _FORM, _UPOS, _XPOS, _HEAD, _RELATION = 1, 3, 4, 6, 7
 _NO_TAG = "_"
+_NO_VALUES = {"", "_", "None"}
+HEAD_NAMES = ("head", "heads", "head indices")
+RELATION_NAMES = ("deprel", "deprels", "head tags", "dep", "deps", "relation", "relations")
 
 
 @DatasetReader.register("universal_dependencies")
 class UniversalDependenciesDatasetReader(ColumnsReader):
-    """Reads the basic trees of a CoNLL-U file, as the fields `words`, `pos_tags`, `head_tags` and `head_indices`.
+    """Reads the basic trees of CoNLL-U, or of records with `tokens`, `upos`, `head` and `deprel`.
+
+    The fields are `words`, `pos_tags`, `head_tags` and `head_indices`.
 
     Args:
         use_language_specific_pos: Takes the parts of speech from the column XPOS, in place of UPOS.
@@ -36,29 +43,71 @@ class UniversalDependenciesDatasetReader(ColumnsReader):
         encoding: str = "utf-8",
         allow_similar_labels: bool = False,
         max_instances: int | None = None,
+        skip_bad_records: bool = False,
+        tag_names: Sequence[str] | None = None,
+        sheet: str | int | None = None,
     ) -> None:
         super().__init__(
-            token_indexers, encoding=encoding, allow_similar_labels=allow_similar_labels, max_instances=max_instances
+            token_indexers,
+            encoding=encoding,
+            allow_similar_labels=allow_similar_labels,
+            max_instances=max_instances,
+            skip_bad_records=skip_bad_records,
+            tag_names=tag_names,
+            sheet=sheet,
         )
         self.tokenizer = tokenizer
         self._pos_column = _XPOS if use_language_specific_pos else _UPOS
+        self._pos_names = ("xpos",) if use_language_specific_pos else POS_NAMES
 
     @override
-    def _parse(self, record: Any, labelled: bool) -> Instance:
-        if width_of(record) != 10:
-            raise DataError(f"CoNLL-U has 10 columns with tabs between them, not {width_of(record)}.")
-        for number, (line, cells) in enumerate(record, 1):
+    def _layers(self) -> list[Layer]:
+        return [
+            Layer(TOKENS, _FORM, [TOKEN_NAMES]),
+            Layer("parts of speech", self._pos_column, [self._pos_names], is_required=False),
+            Layer("heads", _HEAD, [HEAD_NAMES], is_gold=True, is_numbers=True),
+            Layer("relations", _RELATION, [RELATION_NAMES], is_gold=True, numbers_stand_for=self._tag_names),
+        ]
+
+    @override
+    def _sentence_in(self, record: Any, labelled: bool) -> Sentence:
+        if record.width != CONLLU_WIDTH:
+            raise DataError(f"CoNLL-U has 10 columns with tabs between them, not {record.width}.")
+        for number, (line, cells) in enumerate(record.rows, 1):
             if cells[0] != str(number):
                 raise DataError(f"word {number} has the id {cells[0]!r}. Is a blank line missing?", line=line)
-            if labelled and not _may_be_head(cells[_HEAD], number, len(record)):
-                raise DataError(f"the head must be 0 or the id of another word, not {cells[_HEAD]!r}.", line=line)
-        words = self._words(record, _FORM)
-        tags = self._column(record, self._pos_column)
-        if not labelled:
-            return self.text_to_instance(words, tags)
-        heads = map(int, self._column(record, _HEAD))
-        dependencies = list(zip(self._tags(record, _RELATION), heads, strict=True))
-        return self.text_to_instance(words, tags, dependencies)
+        return super()._sentence_in(record, labelled)
+
+    @override
+    def _without_empty_tokens(self, sentence: Sentence) -> Sentence:
+        """Each word has its place in the tree, so none can be left out."""
+        words = sentence.layers[TOKENS]
+        if "" in words:
+            raise DataError("the token is empty.", line=sentence.line_of(words.index("")))
+        return sentence
+
+    @override
+    def _instance_of(self, sentence: Sentence) -> Instance:
+        if "heads" not in sentence.layers:
+            return self.text_to_instance(self._words(sentence), sentence.layers.get("parts of speech"))
+        if sentence.lines is None:
+            sentence = self._only_words(sentence)
+        heads = sentence.layers["heads"]
+        for place, head in enumerate(heads):
+            if not _may_be_head(head, place + 1, len(heads)):
+                cause = f"the head must be 0 or the id of another word, not {head!r}."
+                raise DataError(cause, line=sentence.line_of(place))
+        dependencies = list(zip(self._tags(sentence, "relations") or [], map(int, heads), strict=True))
+        return self.text_to_instance(self._words(sentence), sentence.layers.get("parts of speech"), dependencies)
+
+    def _only_words(self, sentence: Sentence) -> Sentence:
+        """Lists that were made of CoNLL-U often keep its multiword tokens and empty nodes, which have no head."""
+        arcs = list(zip(sentence.layers["heads"], sentence.layers["relations"], strict=True))
+        kept = [place for place, arc in enumerate(arcs) if not _NO_VALUES.issuperset(arc)]
+        if not kept:
+            return sentence
+        self._mends.add("multiword tokens and empty nodes left out", len(arcs) - len(kept))
+        return sentence.only(kept)
 
     def text_to_instance(
         self,

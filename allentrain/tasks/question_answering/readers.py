@@ -1,22 +1,21 @@
 """The reader of questions about a text, in SQuAD's format."""
 
-import json
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, override
 
 import numpy as np
 
 from allentrain.common import JsonDict
-from allentrain.common.checks import ConfigurationError, DataError
-from allentrain.common.file_utils import check_decoded, numbered_lines
+from allentrain.common.checks import ConfigurationError, DataError, place_of
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
-from allentrain.data.dataset_readers.record_reader import RecordReader
+from allentrain.data.dataset_readers.record_reader import RolesReader
 from allentrain.data.fields import Field, MetadataField, TensorField
-from allentrain.data.formats.json_lines import json_value, mend_surrogates, text_value
+from allentrain.data.formats.json_lines import text_value
 from allentrain.data.instance import Instance
 from allentrain.data.tokenizers import PretrainedTransformerTokenizer
+from allentrain.tasks.question_answering.questions import answers_of, has_no_answer, locate, read_questions
 
 logger = logging.getLogger(__name__)
 
@@ -35,9 +34,10 @@ class _Windows(NamedTuple):
 
 
 @DatasetReader.register("transformer_squad")
-class TransformerSquadReader(RecordReader):
-    """Reads SQuAD's JSON. An instance is one question, with all the windows that its context is cut into.
+class TransformerSquadReader(RolesReader):
+    """Reads SQuAD's JSON, or records of any format with a `question`, its `context` and `answers`.
 
+    An instance is one question, with all the windows that its context is cut into.
     `answer_span` is each window's first and last piece of the first answer, or (0, 0) if it does not hold it all.
 
     Args:
@@ -63,8 +63,10 @@ class TransformerSquadReader(RecordReader):
         tokenizer_kwargs: JsonDict | None = None,
         encoding: str = "utf-8",
         max_instances: int | None = None,
+        skip_bad_records: bool = False,
+        sheet: str | int | None = None,
     ) -> None:
-        super().__init__(encoding=encoding, max_instances=max_instances)
+        super().__init__(encoding=encoding, max_instances=max_instances, skip_bad_records=skip_bad_records, sheet=sheet)
         tokenizer = PretrainedTransformerTokenizer(transformer_model_name, False, tokenizer_kwargs=tokenizer_kwargs)
         self._template = tokenizer.pair
         self._encode = lru_cache(maxsize=2)(lambda text: tokenizer.encode([text])[0])  # Questions share a context.
@@ -77,22 +79,32 @@ class TransformerSquadReader(RecordReader):
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        questions = read_questions(file_path, self.encoding, mends_text=not labelled)
-        kept = questions
-        if labelled and self._skip_impossible_questions:
-            kept = [question for question in questions if question.get("answers")]
-        if len(kept) < len(questions):
-            logger.info("Left out the %d questions of %s that have no answer.", len(questions) - len(kept), file_path)
-        return ((0, question) for question in kept)
+        left_out = 0
+        for line, question in read_questions(self._source(file_path), labelled):
+            if labelled and self._skip_impossible_questions and has_no_answer(question):
+                left_out += 1
+            else:
+                yield line, question
+        if left_out:
+            logger.info("Left out the %d questions of %s that have no answer.", left_out, place_of(file_path))
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
         try:
             question, context = (text_value(record, [key]) for key in ("question", "context"))
-            answers = _answers(json_value(record, "answers"), context) if labelled else None
+            answers = self._answers(record, context) if labelled else None
             return self.text_to_instance(question, context, record.get("id"), answers)
         except DataError as error:
             raise DataError(f"in the question {record.get('id', record.get('question'))!r}, {error.cause}") from None
+
+    def _answers(self, record: JsonDict, context: str) -> list[tuple[int, str]]:
+        answers = answers_of(record)
+        if answers:
+            start, text = answers[0]  # Of the others, only the texts are used.
+            answers[0] = locate(start, text, context)
+            if start is not None and answers[0] != (start, text):
+                self._mends.add("answers whose offset was mended")
+        return answers
 
     def text_to_instance(
         self, question: str, context: str, id: Any = None, labels: Sequence[tuple[int, str]] | None = None
@@ -134,37 +146,6 @@ class TransformerSquadReader(RecordReader):
             ids_and_types[:, number, : len(window)] = np.array(window).T
         token_ids, type_ids = ids_and_types
         return _Windows(token_ids, type_ids, starts, sizes, first_place=len(before))
-
-
-def read_questions(file_path: str, encoding: str, mends_text: bool = False) -> list[JsonDict]:
-    """Each of a SQuAD file's questions, with its `context`."""
-    try:
-        text = "".join(check_decoded(line, number) for number, line in numbered_lines(file_path, encoding))
-        return list(_questions(json.loads(mend_surrogates(text) if mends_text else text)))
-    except json.JSONDecodeError as error:
-        raise DataError(f"this is not valid JSON ({error.msg}).", file_path, error.lineno) from None
-    except DataError as error:
-        raise error.at(file_path) from None
-    except (TypeError, AttributeError, RecursionError):
-        raise DataError("SQuAD's format has lists of objects under data, paragraphs and qas.", file_path) from None
-
-
-def _questions(document: Any) -> Iterator[JsonDict]:
-    for article in json_value(document, "data"):
-        for paragraph in json_value(article, "paragraphs"):
-            for question in json_value(paragraph, "qas"):
-                yield {**question, "context": json_value(paragraph, "context")}
-
-
-def _answers(answers: Any, context: str) -> list[tuple[int, str]]:
-    if not isinstance(answers, list) or not all(isinstance(answer, dict) for answer in answers):
-        raise DataError("'answers' must be a list of objects with 'text' and 'answer_start'.")
-    found = [(json_value(answer, "answer_start"), text_value(answer, ["text"])) for answer in answers]
-    if found:
-        start, text = found[0]  # Of the others, only the texts are used.
-        if type(start) is not int or start < 0 or not text.strip() or not context.startswith(text, start):
-            raise DataError(f"the answer {text!r} is not at character {start!r} of the context.")
-    return found
 
 
 def _pieces_of(start: int, text: str, offsets: Any) -> Any:

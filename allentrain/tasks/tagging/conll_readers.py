@@ -1,88 +1,119 @@
 """Readers of files with one token a line, and a blank line after each sentence."""
 
-import sys
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, override
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any, Literal, NamedTuple, override
 
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.file_utils import check_decoded
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.fields import SequenceLabelField
-from allentrain.data.formats.conll import Row, read_sentences
+from allentrain.data.formats.conll import ConllColumns, Row, read_sentences
+from allentrain.data.formats.sentences import POS_NAMES, TAG_NAMES, TOKEN_NAMES, TOKENS, Layer, Sentence
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token
-from allentrain.tasks.tagging.readers import TaggingReader
+from allentrain.tasks.tagging.readers import SentenceReader
+
+_SENTENCES_TO_TELL_COLUMNS = 200
 
 
-def width_of(rows: list[Row]) -> int:
-    """How many columns a sentence has."""
-    _, cells = rows[0]
-    return len(cells)
+class Block(NamedTuple):
+    """A sentence's rows, with the file's column for each role."""
+
+    rows: list[Row]
+    columns: Mapping[str, int]
+
+    @property
+    def width(self) -> int:
+        _, cells = self.rows[0]
+        return len(cells)
 
 
-def are_one_column(first: int, second: int, rows: list[Row]) -> bool:
-    """Either may be negative, to count from the end."""
-    return (first - second) % width_of(rows) == 0
+class ColumnsReader(SentenceReader):
+    """Its own format is CoNLL, where the key of each of its layers is a column's number."""
 
-
-class ColumnsReader(TaggingReader):
-    """A record is a sentence's rows, each with its line number and its cells."""
+    def _columns_in(self, file_path: str, top: list[list[Row]]) -> dict[str, int]:
+        return {layer.role: int(layer.key) for layer in self._layers()}
 
     @override
-    def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
-        width = None
-        for rows in read_sentences(file_path, self.encoding):
-            width = width or width_of(rows)
+    def _own_records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
+        sentences = read_sentences(file_path, self.encoding)
+        top = list(islice(sentences, _SENTENCES_TO_TELL_COLUMNS))
+        width = ConllColumns(top).width
+        roles = [layer.role for layer in self._layers() if labelled or not layer.is_gold]
+        columns = {role: column for role, column in self._columns_in(file_path, top).items() if role in roles}
+        for rows in chain(top, sentences):
             line, cells = next(((line, cells) for line, cells in rows if len(cells) != width), rows[0])
             if len(cells) == width:
-                yield line, rows
+                yield line, Block(rows, columns)
             else:
-                yield line, DataError(f"this line has {len(cells)} columns, and the file's first token has {width}.")
+                yield line, DataError(f"this line has {len(cells)} columns, and the file's others have {width}.")
 
-    def _column(self, rows: list[Row], column: int) -> list[str]:
-        width = width_of(rows)
-        if not -width <= column < width:
-            raise DataError(f"there is no column {column}: this line has {width}, which count from 0.")
-        return [check_decoded(cells[column], line) for line, cells in rows]
+    @override
+    def _sentence_in(self, record: Any, labelled: bool) -> Sentence:
+        rows, columns = record
+        width = record.width
+        for role, column in columns.items():
+            if not -width <= column < width:
+                raise DataError(f"there is no column {column}: this line has {width}, which count from 0.")
+            if role != TOKENS and (column - columns[TOKENS]) % width == 0:
+                raise DataError("there is no tag column apart from the token column. Part columns with tabs or spaces.")
+        lines = [line for line, _ in rows]
+        layers = {role: [cells[column] for _, cells in rows] for role, column in columns.items()}
+        for values in layers.values():
+            if not "".join(values).isascii():
+                for value, line in zip(values, lines, strict=True):
+                    check_decoded(value, line)
+        return Sentence(layers, lines)
 
-    def _words(self, rows: list[Row], column: int) -> Sequence[Token] | Sequence[str]:
-        words = self._column(rows, column)
-        if "" in words:
-            line, _ = rows[words.index("")]
-            raise DataError("the token is empty.", line=line)
-        return self._tokens(list(map(sys.intern, words)))  # A dataset keeps them, for the predictions.
 
-    def _tags(self, rows: list[Row], column: int) -> list[str]:
-        return [self._checked_label(tag, line) for tag, (line, _) in zip(self._column(rows, column), rows, strict=True)]
-
-
+@DatasetReader.register("tagging")
 @DatasetReader.register("conll")
 class ConllReader(ColumnsReader):
-    """Reads one token a line, with its tag in another column, and a blank line after each sentence.
+    """Reads tagged sentences: CoNLL's token a line, lists in records of any format, or a table with a token a row.
 
     Args:
-        token_column: The column that holds the tokens. The first is 0, and the last is -1.
-        tag_column: The column that holds the tags. The first is 0, and the last is -1. With null, the data is
+        token_column: The name or the number of the column that holds the tokens. The first is 0, and the last is -1.
+            Where the data cannot have that, a usual name such as `tokens` or `word` stands in.
+        tag_column: The same for the tags, whose usual names are such as `ner_tags` and `tag`. With null, the data is
             unlabelled.
     """
 
-    def __init__(self, token_column: int = 0, tag_column: int | None = -1, **kwargs: Any) -> None:
+    def __init__(self, token_column: int | str = 0, tag_column: int | str | None = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._token_column = token_column
         self._tag_column = tag_column
+        if isinstance(token_column, str):
+            self.text_key = token_column
 
     @override
-    def _parse(self, record: Any, labelled: bool) -> Instance:
-        words = self._words(record, self._token_column)
-        if not labelled or self._tag_column is None:
-            return self.text_to_instance(words)
-        if are_one_column(self._tag_column, self._token_column, record):
-            raise DataError("there is no tag column apart from the token column. Part columns with tabs or spaces.")
-        return self.text_to_instance(words, self._tags(record, self._tag_column))
+    def _layers(self) -> list[Layer]:
+        tags = [] if self._tag_column is None else [self._layer_of_tags(self._tag_column)]
+        return [Layer(TOKENS, self._token_column, [TOKEN_NAMES]), *tags]
+
+    @override
+    def _columns_in(self, file_path: str, top: list[list[Row]]) -> dict[str, int]:
+        """A model may meet a file that is laid out unlike the one that it was trained on."""
+        found = ConllColumns(top)
+        if self._columns_suit(found):
+            return super()._columns_in(file_path, top)
+        tokens = found.likeliest_tokens()
+        tags = found.likeliest_tags(tokens)
+        self._mends.warn(f"{file_path}: the tokens are read from column {tokens}, and any tags from column {tags}.")
+        return {TOKENS: tokens, "tags": tags}
+
+    def _columns_suit(self, found: ConllColumns) -> bool:
+        tokens, tags = self._token_column, self._tag_column
+        if isinstance(tokens, str) or isinstance(tags, str) or (tokens == 0 and found.are_numbered):
+            return False
+        if tokens and found.width == 1:
+            return False
+        wants_spans = self.convert_to_coding_scheme and found.with_spans
+        return tags is None or not (wants_spans and found.lacks_spans(tags))
 
 
-Layer = Literal["ner", "pos", "chunk"]
+Annotation = Literal["ner", "pos", "chunk"]
 
 
 @DatasetReader.register("conll2003")
@@ -94,13 +125,13 @@ class Conll2003DatasetReader(ColumnsReader):
         feature_labels: Columns that are inputs, for a model of your own. Each becomes a field such as `pos_tags`.
     """
 
-    _LAYERS: tuple[Layer, ...] = ("pos", "chunk", "ner")
+    _LAYERS: tuple[Annotation, ...] = ("pos", "chunk", "ner")
 
     def __init__(
         self,
         token_indexers: dict[str, TokenIndexer] | None = None,
-        tag_label: Layer | None = "ner",
-        feature_labels: Sequence[Layer] = (),
+        tag_label: Annotation | None = "ner",
+        feature_labels: Sequence[Annotation] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(token_indexers, **kwargs)
@@ -111,19 +142,30 @@ class Conll2003DatasetReader(ColumnsReader):
         self.unused_arguments = [f"{layer}_tags" for layer in ("pos", "chunk", "ner") if layer not in feature_labels]
 
     @override
-    def _parse(self, record: Any, labelled: bool) -> Instance:
+    def _layers(self) -> list[Layer]:
+        usual_names = {"pos": POS_NAMES, "chunk": ("chunk tags", "chunk tag", "chunk"), "ner": TAG_NAMES}
+        layers = [Layer(TOKENS, 0, [TOKEN_NAMES])]
+        for column, name in enumerate(self._LAYERS, 1):
+            is_input = name in self.feature_labels
+            is_needed = is_input or name == self.tag_label
+            names = self._tag_names if name == self.tag_label else None
+            layers.append(Layer(name, column, [usual_names[name]], not is_input, is_needed, names))
+        return layers
+
+    @override
+    def _sentence_in(self, record: Any, labelled: bool) -> Sentence:
         width = 1 + len(self._LAYERS)
-        if labelled and width_of(record) != width:
-            raise DataError(
-                f"this format has {width} columns, not {width_of(record)}. The conll reader takes any number."
-            )
-        layers: list[Any] = [None] * len(self._LAYERS)
-        for index, layer in enumerate(self._LAYERS):
-            if labelled and layer == self.tag_label:
-                layers[index] = self._tags(record, index + 1)
-            elif labelled or layer in self.feature_labels:
-                layers[index] = self._column(record, index + 1)
-        return self.text_to_instance(self._words(record, 0), *layers)
+        if labelled and record.width != width:
+            raise DataError(f"this format has {width} columns, not {record.width}. The conll reader takes any number.")
+        return super()._sentence_in(record, labelled)
+
+    @override
+    def _instance_of(self, sentence: Sentence) -> Instance:
+        layers: dict[str, Any] = {name: sentence.layers.get(name) for name in self._LAYERS}
+        if self.tag_label:
+            scheme = None if self.tag_label == "pos" else self.convert_to_coding_scheme
+            layers[self.tag_label] = self._tags(sentence, self.tag_label, scheme)
+        return self.text_to_instance(self._words(sentence), *layers.values())
 
     def text_to_instance(
         self,

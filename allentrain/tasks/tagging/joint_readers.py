@@ -10,11 +10,13 @@ from allentrain.common.tag_schemes import TagScheme, convert_tags
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.fields import LabelField, SequenceLabelField
 from allentrain.data.formats.records import BlankRecord
+from allentrain.data.formats.sentences import TOKEN_NAMES, TOKENS, Layer, Sentence
+from allentrain.data.formats.source import fold
 from allentrain.data.instance import Instance
 from allentrain.data.multitask.readers import own_namespace
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token
-from allentrain.tasks.tagging.conll_readers import ColumnsReader, are_one_column
+from allentrain.tasks.tagging.conll_readers import ColumnsReader
 from allentrain.tasks.tagging.readers import TaggingReader
 
 _WORDS_FILE = "seq.in"
@@ -47,10 +49,12 @@ class SnipsReader(TaggingReader):
         encoding: str = "utf-8",
         allow_similar_labels: bool = False,
         max_instances: int | None = None,
+        skip_bad_records: bool = False,
     ) -> None:
         # The keys are spelt out to leave out label_namespace, which could be only one head's.
         settings = {"encoding": encoding, "allow_similar_labels": allow_similar_labels, "max_instances": max_instances}
         super().__init__(token_indexers, convert_to_coding_scheme, slot_namespace, **settings)
+        self.skip_bad_records = skip_bad_records
         self._intent_namespace = intent_namespace
 
     @override
@@ -111,10 +115,12 @@ class ConllColumnsReader(ColumnsReader):
         encoding: str = "utf-8",
         allow_similar_labels: bool = False,
         max_instances: int | None = None,
+        skip_bad_records: bool = False,
     ) -> None:
         super().__init__(
             token_indexers, encoding=encoding, allow_similar_labels=allow_similar_labels, max_instances=max_instances
         )
+        self.skip_bad_records = skip_bad_records
         self._tag_columns = tag_columns
         self._token_column = token_column
         self._schemes = convert_to_coding_scheme or {}
@@ -122,15 +128,21 @@ class ConllColumnsReader(ColumnsReader):
             raise ConfigurationError(f"convert_to_coding_scheme can name only {', '.join(tag_columns)}.")
 
     @override
-    def _parse(self, record: Any, labelled: bool) -> Instance:
-        instance = self.text_to_instance(self._words(record, self._token_column))
-        if not labelled:
-            return instance
+    def _layers(self) -> list[Layer]:
+        heads = [
+            Layer(f"{head}_tags", column, [(fold(f"{head}_tags"), fold(head))], is_gold=True)
+            for head, column in self._tag_columns.items()
+        ]
+        return [Layer(TOKENS, self._token_column, [TOKEN_NAMES]), *heads]
+
+    @override
+    def _instance_of(self, sentence: Sentence) -> Instance:
+        instance = self.text_to_instance(self._words(sentence))
         text: Any = instance["tokens"]
-        for head, column in self._tag_columns.items():
-            tags = self._tags(record, column)
-            if are_one_column(column, self._token_column, record):
-                raise DataError(f"the column for {head} is the token column. Part columns with tabs or spaces.")
-            converted = convert_tags(tags, self._schemes[head]) if head in self._schemes else tags
-            instance.add_field(f"{head}_tags", SequenceLabelField(converted, text, own_namespace(head)))
+        for head in self._tag_columns:
+            scheme = self._schemes.get(head)
+            tags = self._tags(sentence, f"{head}_tags", scheme)
+            if tags is not None:
+                converted = convert_tags(tags, scheme) if scheme else tags
+                instance.add_field(f"{head}_tags", SequenceLabelField(converted, text, own_namespace(head)))
         return instance

@@ -1,17 +1,38 @@
 """Readers of sentences that have a tag for each token."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from typing import Any, override
 
 from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded
-from allentrain.common.tag_schemes import TagScheme, as_meant, convert_tags
+from allentrain.common.tag_schemes import (
+    OUTSIDE,
+    TagScheme,
+    as_meant,
+    convert_tags,
+    is_span_tag,
+    split_tag,
+    tags_to_spans,
+)
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
-from allentrain.data.dataset_readers.record_reader import RecordReader
+from allentrain.data.dataset_readers.record_reader import RecordReader, RolesReader
 from allentrain.data.fields import Field, MetadataField, SequenceLabelField, TextField
+from allentrain.data.formats.sentences import (
+    POS_NAMES,
+    TAG_NAMES,
+    TOKEN_NAMES,
+    TOKENS,
+    Layer,
+    Sentence,
+    SentenceSource,
+    named,
+)
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token
+
+_TEXT_FORMATS = ("table", "label_first", "fasttext")
 
 
 class TaggingReader(RecordReader):
@@ -43,7 +64,7 @@ class TaggingReader(RecordReader):
         return Instance(fields)
 
     def _converted(self, tags: Sequence[str]) -> Sequence[str]:
-        return convert_tags(as_meant(tags), self.convert_to_coding_scheme) if self.convert_to_coding_scheme else tags
+        return convert_tags(tags, self.convert_to_coding_scheme) if self.convert_to_coding_scheme else tags
 
     def _tokens(self, words: list[str]) -> Sequence[Token] | Sequence[str]:
         """Plain words are cheaper, but a subclass's own `text_to_instance` expects tokens."""
@@ -51,8 +72,103 @@ class TaggingReader(RecordReader):
         return words if is_ours else [Token(word) for word in words]
 
 
+class SentenceReader(TaggingReader, RolesReader):
+    """Reads a text format of its own, and also sentences in any format of records.
+
+    Args:
+        tag_names: What tags that are numbers stand for, from 0, unless the data says so itself.
+        sentence_column: In a table with a token in each row, the column that tells the sentences apart. It is found
+            without this if it has a name such as `sentence_id`.
+    """
+
+    def __init__(
+        self,
+        token_indexers: dict[str, TokenIndexer] | None = None,
+        *,
+        tag_names: Sequence[str] | None = None,
+        sentence_column: str | int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(token_indexers, **kwargs)
+        self._tag_names = tag_names
+        self._sentence_column = sentence_column
+
+    def _layers(self) -> list[Layer]:
+        return [Layer(TOKENS, 0, [TOKEN_NAMES]), self._layer_of_tags(-1)]
+
+    def _layer_of_tags(self, key: str | int) -> Layer:
+        usual_names = [TAG_NAMES] if self.convert_to_coding_scheme else [TAG_NAMES, POS_NAMES]
+        return Layer("tags", key, usual_names, is_gold=True, numbers_stand_for=self._tag_names)
+
+    def _own_records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
+        return RecordReader._records(self, file_path, labelled)
+
+    def _sentence_in(self, record: Any, labelled: bool) -> Sentence:
+        """Of one of its own records."""
+        raise NotImplementedError
+
+    def _instance_of(self, sentence: Sentence) -> Instance:
+        tags = self._tags(sentence, "tags", self.convert_to_coding_scheme)
+        return self.text_to_instance(self._words(sentence), tags)
+
+    @override
+    def _records(self, file_path: Any, labelled: bool) -> Iterable[tuple[int, Any]]:
+        source = self._source(file_path)
+        sentences = SentenceSource(source, self._layers(), self._sentence_column)
+        if source.format not in _TEXT_FORMATS or (source.format == "table" and sentences.is_table()):
+            return sentences.sentences(labelled)
+        return self._own_records(file_path, labelled)
+
+    @override
+    def _parse(self, record: Any, labelled: bool) -> Instance:
+        sentence = record if isinstance(record, Sentence) else self._sentence_in(record, labelled)
+        if not all(map(str.strip, sentence.layers[TOKENS])):
+            sentence = self._without_empty_tokens(sentence)
+        return self._instance_of(sentence)
+
+    def _without_empty_tokens(self, sentence: Sentence) -> Sentence:
+        """They are left out, unless that loses an entity's first or last word, or joins two."""
+        words = sentence.layers[TOKENS]
+        kept = [place for place, word in enumerate(words) if word.strip(" \t\r\n")]
+        for role, tags in sentence.layers.items():
+            if not kept or (role != TOKENS and not _has_the_same_spans(tags, kept)):
+                place = min(set(range(len(words))) - set(kept))
+                raise DataError("the token is empty.", line=sentence.line_of(place))
+        self._mends.add("empty tokens left out", len(words) - len(kept))
+        return sentence.only(kept)
+
+    def _words(self, sentence: Sentence) -> Sequence[Token] | Sequence[str]:
+        return self._tokens(list(map(sys.intern, sentence.layers[TOKENS])))  # A dataset keeps them, for predictions.
+
+    def _tags(self, sentence: Sentence, role: str, scheme: TagScheme | None = None) -> list[str] | None:
+        """With a `scheme`, they must be span tags."""
+        if role not in sentence.layers:
+            return None
+        tags = named(sentence.layers[role], self._tag_names)
+        if scheme and (meant := as_meant(tags)) != tags:
+            self._mends.add("tags 0 or o read as O", meant.count(OUTSIDE) - tags.count(OUTSIDE))
+            tags = meant
+        checked = {}
+        for tag in dict.fromkeys(tags):
+            try:
+                checked[tag] = self._checked_label(tag)
+                if scheme:
+                    split_tag(checked[tag])
+            except DataError as error:
+                raise error.at(None, sentence.line_of(tags.index(tag))) from None
+        return list(map(checked.__getitem__, tags))
+
+
+def _has_the_same_spans(tags: list[str], kept: list[int]) -> bool:
+    if not all(is_span_tag(tag) or tag in ("B", "I") for tag in tags):
+        return True
+    tags = as_meant(tags)
+    after = tags_to_spans([tags[place] for place in kept])
+    return tags_to_spans(tags) == [(label, (kept[first], kept[last])) for label, (first, last) in after]
+
+
 @DatasetReader.register("sequence_tagging")
-class SequenceTaggingDatasetReader(TaggingReader):
+class SequenceTaggingDatasetReader(SentenceReader):
     """Reads one tagged sentence a line, as `word###TAG word###TAG`.
 
     Args:
@@ -72,7 +188,7 @@ class SequenceTaggingDatasetReader(TaggingReader):
         self._token_delimiter = token_delimiter
 
     @override
-    def _parse(self, record: Any, labelled: bool) -> Instance:
+    def _sentence_in(self, record: Any, labelled: bool) -> Sentence:
         words, tags = [], []
         for pair in filter(None, check_decoded(record).strip().split(self._token_delimiter)):
             word, _, tag = pair.rpartition(self._word_tag_delimiter)
@@ -80,5 +196,4 @@ class SequenceTaggingDatasetReader(TaggingReader):
                 raise DataError(f"{pair!r} is not a word and a tag joined by {self._word_tag_delimiter}.")
             words.append(word or pair)
             tags.append(tag)
-        checked_tags = list(map(self._checked_label, tags)) if labelled else None
-        return self.text_to_instance(self._tokens(words), checked_tags)
+        return Sentence({TOKENS: words, "tags": tags} if labelled else {TOKENS: words})

@@ -1,0 +1,202 @@
+"""Tagged sentences and trees read alike from every format that can hold them."""
+
+import json
+
+import numpy as np
+import pytest
+
+from allentrain.common import Params
+from allentrain.common.checks import DataError
+from allentrain.data import DatasetReader
+from allentrain.experiments.starter import write_starter_config
+
+NAMES = ["O", "B-PER", "I-PER", "B-LOC"]
+SENTENCES = [
+    (["Mira", "O'Holt", "sings", ",", '"', "#", "NA"], ["B-PER", "I-PER", "O", "O", "O", "O", "O"]),
+    (["#Oslo", "[", "é", "1", "]", "\\"], ["B-LOC", "O", "O", "O", "O", "O"]),
+    (["text"], ["O"]),
+] * 8
+LISTS = [{"tokens": words, "ner_tags": tags} for words, tags in SENTENCES]
+NUMBERS = [{"tokens": words, "ner_tags": list(map(NAMES.index, tags))} for words, tags in SENTENCES]
+TOKEN_ROWS = [
+    {"sentence_id": number, "word": word, "tag": tag}
+    for number, sentence in enumerate(SENTENCES)
+    for word, tag in zip(*sentence, strict=True)
+]
+SPANS = {"convert_to_coding_scheme": "BIO"}
+
+
+def frame(rows):
+    return pytest.importorskip("pandas").DataFrame(rows)
+
+
+def printed(rows, form):
+    return frame([{key: form(value) for key, value in row.items()} for row in rows])
+
+
+def conll(row, heading=""):
+    blocks = (
+        "".join(row.format(number, *cells) + "\n" for number, cells in enumerate(zip(*sentence, strict=True), 1))
+        for sentence in SENTENCES
+    )
+    return "".join(f"{heading}{block}\n" for block in blocks)
+
+
+def text(content):
+    return lambda path: path.write_text(content, encoding="utf-8")
+
+
+def json_lines(rows):
+    return text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def marked_once(path):
+    rows = frame(TOKEN_ROWS).rename(columns={"sentence_id": "Sentence #", "word": "Word", "tag": "Tag"})
+    marks = rows["Sentence #"].map("Sentence: {}".format)
+    rows.assign(**{"Sentence #": marks.mask(marks.duplicated()), "POS": "X"}).to_csv(path, index=False)
+
+
+def parquet_with_names(path):
+    arrow = pytest.importorskip("pyarrow")
+    feature = {"feature": {"names": NAMES, "_type": "ClassLabel"}, "_type": "Sequence"}
+    metadata = {"huggingface": json.dumps({"info": {"features": {"ner_tags": feature}}})}
+    pytest.importorskip("pyarrow.parquet").write_table(arrow.Table.from_pylist(NUMBERS, metadata=metadata), path)
+
+
+def workbook(path):
+    pytest.importorskip("openpyxl")
+    pytest.importorskip("python_calamine")
+    frame(TOKEN_ROWS).to_excel(path, index=False)
+
+
+def parallel(path):
+    path.mkdir()
+    for name, key in (("seq.in", "tokens"), ("seq.out", "ner_tags")):
+        text("".join(" ".join(row[key]) + " \n" for row in LISTS))(path / name)
+
+
+FILES = {
+    "plain.conll": text(conll("{1}\t{2}")),
+    "plain.tsv": text(conll("{1}\t{2}")),
+    "tag_first.bio": text(conll("{2}\t{1}")),
+    "with_header.tsv": text("word\ttag\n" + conll("{1}\t{2}")),
+    "with_header.txt": text("word\ttag\n" + conll("{1}\t{2}")),
+    "conll2003.train": text(conll("{1} NN I-NP {2}")),
+    "germeval.tsv": text(conll("{0}\t{1}\t{2}\tO", "#\thttp://example.org/a\t[2010-01-01]\t\n")),
+    "multiconer.txt": text(conll("{1} _ _ {2}", "# id 7f3a\tdomain=en\n")),
+    "lists.jsonl": json_lines(LISTS),
+    "lists.json": text(json.dumps(LISTS, indent=1)),
+    "named.parquet": parquet_with_names,
+    "python.csv": lambda path: frame(LISTS).to_csv(path),
+    "numpy.csv": lambda path: printed(LISTS, np.array).to_csv(path, index=False),
+    "numpy_scalars.csv": lambda path: printed(LISTS, lambda items: list(np.array(items))).to_csv(path, index=False),
+    "json_cells.tsv": lambda path: printed(LISTS, json.dumps).to_csv(path, sep="\t", index=False),
+    "spaced.csv": lambda path: printed(LISTS, " ".join).to_csv(path, index=False),
+    "rows.csv": lambda path: frame(TOKEN_ROWS).to_csv(path),
+    "rows.jsonl": json_lines(TOKEN_ROWS),
+    "rows.xlsx": workbook,
+    "marked_once.csv": marked_once,
+    "parallel": parallel,
+}
+
+
+def saved(name, folder):
+    FILES[name](folder / name)
+    return str(folder / name)
+
+
+def read(config, data):
+    instances = (instance.human_readable_dict() for instance in DatasetReader.from_params(config).read(data))
+    return [(instance["tokens"], instance["tags"]) for instance in instances]
+
+
+def reader_from_init(path, folder, **options):
+    write_starter_config(path, folder / "config.jsonnet", force=True, **options)
+    return Params.from_file(folder / "config.jsonnet").as_dict()["dataset_reader"]
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_init_reads_the_same_sentences_from_every_format(name, tmp_path):
+    path = saved(name, tmp_path)
+    config = reader_from_init(path, tmp_path)
+    assert SPANS.items() <= config.items()
+    assert read(config, path) == SENTENCES
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("columns", [(0, 1), (1, 2), ("Word", "Tag"), ("tokens", "ner_tags")])
+def test_a_reader_for_one_format_reads_any_other(name, columns, tmp_path):
+    config = {"type": "conll", "token_column": columns[0], "tag_column": columns[1], **SPANS}
+    path = saved(name, tmp_path)
+    if (name, columns) != ("conll2003.train", (1, 2)):  # Those columns are there, and hold spans.
+        assert read(config, path) == SENTENCES
+        instances = DatasetReader.from_params(config).read_for_prediction(path)
+        assert [instance["tokens"].human_readable_repr() for instance in instances] == [row["tokens"] for row in LISTS]
+
+
+@pytest.mark.parametrize("name", ["conll", "conll2003", "sequence_tagging"])
+@pytest.mark.parametrize("rows", [LISTS, NUMBERS, TOKEN_ROWS])
+def test_each_reader_takes_rows_in_memory(name, rows):
+    assert read({"type": name, "tag_names": NAMES}, rows) == SENTENCES
+
+
+@pytest.mark.parametrize(
+    ("keys", "rows", "complaint"),
+    [
+        ({}, NUMBERS, "are numbers.*tag_names"),
+        ({"tag_names": NAMES[:3]}, NUMBERS, "row 2: the tag 3 has no name"),
+        ({}, [{"tokens": ["a", "b"], "tags": ["O"]}], "row 1: there are 1 tags for the 2 tokens"),
+        ({}, [{"tokens": ["a"], "ner_tags": ["O"], "pos_tags": ["X"]}], "could be in 'ner_tags' or 'pos_tags'"),
+        ({}, [{"tokens": "['a' 'b' ... 'z']", "tags": "['O' 'O' ... 'O']"}], "NumPy shortened"),
+        ({}, [{"word": "a", "tag": "O"}] * 2000, "nothing says where a sentence ends"),
+        ({}, [{"tokens": ["", "Holt"], "tags": ["B-PER", "I-PER"]}], "the token is empty"),
+        ({}, [{"tokens": ["Ann", "", "Bo"], "tags": ["I-PER", "O", "I-PER"]}], "the token is empty"),
+    ],
+)
+def test_what_is_not_certain_is_refused(keys, rows, complaint):
+    with pytest.raises(DataError, match=complaint):
+        read({"type": "tagging", **keys}, rows)
+
+
+@pytest.mark.parametrize("delimiter", ["\t", " "])
+def test_empty_tokens_and_a_zero_for_o_are_mended_and_counted(delimiter, tmp_path, caplog):
+    content = "\tO\nMira\tB-PER\n\tI-PER\nHolt\tI-PER\nsings\t0\nwell\tO\n\nAnn\tB-PER\nLee\tI-PER\n"
+    (path := tmp_path / "data").write_text(content.replace("\t", delimiter))
+    first, _ = read({"type": "conll", **SPANS}, path)
+    assert first == (["Mira", "Holt", "sings", "well"], ["B-PER", "I-PER", "O", "O"])
+    assert "empty tokens left out: 2" in caplog.text
+    assert "read as O: 1" in caplog.text
+
+
+def test_init_refuses_a_stray_tag_with_its_line_and_the_reader_can_skip_it(tmp_path):
+    (path := tmp_path / "data.conll").write_text("Mira\tB-PER\nHolt\tPER\n\n" + conll("{1}\t{2}"), encoding="utf-8")
+    with pytest.raises(DataError, match="line 2: 'PER' is not a span tag"):
+        reader_from_init(path, tmp_path)
+    assert read({"type": "conll", "skip_bad_records": True, **SPANS}, path) == SENTENCES
+
+
+@pytest.mark.parametrize(("tags", "are_spans"), [("BIO", True), ("BMES", True), ("NVO", False), ("SML", False)])
+def test_bare_prefixes_are_span_tags_if_they_make_up_a_scheme(tags, are_spans, tmp_path):
+    (path := tmp_path / "data.conll").write_text(("".join(f"w\t{tag}\n" for tag in tags) + "\n") * 20)
+    assert ("convert_to_coding_scheme" in reader_from_init(path, tmp_path)) is are_spans
+
+
+def test_init_takes_the_outer_of_two_layers_of_entities(tmp_path):
+    (path := tmp_path / "data.tsv").write_text("1\tFC\tB-ORG\tO\n2\tKöln\tI-ORG\tB-LOC\n3\tUlm\tB-LOC\tO\n\n" * 20)
+    assert reader_from_init(path, tmp_path)["tag_column"] == 2
+
+
+def test_trees_are_the_same_from_conllu_lists_and_rows(tmp_path):
+    words = [("de", "ADP", 3, "case"), ("le", "DET", 3, "det"), ("pain", "NOUN", 0, "root")]
+    conllu = "".join(
+        "{}\t{}\t_\t{}\t_\t_\t{}\t{}\t_\t_\n".format(number, *word) for number, word in enumerate(words, 1)
+    )
+    (path := tmp_path / "trees").write_text(f"{conllu}\n{conllu}")
+    keys = ("tokens", "upos", "head", "deprel")
+    with_multiword_token = [("du", "_", "None", "_"), *words]
+    lists = [dict(zip(keys, map(list, zip(*rows, strict=True)), strict=True)) for rows in (words, with_multiword_token)]
+    rows = [{"sent_id": number, **dict(zip(keys, word, strict=True))} for number in (0, 1) for word in words]
+    reader = DatasetReader.from_params("universal_dependencies")
+    expected, *others = ([each.human_readable_dict() for each in reader.read(data)] for data in (path, lists, rows))
+    assert len(expected) == 2
+    assert others == [expected, expected]
