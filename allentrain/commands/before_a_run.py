@@ -36,6 +36,7 @@ class Init(Subcommand):
         )
         parser.add_argument("--sheet", help="a workbook's sheet, by its name or its number from 0")
         parser.add_argument("--label-first", action="store_true", help="each line is a label, a space and the text")
+        parser.add_argument("--tag-names", nargs="+", metavar="NAME", help="what tags that are numbers stand for")
         parser.add_argument("--skip-bad-records", action="store_true", help="leave out, and list, unreadable rows")
         parser.add_argument("--encoding", default="utf-8", help="(default: utf-8)")
         parser.add_argument("-f", "--force", action="store_true", help="replace the output file")
@@ -58,6 +59,7 @@ class Init(Subcommand):
             sheet=args.sheet,
             label_first=args.label_first,
             skip_bad_records=args.skip_bad_records,
+            tag_names=args.tag_names,
         )
         print(args.output_file)
 

@@ -86,7 +86,7 @@ class Task(Registrable):
         return False
 
     def rules_out_others(self, sample: FileSample) -> bool:
-        """Whether a file that it recognizes is its own, though others, which take almost any table, recognize it."""
+        """Whether a file that it recognizes is its own, though others recognize it too. It may raise, to ask."""
         return False
 
     def starter(self, sample: FileSample) -> Starter:

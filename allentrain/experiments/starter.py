@@ -69,6 +69,7 @@ def write_starter_config(
     sheet: str | int | None = None,
     label_first: bool = False,
     skip_bad_records: bool = False,
+    tag_names: list[str] | None = None,
 ) -> None:
     """The starter config of the `task` or, by default, of the one that recognizes the file. It is read to be sure."""
     path, target = str(data_file), Path(output_file)
@@ -76,7 +77,7 @@ def write_starter_config(
     if target.exists() and not force:
         raise ConfigurationError(f"{target} already exists. Replace it with --force, or give --output-file.")
     choices = (text_column, label_column, second_text_column)
-    sample = FileSample(path, encoding, *choices, header, sheet, label_first, skip_bad_records)
+    sample = FileSample(path, encoding, *choices, header, sheet, label_first, skip_bad_records, tag_names)
     try:
         sample = _with_names_for_numbers(sample)
         task = task or _recognized_task(sample)
@@ -119,6 +120,7 @@ def _count_with(config: str, path: str) -> JsonDict:
             return count_instances(Params.from_file(trial, ext_vars={URL_VARIABLE: path}))
         except DataError as error:  # There is no config yet in which to set that key.
             cause = error.cause.replace("set the reader's skip_bad_records to true", "add --skip-bad-records")
+            cause = cause.replace("the reader's tag_names", "--tag-names")
             raise DataError(cause, error.file, error.line) from None
 
 
@@ -152,6 +154,8 @@ def _built_in_tasks_for(sample: FileSample, tasks: dict[str, Task]) -> list[str]
 
 def _starter_of(task_name: str, sample: FileSample) -> Starter:
     task = Task.by_name(task_name)()
+    if sample.tag_names is not None and task_name != "tagging":
+        raise ConfigurationError(f"--tag-names means nothing to the task {task_name}.")
     for option in _COLUMN_OPTIONS:
         if getattr(sample, option) is not None and option not in task.column_options:
             taken = " and ".join(map(_flag, task.column_options)) or "no choice of columns"

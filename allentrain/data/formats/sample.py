@@ -40,6 +40,7 @@ class FileSample:
     sheet: str | int | None = None
     label_first: bool = False
     skip_bad_records: bool = False
+    tag_names: list[str] | None = None
 
     @cached_property
     def lines(self) -> list[str]:

@@ -79,8 +79,13 @@ def items_of(value: Any) -> list[str]:
 
 
 def _printed_list(text: str) -> Any:
-    """A tokenized text may begin and end with a bracket too."""
-    return text.split() if text.split()[0] == "[" and "'" not in text and '"' not in text else read_literal(text)
+    try:
+        return read_literal(text)
+    except DataError:
+        words = text.split()
+        if (words[0], words[-1]) != ("[", "]"):
+            raise
+        return words  # A tokenized text may begin and end with a bracket too.
 
 
 def text_of(item: Any) -> str:
@@ -191,7 +196,7 @@ class SentenceSource:
         ):
             raise DataError(
                 f"the tags in {key!r} are numbers, and the data does not say what they stand for. "
-                "Give the reader's tag_names, in the numbers' order, as in ['O', 'B-PER', 'I-PER'].",
+                "Give the reader's tag_names, one for each number from 0, such as O, B-PER and I-PER.",
                 self._place,
             )
         return names

@@ -55,7 +55,13 @@ def _conll_reader(sample: FileSample) -> JsonDict:
     tokens = int(sample.text_column) if sample.text_column else columns.likeliest_tokens()
     tags = int(sample.label_column) if sample.label_column else columns.likeliest_tags(tokens)
     reader = {"type": "conll", "token_column": tokens, "tag_column": tags}
+    if sample.tag_names:
+        return reader | _named(sample.tag_names)
     return reader | _SPANS if tags in columns.with_spans else reader
+
+
+def _named(tag_names: list[str]) -> JsonDict:
+    return {"tag_names": tag_names} | (_SPANS if are_span_tags(tag_names) else {})
 
 
 def _items(value: Any) -> list[str]:
@@ -97,9 +103,10 @@ class _Table:
                 reader["sentence_column"] = _key(marks)
             elif all(line.strip(" \t\n,;|") for line in self._sample.lines[:-1]) and self._sample.format != "workbook":
                 raise DataError(NO_SENTENCE_ENDS)
-        if names := self._tag_names(self._tags):
-            reader["tag_names"] = names
-        return reader | self._sample.reader_settings | (_SPANS if self._has_spans(self._tags) else {})
+        reader |= self._sample.reader_settings
+        if names := self._sample.class_names(self._tags) or self._sample.tag_names:
+            return reader | _named(names)
+        return reader | _SPANS if self._has_spans(self._tags) else reader
 
     def _chosen(self, choice: str | None) -> str | None:
         name = None if choice is None else self._sample.name_of(choice)
@@ -141,11 +148,8 @@ class _Table:
         return sum(fits) >= _SHARE_THAT_FITS * len(fits)
 
     def _has_spans(self, name: str) -> bool:
-        names = self._tag_names(name)
+        names = self._sample.class_names(name)
         return are_span_tags(names) if names else mostly_span_tags(self._counts(name))
-
-    def _tag_names(self, name: str) -> list[str] | None:
-        return self._sample.class_names(name)
 
     def _counts(self, name: str) -> Counter[str]:
         return Counter(item for items in self._items[name] for item in items)

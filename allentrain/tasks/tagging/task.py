@@ -5,6 +5,7 @@ from string import Template
 from typing import override
 
 from allentrain.common import JsonDict
+from allentrain.common.checks import DataError
 from allentrain.common.tag_schemes import are_span_tags
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.task import Comparison, Starter, Task
@@ -52,7 +53,12 @@ class Tagging(Task):
     def rules_out_others(self, sample: FileSample) -> bool:
         from allentrain.tasks.tagging.starter import labels_whole_sentences
 
-        return not labels_whole_sentences(sample)
+        if labels_whole_sentences(sample):
+            raise DataError(
+                "each sentence has a label besides its tags, so this could be data for classification or tagging. "
+                "Choose with --task."
+            )
+        return True
 
     @override
     def starter(self, sample: FileSample) -> Starter:

@@ -8,6 +8,7 @@ import pytest
 from allentrain.common import Params
 from allentrain.common.checks import DataError
 from allentrain.data import DatasetReader
+from allentrain.data.formats.sentences import items_of
 from allentrain.experiments.starter import write_starter_config
 
 NAMES = ["O", "B-PER", "I-PER", "B-LOC"]
@@ -179,6 +180,31 @@ def test_init_refuses_a_stray_tag_with_its_line_and_the_reader_can_skip_it(tmp_p
 def test_bare_prefixes_are_span_tags_if_they_make_up_a_scheme(tags, are_spans, tmp_path):
     (path := tmp_path / "data.conll").write_text(("".join(f"w\t{tag}\n" for tag in tags) + "\n") * 20)
     assert ("convert_to_coding_scheme" in reader_from_init(path, tmp_path)) is are_spans
+
+
+@pytest.mark.parametrize(
+    ("cell", "items"),
+    [("[ 0 11\n  5]", ["0", "11", "5"]), ("[0.0, 1.0]", ["0", "1"]), ("[ see it ]", ["[", "see", "it", "]"])],
+)
+def test_a_printed_list_is_told_from_a_text_in_brackets(cell, items):
+    assert items_of(cell) == items
+
+
+def test_init_asks_for_the_names_of_tags_that_are_numbers(tmp_path):
+    json_lines(NUMBERS)(path := tmp_path / "data.jsonl")
+    with pytest.raises(DataError, match="--tag-names"):
+        reader_from_init(path, tmp_path)
+    config = reader_from_init(path, tmp_path, tag_names=NAMES)
+    assert SPANS.items() <= config.items()
+    assert read(config, path) == SENTENCES
+
+
+def test_init_asks_for_the_task_where_sentences_have_labels_too(tmp_path):
+    parallel(path := tmp_path / "snips")
+    (path / "label").write_text("play\nfind\nstop\n" * 8)
+    with pytest.raises(DataError, match="classification or tagging"):
+        reader_from_init(path, tmp_path)
+    assert read(reader_from_init(path, tmp_path, task="tagging"), path) == SENTENCES
 
 
 def test_init_takes_the_outer_of_two_layers_of_entities(tmp_path):
