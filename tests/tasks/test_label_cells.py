@@ -41,7 +41,7 @@ def test_zeros_and_ones_switch_labels_on(labels_of, cell):
         (["[1, 1]"], SEVERAL, {"multi_hot": True}, ["0", "1"]),
         (["[0, 1]"] * 10, SEVERAL, {"multi_hot": True}, ["1"]),
         (["[3, 7]", "[1, 1, 0]"], SEVERAL, {"multi_hot": False}, ["1", "0"]),
-        (["a", "b", "a|b"], SEVERAL, {"label_delimiter": "|"}, ["a", "b"]),
+        (["a|b", "a", "b", "a|b"], SEVERAL, {"label_delimiter": "|"}, ["a", "b"]),
         (["['a', 'b']"], {}, SEVERAL, ["a", "b"]),
         (["1.1", "1.10"], {}, {"allow_similar_labels": True}, "1.10"),
     ],

@@ -10,8 +10,11 @@ from sklearn.metrics import accuracy_score, f1_score
 from allentrain.common import Params
 from allentrain.common.checks import DataError
 from allentrain.data import Vocabulary
+from allentrain.experiments.report.mistakes import analyse
 from allentrain.experiments.scoring.evaluation import evaluate_archive
+from allentrain.experiments.starter import write_starter_config
 from allentrain.models import BasicClassifier, Model, load_archive
+from allentrain.tasks import Task
 from tests import samples
 
 
@@ -130,6 +133,21 @@ def test_each_head_of_a_multitask_model_counts_its_own(data, tmp_path):
     samples.train(Params(config), tmp_path / "r")
     metrics, _ = scored(tmp_path / "r", dev)
     assert (metrics["kind_accuracy"], metrics["names_accuracy"]) == pytest.approx((1 / 2, 1 / 3))
+
+
+def test_a_model_of_pairs_counts_it_and_the_report_names_it(tmp_path):
+    def pairs(name, labels):
+        rows = (f"we saw {label},it is w{number},{label}\n" for number, label in enumerate(labels))
+        (tmp_path / name).write_text("premise,hypothesis,label\n" + "".join(rows))
+        return str(tmp_path / name)
+
+    write_starter_config(pairs("train.csv", ["1", "2"] * 20), tmp_path / "config.jsonnet")
+    overrides = {"validation_split": None, "validation_data_path": pairs("dev.csv", ["1.0", "2", "maybe"])}
+    samples.train(Params.from_file(tmp_path / "config.jsonnet", overrides), tmp_path / "r")
+    metrics, lines = scored(tmp_path / "r", str(tmp_path / "dev.csv"))
+    assert metrics["accuracy"] == pytest.approx(2 / 3)
+    analysis = analyse(Task.by_name("pairs")(), lines, ["1", "2"])
+    assert [mistake.gold for mistake in analysis.mistakes] == ["maybe"]
 
 
 @Model.register("classifier_of_a_user")

@@ -20,6 +20,7 @@ _BRACKETS = ("[]", "()", "{}")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "?", "."}
 _SWITCHES = {"0": False, "0.": False, "0.0": False, "false": False, "1": True, "1.": True, "1.0": True, "true": True}
 _PAIRS_BEFORE_DOUBT = 10
+_MOST_REMEMBERED = 10_000
 
 
 def label_text(label: Any) -> str:
@@ -111,11 +112,24 @@ class LabelLists:
         self._delimiter = delimiter
         self._multi_hot = True if names else multi_hot
         self._names = names
+        self._remembered: dict[str, list[str]] = {}
         self._listed: set[str] = set()
         self._opening_pairs: int | None = 0
         """How many cells there have been, as long as each was `[0, 1]` or `[1, 0]`."""
 
     def read(self, value: Any) -> list[str]:
+        if not isinstance(value, str):
+            return self._read(value)
+        if value in self._remembered:
+            return self._remembered[value]
+        labels = self._read(value)
+        # Later cells may yet cast doubt on the others.
+        is_settled = self._opening_pairs is None and not any(mark in "".join(labels) for mark in OTHER_DELIMITERS)
+        if is_settled and len(self._remembered) < _MOST_REMEMBERED:
+            self._remembered[value] = labels
+        return labels
+
+    def _read(self, value: Any) -> list[str]:
         items = items_in(value, self._delimiter or ",")
         if not items:
             return items
@@ -132,9 +146,10 @@ class LabelLists:
         if self._opening_pairs is not None:
             self._opening_pairs = self._opening_pairs + 1 if is_pair else None
         if is_pair:
-            is_in_doubt = items[0] == items[1] or (self._opening_pairs or 0) >= _PAIRS_BEFORE_DOUBT or self._names
+            are_all_pairs = (self._opening_pairs or 0) >= _PAIRS_BEFORE_DOUBT
+            is_in_doubt = items[0] == items[1] or are_all_pairs or bool(self._names)
         else:
-            is_in_doubt = self._listed if is_binary else self._names
+            is_in_doubt = bool(self._listed if is_binary else self._names)
         if is_in_doubt:
             raise NotSkippable(
                 f"[{', '.join(items)[:40]}] could be a list of labels, or a 0 or a 1 for each label. "
