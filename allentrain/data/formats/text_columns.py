@@ -6,6 +6,7 @@ from itertools import permutations, zip_longest
 from allentrain.common.checks import DataError, suggest
 from allentrain.data.formats.column_kinds import (
     count_distinct,
+    filled,
     holds_strings,
     is_id,
     mean_words,
@@ -100,7 +101,7 @@ def listed(names: Iterable[str], conjunction: str = "or") -> str:
 
 def _candidates(sample: FileSample, not_texts: Collection[str]) -> list[str]:
     taken = {sample.text_column, sample.second_text_column, *chosen_labels(sample), *not_texts}
-    free = [name for name in sample.columns if name not in taken and not is_id(name)]
+    free = [name for name in sample.columns if name not in taken and not is_id(name) and filled(sample.columns[name])]
     return [name for name in free if fold(name) == "text" or holds_strings(sample.columns[name])]
 
 

@@ -37,6 +37,9 @@ class Columns(NamedTuple):
 
 
 def choose_columns(sample: FileSample, wants_several_labels: bool = False) -> Columns:
+    if not sample.columns:
+        is_conll = sample.format == "conll"
+        raise DataError("this is CoNLL, with a token a line." if is_conll else "this file has a header and no rows.")
     if len(sample.columns.keys() - {sample.second_text_column}) < 2:
         raise DataError(
             "this file has one column, and so no labels. If they are in a file beside it, give the folder. "

@@ -132,6 +132,15 @@ def test_it_asks_where_two_readings_are_plausible(init, content, question, answe
     assert init(content, **answer)[1]
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("text,label\n", "a header and no rows"), (table("text,label", lambda n: ("", n % 2)), "seems to hold texts")],
+)
+def test_a_file_with_nothing_to_learn_from_is_refused(init, content, cause):
+    with pytest.raises(DataError, match=cause):
+        init(content)
+
+
 def test_it_says_what_became_of_every_column(init, caplog):
     with caplog.at_level(logging.INFO, "allentrain"):
         init(table(",title,text,day,label", lambda n: (n, f"on w{n}", f"we saw w{n}", "2020-01-02", n % 2)))
