@@ -74,8 +74,12 @@ def has_objects(data: Any, encoding: str) -> bool:
 
 
 def records_of_objects(data: Any, encoding: str, group_size: int) -> Iterator[list[Record]]:
+    return records_of_rows(open_source(data, Layout(encoding)).rows(), group_size)
+
+
+def records_of_rows(rows: Iterable[tuple[int, Any]], group_size: int) -> Iterator[list[Record]]:
     def records() -> Iterator[Record]:
-        for item in _until_unreadable(open_source(data, Layout(encoding)).rows()):
+        for item in _until_unreadable(rows):
             number, row = (item.line, item) if isinstance(item, DataError) else item
             yield Record(row, number, id_of(row))
 

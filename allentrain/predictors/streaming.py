@@ -23,6 +23,7 @@ from allentrain.predictors.inputs import (
     records_of_lines,
     records_of_objects,
     records_of_reader,
+    records_of_rows,
 )
 from allentrain.predictors.predictor import Predictor, with_id
 
@@ -63,7 +64,11 @@ def predict_in_groups(
     size = _group_size(predictor)
     if reader is None and input_format is None and needs_reader(path, encoding):
         reader = predictor._dataset_reader
-    if reader is not None:
+    texts = None if reader is None else reader.raw_texts(path)
+    if texts is not None:
+        groups = records_of_rows(texts, size)
+        answerer = _Answerer(predictor, path, predictor.predict_json, predictor.predict_batch_json)
+    elif reader is not None:
         groups = records_of_reader(reader, path, size)
         answerer = _Answerer(predictor, path, predictor.predict_instance, predictor.predict_batch_instance)
     else:

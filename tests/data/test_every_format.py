@@ -46,6 +46,11 @@ TASKS = {
         rows_of(sentence1=TEXTS, sentence2=OTHERS, gold_label=["yes", "no", "yes"]),
     ),
     "seq2seq": ({"type": "seq2seq"}, ["source_column", "target_column"], rows_of(source=TEXTS, target=OTHERS)),
+    "tagging": (
+        {"type": "tagging"},
+        ["token_column", "tag_column"],
+        rows_of(tokens=TEXTS, tags=["O B-PER O O", "B-LOC O O", "O O O O"]),
+    ),
     "retrieval": (
         {"type": "retrieval_csv"},
         ["query_column", "candidate_column"],
@@ -65,6 +70,8 @@ def expected_of(task):
     values = [list(row.values()) for row in rows]
     if task == "multi_label":
         values = [[text, labels.split(",")] for text, labels in values]
+    if task == "tagging":
+        values = [[words.split(), tags.split()] for words, tags in values]
     return [reader.text_to_instance(*row).human_readable_dict() for row in values]
 
 
@@ -111,6 +118,27 @@ def test_a_list_of_labels_is_a_list_in_any_format_that_has_them(form, tmp_path):
     reader, _, rows = TASKS["multi_label"]
     rows = [row | {"label": row["label"].split(",")} for row in rows]
     assert instances(reader, WITH_LISTS[form](rows, tmp_path)) == expected_of("multi_label")
+
+
+@pytest.mark.parametrize("form", WITH_NAMES)
+def test_tags_and_trees_are_lists_in_any_format(form, tmp_path):
+    words, tags, heads, relations = ["Zoë", "'s", '"'], ["PROPN", "PART", "PUNCT"], [0, 1, 1], ["root", "case", "punct"]
+    data = WITH_NAMES[form](
+        rows_of(tokens=[words] * 2, upos=[tags] * 2, head=[heads] * 2, deprel=[relations] * 2), tmp_path
+    )
+    for name, gold in (("tagging", []), ("universal_dependencies", [list(zip(relations, heads, strict=True))])):
+        expected = DatasetReader.from_params(name).text_to_instance(words, tags, *gold)
+        assert instances(name, data) == [expected.human_readable_dict()] * 2
+
+
+@pytest.mark.parametrize("form", WITH_NAMES)
+def test_questions_are_the_same_in_any_format(form, tiny, tmp_path):
+    reader = DatasetReader.from_params({"type": "transformer_squad", "transformer_model_name": str(tiny("bert"))})
+    answers = {"text": ["Ada"], "answer_start": [8]}
+    rows = rows_of(id=["a", "b"], question=["who", "what"], context=["Ada was Ada"] * 2, answers=[answers] * 2)
+    expected = [reader.text_to_instance(row["question"], row["context"], row["id"], [(8, "Ada")]) for row in rows]
+    found = reader.read(WITH_NAMES[form](rows, tmp_path))
+    assert [str(one.human_readable_dict()) for one in found] == [str(one.human_readable_dict()) for one in expected]
 
 
 @pytest.mark.parametrize("form", [*WITH_NAMES, *LABELLED_LINES])

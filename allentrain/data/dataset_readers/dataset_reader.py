@@ -67,6 +67,10 @@ class DatasetReader(Registrable):
             self.apply_token_indexers(instance)
             yield instance
 
+    def raw_texts(self, file_path: Any) -> Iterator[tuple[int, Any]] | None:
+        """If it takes tokens and the data has only texts: each record with its line, for a predictor to split."""
+        return None
+
     def deferred(self, file_path: Any) -> Iterator[Deferred]:
         """A function for each instance of `read`. A reader that can puts off the work until that is called."""
         return (partial(_itself, instance) for instance in self.read(file_path))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from allentrain.common.checks import DataError, place_of, suggest
 from allentrain.data.formats.literals import is_literal, read_literal
-from allentrain.data.formats.records import BadRecord, BlankRecord, Records, id_of, is_blank
+from allentrain.data.formats.records import ID_KEY, BadRecord, BlankRecord, Records, id_of, is_blank
 from allentrain.data.formats.source import Column, Source, fold
 
 TOKENS = "tokens"
@@ -17,6 +17,7 @@ TAG_NAMES = ("ner tags", "tags", "ner tag", "ner", "tag", "slots", "labels", "la
 POS_NAMES = ("upos", "pos tags", "upos tags", "pos tag", "pos")
 
 _SENTENCE = "sentence"
+_TEXT_NAMES = ("text", "sentence")
 _RECORDS_TO_TELL = 100
 _LONGEST_UNMARKED_SENTENCE = 1000
 
@@ -118,10 +119,8 @@ class SentenceSource:
         self._layers = layers
         self._sentence_key = sentence_key
 
-    def is_table(self) -> bool:
-        """Whether a text file is one, and not CoNLL, whose first line may well be the word "text" and its tag."""
-        if self._source.layout.header is not None:
-            return True
+    def has_header(self) -> bool:
+        """Whether a table's first row names the layers. That of CoNLL may well be the word "text" and its tag."""
         try:
             names = self._source.names()
         except DataError:
@@ -129,10 +128,25 @@ class SentenceSource:
         tokens, *others = (self._candidates(layer, names) for layer in self._layers)
         if not tokens:
             return False
-        if any(others) or self._sentence_column(names, tokens) is not None:
+        if any(others) or ID_KEY in map(fold, names) or self._sentence_column(names, tokens) is not None:
             return True
         rows = (row for _, row in islice(self._source.rows(), _RECORDS_TO_TELL) if isinstance(row, Mapping))
         return not has_a_token_in_each_row([row.get(tokens[0]) for row in rows] or [""])
+
+    def raw_texts(self) -> Records | None:
+        """Each record's `text`, if the data has texts and neither tokens nor tags."""
+        names = self._source.names()
+        key = first_named(_TEXT_NAMES, names)
+        has_tokens = first_named([name for name in TOKEN_NAMES if name not in _TEXT_NAMES], names) is not None
+        has_tags = any(self._candidates(layer, names) for layer in self._layers[1:])
+        if key is None or has_tokens or self._source.format == "parallel":
+            return None
+        rows = [row for _, row in islice(self._source.rows(), _RECORDS_TO_TELL) if isinstance(row, Mapping)]
+        texts = [row.get(key) for row in rows]
+        is_by_rows = has_a_token_in_each_row(texts) and self._sentence_column(names, [key]) is not None
+        if is_by_rows or any(map(is_list, texts)) or has_tags:
+            return None
+        return self._source.records([Column("text", key, is_text=True)], for_prediction=True)
 
     def sentences(self, labelled: bool) -> Sentences:
         names = self._source.names()
@@ -162,7 +176,7 @@ class SentenceSource:
     def _key_of(self, layer: Layer, names: Sequence[str]) -> str | int | None:
         candidates = self._candidates(layer, names)
         is_by_number = self._source.layout.header is not None and not isinstance(layer.key, str)
-        if is_by_number and (not candidates or self._source.format in ("table", "workbook")):
+        if is_by_number and (not candidates or self._goes_by_numbers()):
             return int(layer.key) % max(len(names), 1) if int(layer.key) < 0 else layer.key
         if len(candidates) == 1:
             if isinstance(layer.key, str) and fold(layer.key) != fold(candidates[0]):
@@ -178,10 +192,15 @@ class SentenceSource:
         raise DataError(f"there is no {wanted!r} {noun}. {suggest(wanted, names, f'{noun}s', most=10)}", self._place)
 
     def _sentence_column(self, names: Sequence[str], taken: Iterable[str | int]) -> str | int | None:
-        if isinstance(self._sentence_key, int) and self._source.format in ("table", "workbook"):
+        if isinstance(self._sentence_key, int) and self._goes_by_numbers():
             return self._sentence_key
         own = [fold(self._sentence_key)] if isinstance(self._sentence_key, str) else []
         return first_named([*own, *SENTENCE_NAMES], set(names) - set(taken))
+
+    def _goes_by_numbers(self) -> bool:
+        if self._source.format in ("table", "workbook"):
+            return self._source.layout.header is not None
+        return all(map(str.isdecimal, self._source.names()))
 
     def _names_of(self, layer: Layer, key: Any, top: list[dict[str, Any]]) -> Sequence[str] | None:
         if key is None or layer.is_numbers:

@@ -18,6 +18,9 @@ from allentrain.common.tag_schemes import (
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RecordReader, RolesReader
 from allentrain.data.fields import Field, MetadataField, SequenceLabelField, TextField
+from allentrain.data.formats.opening import open_source
+from allentrain.data.formats.records import Records
+from allentrain.data.formats.sample import FileSample
 from allentrain.data.formats.sentences import (
     POS_NAMES,
     TAG_NAMES,
@@ -31,8 +34,6 @@ from allentrain.data.formats.sentences import (
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token
-
-_TEXT_FORMATS = ("table", "label_first", "fasttext")
 
 
 class TaggingReader(RecordReader):
@@ -113,11 +114,31 @@ class SentenceReader(TaggingReader, RolesReader):
 
     @override
     def _records(self, file_path: Any, labelled: bool) -> Iterable[tuple[int, Any]]:
-        source = self._source(file_path)
+        sentences = self._sentence_source(file_path)
+        return self._own_records(file_path, labelled) if sentences is None else sentences.sentences(labelled)
+
+    @override
+    def raw_texts(self, file_path: Any) -> Records | None:
+        if type(self)._read is not RecordReader._read:  # A subclass has a format of its own.
+            return None
+        sentences = self._sentence_source(file_path)
+        return None if sentences is None else sentences.raw_texts()
+
+    def _sentence_source(self, data: Any) -> SentenceSource | None:
+        """`None` for a file of its own format."""
+        source = self._source(data)
         sentences = SentenceSource(source, self._layers(), self._sentence_column)
-        if source.format not in _TEXT_FORMATS or (source.format == "table" and sentences.is_table()):
-            return sentences.sentences(labelled)
-        return self._own_records(file_path, labelled)
+        if source.format not in ("table", "workbook"):
+            return None if source.format in ("label_first", "fasttext") else sentences
+        # What `header` says of the training file need not hold for this one.
+        as_it_says = open_source(data, source.layout._replace(header=None), self._mends)
+        by_names = SentenceSource(as_it_says, self._layers(), self._sentence_column)
+        if not source.layout.header and by_names.has_header():
+            return by_names
+        if source.format == "workbook":
+            return sentences
+        is_table = source.layout.header is not None and FileSample(data, self.encoding).format != "conll"
+        return sentences if is_table else None
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:

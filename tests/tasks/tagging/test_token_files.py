@@ -9,7 +9,9 @@ from allentrain.common import Params
 from allentrain.common.checks import DataError
 from allentrain.data import DatasetReader
 from allentrain.data.formats.sentences import items_of
+from allentrain.experiments import train_model
 from allentrain.experiments.starter import write_starter_config
+from allentrain.predictors import Predictor, predict_file
 
 NAMES = ["O", "B-PER", "I-PER", "B-LOC"]
 SENTENCES = [
@@ -94,6 +96,7 @@ FILES = {
     "json_cells.tsv": lambda path: printed(LISTS, json.dumps).to_csv(path, sep="\t", index=False),
     "spaced.csv": lambda path: printed(LISTS, " ".join).to_csv(path, index=False),
     "rows.csv": lambda path: frame(TOKEN_ROWS).to_csv(path),
+    "no_header.csv": lambda path: frame(TOKEN_ROWS).to_csv(path, header=False, index=False),
     "rows.jsonl": json_lines(TOKEN_ROWS),
     "rows.xlsx": workbook,
     "marked_once.csv": marked_once,
@@ -125,6 +128,13 @@ def test_init_reads_the_same_sentences_from_every_format(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", FILES)
+def test_a_reader_for_a_table_with_no_header_reads_any_other_format(name, tmp_path):
+    config = {"type": "tagging", "header": False, "sentence_column": 0, "token_column": 1, "tag_column": 2, **SPANS}
+    if name != "conll2003.train":  # Those columns are there, and hold spans.
+        assert read(config, saved(name, tmp_path)) == SENTENCES
+
+
+@pytest.mark.parametrize("name", sorted(FILES.keys() - {"no_header.csv"}))
 @pytest.mark.parametrize("columns", [(0, 1), (1, 2), ("Word", "Tag"), ("tokens", "ner_tags")])
 def test_a_reader_for_one_format_reads_any_other(name, columns, tmp_path):
     config = {"type": "conll", "token_column": columns[0], "tag_column": columns[1], **SPANS}
@@ -210,6 +220,20 @@ def test_init_asks_for_the_task_where_sentences_have_labels_too(tmp_path):
 def test_init_takes_the_outer_of_two_layers_of_entities(tmp_path):
     (path := tmp_path / "data.tsv").write_text("1\tFC\tB-ORG\tO\n2\tKöln\tI-ORG\tB-LOC\n3\tUlm\tB-LOC\tO\n\n" * 20)
     assert reader_from_init(path, tmp_path)["tag_column"] == 2
+
+
+def test_raw_text_is_split_as_the_training_file_was_whatever_holds_it(tmp_path):
+    (data := tmp_path / "data.conll").write_text(
+        "".join(f"@mira\tB-PER\nU.S.\tB-LOC\n,\tO\n{n}\tO\n\n" for n in range(20))
+    )
+    write_starter_config(data, tmp_path / "config.jsonnet")
+    train_model(Params.from_file(tmp_path / "config.jsonnet", {"trainer.num_epochs": 1}), tmp_path / "run")
+    predictor = Predictor.from_path(tmp_path / "run")
+    rows = [{"id": "a", "text": "@ann,  in the U.S."}]
+    (expected,) = predictor.predict_batch_json(rows)
+    assert expected["words"] == ["@ann", ",", "in", "the", "U.S."]
+    frame(rows).to_csv(table := tmp_path / "texts.csv", index=False)
+    assert list(predict_file(predictor, table)) == [expected]
 
 
 def test_trees_are_the_same_from_conllu_lists_and_rows(tmp_path):
