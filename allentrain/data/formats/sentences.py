@@ -99,12 +99,20 @@ def text_of(item: Any) -> str:
 
 def named(tags: list[str], names: Sequence[str] | None) -> list[str]:
     """Tags that are numbers become the names at those places."""
-    if not names or not _are_numbers(tags):
+    if not names or not _are_mostly_numbers(tags, names):
         return tags
     for tag in tags:
-        if not 0 <= int(tag) < len(names):
-            raise DataError(f"the tag {tag} has no name: the {len(names)} names are for 0 to {len(names) - 1}.")
+        if not _are_numbers([tag]) or not 0 <= int(tag) < len(names):
+            raise DataError(
+                f"the tag {tag or repr(tag)} has no name: the {len(names)} names are for 0 to {len(names) - 1}."
+            )
     return [names[int(tag)] for tag in tags]
+
+
+def _are_mostly_numbers(tags: list[str], names: Sequence[str]) -> bool:
+    """Names may have a 0 for O among them, and numbers a gap."""
+    others = [tag for tag in tags if not _are_numbers([tag])]
+    return not others or (len(others) < len(tags) and not set(others) & set(names))
 
 
 def _are_numbers(tags: Iterable[str]) -> bool:
@@ -161,7 +169,7 @@ class SentenceSource:
         sound = [record for _, record in top if isinstance(record, dict)]
         class_names = {layer.role: self._names_of(layer, keys.get(layer.role), sound) for layer in layers[1:]}
         if self._source.format != "parallel" and has_a_token_in_each_row([record[TOKENS] for record in sound]):
-            found = self._joined(chain(top, records), list(keys), is_marked=marker is not None)
+            found = self._joined(chain(top, records), list(keys))
         else:
             found = self._one_in_each(chain(top, records), list(keys), labelled)
         for line, sentence in found:
@@ -238,8 +246,8 @@ class SentenceSource:
             else:
                 yield line, BadRecord.of(BlankRecord(), id_of(record))
 
-    def _joined(self, records: Records, roles: list[str], is_marked: bool) -> Sentences:
-        for mark, rows in self._runs(records, is_marked):
+    def _joined(self, records: Records, roles: list[str]) -> Sentences:
+        for mark, rows in self._runs(records):
             lines = [line for line, _ in rows]
             try:
                 cells = [[text_of(_sound(record, line)[role]) for role in roles] for line, record in rows]
@@ -249,21 +257,21 @@ class SentenceSource:
                 layers = dict(zip(roles, map(list, zip(*cells, strict=True)), strict=True))
                 yield lines[0], Sentence(layers, lines, mark)
 
-    def _runs(self, records: Records, is_marked: bool) -> Iterator[tuple[Any, list[tuple[int, Any]]]]:
-        """A sentence ends where the mark changes, or at an empty row. A row with no mark goes with the one above."""
+    def _runs(self, records: Records) -> Iterator[tuple[Any, list[tuple[int, Any]]]]:
+        """A sentence ends where the mark changes, or else at an empty row. A row with no mark goes with the last."""
         mark = None
         rows: list[tuple[int, Any]] = []
         for line, record in records:
-            is_break = isinstance(record, BlankRecord) or is_blank(record)
+            is_empty = isinstance(record, BlankRecord) or is_blank(record)
             own = record.get(_SENTENCE) if isinstance(record, dict) else None
             is_new = bool(text_of(own).strip()) and own != mark
-            if rows and (is_break or is_new):
+            if rows and (is_new or (is_empty and mark is None)):
                 yield mark, rows
                 rows = []
             mark = own if is_new else mark
-            if not is_break:
+            if not is_empty:
                 rows.append((line, record))
-            if not is_marked and len(rows) > _LONGEST_UNMARKED_SENTENCE:
+            if mark is None and len(rows) > _LONGEST_UNMARKED_SENTENCE:
                 raise DataError(NO_SENTENCE_ENDS, self._place, rows[0][0])
         if rows:
             yield mark, rows

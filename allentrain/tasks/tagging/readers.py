@@ -142,10 +142,17 @@ class SentenceReader(TaggingReader, RolesReader):
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
-        sentence = record if isinstance(record, Sentence) else self._sentence_in(record, labelled)
+        sentence = record if isinstance(record, Sentence) else self._named(self._sentence_in(record, labelled))
         if not all(map(str.strip, sentence.layers[TOKENS])):
             sentence = self._without_empty_tokens(sentence)
         return self._instance_of(sentence)
+
+    def _named(self, sentence: Sentence) -> Sentence:
+        if self._tag_names:
+            for layer in self._layers():
+                if layer.role in sentence.layers:
+                    sentence.layers[layer.role] = named(sentence.layers[layer.role], layer.numbers_stand_for)
+        return sentence
 
     def _without_empty_tokens(self, sentence: Sentence) -> Sentence:
         """They are left out, unless that loses an entity's first or last word, or joins two."""
@@ -165,7 +172,7 @@ class SentenceReader(TaggingReader, RolesReader):
         """With a `scheme`, they must be span tags."""
         if role not in sentence.layers:
             return None
-        tags = named(sentence.layers[role], self._tag_names)
+        tags = sentence.layers[role]
         if scheme and (meant := as_meant(tags)) != tags:
             self._mends.add("tags 0 or o read as O", meant.count(OUTSIDE) - tags.count(OUTSIDE))
             tags = meant

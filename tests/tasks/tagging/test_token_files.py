@@ -156,6 +156,7 @@ def test_each_reader_takes_rows_in_memory(name, rows):
     [
         ({}, NUMBERS, "are numbers.*tag_names"),
         ({"tag_names": NAMES[:3]}, NUMBERS, "row 2: the tag 3 has no name"),
+        ({"tag_names": NAMES}, [{"tokens": ["a", "b"], "tags": [0, "n/a"]}], "the tag n/a has no name"),
         ({}, [{"tokens": ["a", "b"], "tags": ["O"]}], "row 1: there are 1 tags for the 2 tokens"),
         ({}, [{"tokens": ["a"], "ner_tags": ["O"], "pos_tags": ["X"]}], "could be in 'ner_tags' or 'pos_tags'"),
         ({}, [{"tokens": "['a' 'b' ... 'z']", "tags": "['O' 'O' ... 'O']"}], "NumPy shortened"),
@@ -215,6 +216,17 @@ def test_init_asks_for_the_task_where_sentences_have_labels_too(tmp_path):
     with pytest.raises(DataError, match="classification or tagging"):
         reader_from_init(path, tmp_path)
     assert read(reader_from_init(path, tmp_path, task="tagging"), path) == SENTENCES
+
+
+def test_an_empty_row_does_not_cut_a_numbered_sentence(tmp_path):
+    (path := tmp_path / "data.csv").write_text("sentence_id,word,tag\n1,a,O\n,,\n1,b,O\n2,c,O\n")
+    assert read("tagging", path) == [(["a", "b"], ["O", "O"]), (["c"], ["O"])]
+
+
+def test_numbers_are_named_once_in_conll_and_in_records(tmp_path):
+    (path := tmp_path / "data.conll").write_text("a\t0\nb\t1\n")
+    for data in (path, [{"tokens": ["a", "b"], "tags": [0, 1]}]):
+        assert read({"type": "tagging", "tag_names": ["1", "2"]}, data) == [(["a", "b"], ["1", "2"])]
 
 
 def test_init_takes_the_outer_of_two_layers_of_entities(tmp_path):
