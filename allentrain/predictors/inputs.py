@@ -142,12 +142,15 @@ class _LineParser:
 
 
 def _format_by_name(predictor: Predictor, path: PathOrUrl) -> InputFormat | None:
-    has_own_format = type(predictor).load_line is not Predictor.load_line
-    return "json" if has_own_format or suffixes_of(path) & {".json", ".jsonl"} else None
+    return "json" if has_own_format(predictor) or suffixes_of(path) & {".json", ".jsonl"} else None
+
+
+def has_own_format(predictor: Predictor) -> bool:
+    return type(predictor).load_line is not Predictor.load_line
 
 
 def _is_meant_as_json(line: str) -> bool:
-    if line.lstrip().startswith('{"'):  # Even if it is broken: on a pipe, no later line may be there to tell.
+    if line.lstrip().startswith(('{"', '[{"')):  # Even if it is broken: on a pipe, no later line may tell.
         return True
     try:
         parse_json_object(line)

@@ -19,6 +19,7 @@ from allentrain.predictors.inputs import (
     InputFormat,
     Record,
     has_objects,
+    has_own_format,
     needs_reader,
     records_of_lines,
     records_of_objects,
@@ -72,7 +73,7 @@ def predict_in_groups(
         groups = records_of_reader(reader, path, size)
         answerer = _Answerer(predictor, path, predictor.predict_instance, predictor.predict_batch_instance)
     else:
-        if input_format != "text" and has_objects(path, encoding):
+        if input_format != "text" and not has_own_format(predictor) and has_objects(path, encoding):
             groups = records_of_objects(path, encoding, size)
         else:
             groups = records_of_lines(predictor, path, input_format, encoding, size)

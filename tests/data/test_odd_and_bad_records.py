@@ -42,6 +42,7 @@ def read(data, **keys):
         ("id,text,label,notes\n1,yes, please,a,\n2,fine,b,\n", "line 2: this row has 5 cells"),
         ('text,label\n"Unclosed,a\nsecond,b\nthird,a\ntv is 55",b\nlast,a\n', "line 2: a quotation .* to line 5"),
         ('label,text\na,"Unclosed, yes\nb,tv is 55"\nb,last\n', "line 2: a quotation .* to line 3"),
+        ("text,label\nx,a\nlabel,text\nb,y\n", "line 3: this is the header again"),
         ("ham,hello\nspam,win\n", "(?s)no column named 'text'.*If the file has no header"),
         ('[{"text": "a", "label": 1},\n{"text": "b"', "line 2: this is not a valid JSON array"),
         ('[{"text": "a", "label": 1}, 7]', "row 2: each item of the array must be a JSON object"),
@@ -68,7 +69,7 @@ def test_what_only_looks_like_those_is_read(file, content, first_text):
 @pytest.mark.parametrize(
     ("content", "logged"),
     [
-        ("text,label\nx\ufffd,a\ntext,label\n\ufefftext,label\ny,b\n", "repeated headers left out: 2."),
+        ("text,label\nx\ufffd,a\ntext,label\n\ufeffText,Label\ny,b\n", "repeated headers left out: 2."),
         ("My data\ntext,label\nx\ufffd,a\ny,b\n", "lines above the header left out: 1."),
         ('{"text": "x\\ud83d", "label": "a"}\n{"text": "y", "label": "b"}\n', "half an emoji"),
         ('[{"text": "x\\ud83d", "label": "a"}, {"text": "y", "label": "b"}]', "half an emoji"),
@@ -92,6 +93,8 @@ def test_seq2seq_can_be_told_what_its_first_row_is(file):
 
     assert sources(file("question\tanswer\na\tb\n"), header=False) == ["question", "a"]
     assert sources(file("Klingon\tElvish\na\tb\n"), header=True) == ["a"]
+    with pytest.raises(DataError, match="line 1: this could be a header or an example"):
+        sources(file("English\tFrench\na\tb\n"), header=None)
 
 
 def test_columns_by_number_need_a_word_on_the_header(file):
@@ -162,6 +165,7 @@ def test_a_first_word_is_a_label_only_if_it_is_like_one_or_the_reader_is_told(fi
     with pytest.raises(DataError, match="no column named 'text'"):
         read(path)
     assert read(path, label_first=True) == [("is it", "what"), ("is it", "how")]
+    assert read(file("text,label\nwhat is it,a\n"), label_first=True) == [("what is it", "a")]
 
 
 def zipped(name):

@@ -26,7 +26,7 @@ _OTHER_FILES = {
 _COMPRESSED = {b"\x1f\x8b": ".gz", b"\xfd7zXZ": ".xz", b"BZh91AY": ".bz2", b"\x28\xb5\x2f\xfd": ".zst"}
 _OTHER_TEXTS = {
     r"(?i)\s*<(!doctype html|html)[^\t]*\n": "a web page. If it was downloaded, take the address of the raw file.",
-    r"\s*<\?xml ": f"XML. {_EXPORT}",
+    r"\s*<\?xml [^\t]*\n": f"XML. {_EXPORT}",
     r"version https://git-lfs": "a Git LFS pointer, and not the data. Fetch that with `git lfs pull`.",
     r"(?s).{257}ustar[ \0]": "a tar archive. Unpack it first.",
     r"\udcff\udcfe|\udcfe\udcff": 'UTF-16. Save it as UTF-8, or give "utf-16" as the `encoding` key or as --encoding.',

@@ -28,6 +28,7 @@ _TABLE_SUFFIXES = {".csv", ".tsv"}
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"\n]*"\s*:')
 _JSON_ARRAY = re.compile(r'\s*\[\s*(\{\s*"|\]\s*$)')
+_HEADER_WITH_TEXT = re.compile(r'(^|[,;|\t])"?text"?([,;|\t]|$)', re.IGNORECASE)
 # A number, a code such as DESC:manner, or a word that starts no sentence.
 _LABEL_FIRST = re.compile(
     r"([-+]?\d+(\.\d+)?|[A-Za-z]+([:_][A-Za-z]+)+|(?i:pos|neg|positive|negative|neutral|spam|ham)) [^\t]*"
@@ -79,12 +80,13 @@ def _format_of_text(top: str, suffixes: set[str], layout: Layout) -> Format:
         return "json_lines" if is_named_json else "table"
     if _is_json(top, lines, is_named_json, layout):
         return "json_array" if _JSON_ARRAY.match(top) else "json_lines"
+    if layout.delimiter is not None:
+        return "table"
     if _is_fasttext(lines):
         return "fasttext"
-    may_be_label_first = layout.delimiter is None and not layout.header and not suffixes & _TABLE_SUFFIXES
-    if may_be_label_first and (layout.label_first or _is_label_first(lines)):
-        return "label_first"
-    return "table"
+    if layout.header or suffixes & _TABLE_SUFFIXES or _HEADER_WITH_TEXT.search(lines[0]):
+        return "table"
+    return "label_first" if layout.label_first or _is_label_first(lines) else "table"
 
 
 def _is_json(top: str, lines: list[str], is_named_so: bool, layout: Layout) -> bool:

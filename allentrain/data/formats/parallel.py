@@ -40,7 +40,11 @@ class ParallelFiles(TypedColumns):
             elif None in lines:
                 # A line may be missing anywhere, so no record can be trusted.
                 longer = next(path for path, text in zip(paths, texts, strict=True) if text.strip())
-                raise DataError(f"it has {number - 1:,} lines, and {longer} has more.", paths[lines.index(None)])
+                raise DataError(
+                    f"it has {number - 1:,} lines, and {longer} has more. Parallel files must have a line for each "
+                    'record. To choose among files, give the path as {"text": FILE, "label": FILE}.',
+                    paths[lines.index(None)],
+                )
             else:
                 yield number, self._row(names, texts)
 

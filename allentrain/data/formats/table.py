@@ -88,15 +88,25 @@ class Table(Source):
             rows = self._rows_after(header.line, _Shape(header.delimiter, len(header.cells)))
             above = {row.line for row in self._top if row.line < header.line and row.width}
             self.mends.add("lines above the header left out", len(above))
-        # With one column, that may be a text like any other.
-        repeated = header.cells if header is not None and len(header.cells) > 1 else None
+        names = [] if header is None else list(map(fold, header.cells))
+        # With one column, its name may be a text like any other.
+        starts = {name.strip().lower() for name in header.cells} if header is not None and header.width > 1 else ()
         for line, row in rows:
-            if row == repeated:
+            if isinstance(row, DataError):
+                yield line, row
+            elif row and row[0].lower() in starts and self._is_header_again(row, names, line):
                 self.mends.add("repeated headers left out")
-            elif isinstance(row, DataError) or any(map(str.strip, row)):
+            elif any(map(str.strip, row)):
                 yield line, row
             else:
                 yield line, BlankRecord()
+
+    def _is_header_again(self, row: list[str], names: list[str], line: int) -> bool:
+        """As where two files were joined."""
+        found = list(map(fold, row))
+        if found != names and sorted(found) == sorted(names):
+            raise DataError("this is the header again, with its columns in another order.", self.data, line)
+        return found == names
 
     @cached_property
     def likely_header(self) -> TopRow:

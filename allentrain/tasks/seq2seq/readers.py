@@ -1,15 +1,17 @@
 """The reader of pairs of a source and a target."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Literal, override
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
 from allentrain.common.util import END_SYMBOL, START_SYMBOL
+from allentrain.data.dataset_readers.bad_records import NotSkippable
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RolesReader
 from allentrain.data.fields import Field, MetadataField, TextField
-from allentrain.data.formats.source import Column
+from allentrain.data.formats.source import Column, fold
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import PretrainedTransformerTokenizer, Token, Tokenizer
@@ -18,6 +20,13 @@ SOURCE_NAMES = ("source", "src", "input", "source text", "input text", "text", "
 TARGET_NAMES = (
     "target", "tgt", "output", "target text", "output text", "translation", "response", "answer", "summary",
 )  # fmt: skip
+# Two of these at the top of a file are likely to be its header, but may be a word and its translation.
+_OTHER_NAMES = {
+    *SOURCE_NAMES, *TARGET_NAMES, "word", "lemma", "form", "phones", "phonemes", "pronunciation", "ipa", "sentence",
+    "document", "title", "original", "corrected", "simplified", "paraphrase", "instruction", "completion", "arabic",
+    "chinese", "dutch", "english", "french", "german", "hindi", "italian", "japanese", "korean", "portuguese",
+    "russian", "spanish", "ar", "de", "en", "es", "fr", "hi", "it", "ja", "ko", "nl", "pt", "ru", "zh",
+}  # fmt: skip
 
 
 @DatasetReader.register("seq2seq")
@@ -117,6 +126,7 @@ class Seq2SeqDatasetReader(RolesReader):
             source_column, target_column = 0, 1
             if not header:
                 self._layout = self._layout._replace(header=False, delimiter=delimiter, width=2)
+        self._may_have_header = header is None and self._layout.header is False
         is_example_first = header is False
         self._roles = [
             Column("source", source_column, () if is_example_first else SOURCE_NAMES, is_text=True),
@@ -127,6 +137,14 @@ class Seq2SeqDatasetReader(RolesReader):
     @override
     def _columns(self) -> Sequence[Column]:
         return self._roles
+
+    @override
+    def _records(self, file_path: Any, labelled: bool) -> Iterable[tuple[int, Any]]:
+        source = self._source(file_path)
+        records = source.records(self._roles, for_prediction=not labelled)
+        if labelled and self._may_have_header and source.format in ("table", "workbook"):
+            return _refusing_a_header(records)
+        return records
 
     @override
     def _parse(self, record: Any, labelled: bool) -> Instance:
@@ -148,6 +166,15 @@ class Seq2SeqDatasetReader(RolesReader):
             # Scored against these, as the ids would lose what the vocabulary lacks or a limit cuts off.
             fields["metadata"] = MetadataField({"target": target, "target_words": self._target_side.words(target)})
         return Instance(fields)
+
+
+def _refusing_a_header(records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    for line, record in islice(records, 1):
+        names = set(map(fold, record.values())) if isinstance(record, dict) else set()
+        if line == 1 and len(names & _OTHER_NAMES) == 2:
+            record = NotSkippable("this could be a header or an example. Set the reader's `header` to true or false.")
+        yield line, record
+    yield from records
 
 
 class _Side:
