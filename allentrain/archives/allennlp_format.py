@@ -9,7 +9,6 @@ from allentrain.common import JsonDict
 from allentrain.common.config.dotted_keys import flatten
 from allentrain.nn.weights import Weights
 
-WEIGHTS_NAME = "weights.th"
 # transformers no longer saves its positions and causal masks, and its question-answering models have no pooler.
 _UNUSED = re.compile(r"\.(embeddings\.position_ids|attn\.(masked_)?bias|transformer_model\.pooler\.dense\.\w+)$")
 

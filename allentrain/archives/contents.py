@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from allentrain.archives import allennlp_format
 from allentrain.archives.allocation import AllocationLimit
 from allentrain.archives.file_names import (
+    ALLENNLP_WEIGHTS_NAME,
     ARCHIVE_NAME,
     CONFIG_NAME,
     FORMAT_VERSION,
@@ -47,10 +47,12 @@ class Contents:
         self._source = source
         self.folder = folder
         self.config = read_part(folder / CONFIG_NAME, source)
-        self._is_allennlp = (folder / allennlp_format.WEIGHTS_NAME).exists()
-        self.weights_file = folder / (allennlp_format.WEIGHTS_NAME if self._is_allennlp else WEIGHTS_NAME)
+        self._is_allennlp = (folder / ALLENNLP_WEIGHTS_NAME).exists()
+        self.weights_file = folder / (ALLENNLP_WEIGHTS_NAME if self._is_allennlp else WEIGHTS_NAME)
         if self._is_allennlp:
-            self.meta: JsonDict = {"defaults": allennlp_format.defaults_for(self.config)}
+            from allentrain.archives.allennlp_format import defaults_for
+
+            self.meta: JsonDict = {"defaults": defaults_for(self.config)}
         else:
             self.meta = read_part(folder / META_NAME, source)
             _check_format(self.meta, source)
@@ -98,7 +100,11 @@ class Contents:
 
     def weights_for(self, model: Model, file: PathOrUrl | None = None) -> Weights:
         weights = read_state_dict(file or self.weights_file)
-        return allennlp_format.without_unused(weights, model) if self._is_allennlp else weights
+        if not self._is_allennlp:
+            return weights
+        from allentrain.archives.allennlp_format import without_unused
+
+        return without_unused(weights, model)
 
 
 @contextmanager

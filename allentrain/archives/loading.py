@@ -16,7 +16,7 @@ from allentrain.common.config.dotted_keys import flatten
 from allentrain.common.config.params import Overrides, parse_overrides
 from allentrain.common.file_utils import PathOrUrl, cached_path, is_gzip
 from allentrain.data import DatasetReader
-from allentrain.data.dataset_readers.record_reader import expect_other_files
+from allentrain.data.dataset_readers.record_reader import with_encoding
 from allentrain.models.model import Model
 from allentrain.nn.randomness import seeded
 from allentrain.nn.util import int_to_device
@@ -34,6 +34,13 @@ class Archive(NamedTuple):
     dataset_reader: DatasetReader
     validation_dataset_reader: DatasetReader
     meta: JsonDict
+
+    def for_encoding(self, encoding: str | None) -> "Archive":
+        """With readers for files in that encoding, and not UTF-8. `None` is for the run's own files."""
+        return self._replace(
+            dataset_reader=with_encoding(self.dataset_reader, encoding),
+            validation_dataset_reader=with_encoding(self.validation_dataset_reader, encoding),
+        )
 
     def extract_module(self, path: str, freeze: bool = True) -> torch.nn.Module:
         """The submodule of that name, for use in another model."""
@@ -60,13 +67,15 @@ def load_archive(
             reader = _reader(config, str(contents.folder), validation=False)
             validation_reader = _reader(config, str(contents.folder), validation=True)
         # A cap was meant for the data of the run. Only one that the caller sets now applies to other data.
-        if not any(key.endswith("max_instances") for key, _ in flatten(parse_overrides(overrides))):
+        given = dict(flatten(parse_overrides(overrides)))
+        if not any(key.endswith("max_instances") for key in given):
             reader = reader.uncapped()
             validation_reader = validation_reader.uncapped()
         load_weights(model, contents.weights_for(model, weights_file))
-    asked = dict(flatten(parse_overrides(overrides))).get("trainer.precision")
+    asked = given.get("trainer.precision")
     model.precision_on_gpu = asked if asked in ("fp32", "bf16", "fp16") else contents.meta.get("precision", "fp32")
-    return Archive(model.to(device).eval(), config, reader, validation_reader, contents.meta)
+    archive = Archive(model.to(device).eval(), config, reader, validation_reader, contents.meta)
+    return archive if any(key.endswith(".encoding") for key in given) else archive.for_encoding("utf-8")
 
 
 def describe_archive(archive_file: PathOrUrl) -> tuple[JsonDict, JsonDict]:
@@ -89,9 +98,7 @@ def read_archived_weights(path: PathOrUrl) -> Weights:
 def _reader(config: Params, folder: str, validation: bool) -> DatasetReader:
     has_own = validation and config.get("validation_dataset_reader") is not None
     key = "validation_dataset_reader" if has_own else "dataset_reader"
-    reader = DatasetReader.from_params(section_of(config, key), serialization_dir=folder)
-    expect_other_files(reader)
-    return reader
+    return DatasetReader.from_params(section_of(config, key), serialization_dir=folder)
 
 
 def _note_missing_credentials(config: Params) -> None:

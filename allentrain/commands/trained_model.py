@@ -27,7 +27,7 @@ def add_archive_arguments(parser: argparse.ArgumentParser, input_help: str) -> N
     parser.add_argument("input_file", metavar="INPUT", help=input_help)
     parser.add_argument("--output-file", help="also write the result to this file")
     parser.add_argument("--weights-file", help="use these weights, such as a checkpoint's weights.safetensors")
-    parser.add_argument("--encoding", help="of INPUT (default: utf-8, or else that of the training file)")
+    parser.add_argument("--encoding", help="of INPUT (default: utf-8)")
     add_cuda_device(parser)
     parser.add_argument("--batch-size", type=positive_int, help="changes the speed, not the result")
     parser.add_argument(
@@ -46,10 +46,7 @@ def archive_from(args: argparse.Namespace) -> "Archive":
     device = args.cuda_device if is_chosen else distributed.own_device()
     archive = models.load_archive(args.archive_file, device, args.overrides, args.weights_file)
     if args.encoding is not None:
-        from allentrain.data.dataset_readers.record_reader import set_encoding  # `--help` must not load torch.
-
-        set_encoding(archive.dataset_reader, args.encoding)
-        set_encoding(archive.validation_dataset_reader, args.encoding)
+        archive = archive.for_encoding(args.encoding)
     if args.multitask_head is None:
         return archive
     return experiments.with_only_head(archive, args.multitask_head)

@@ -175,27 +175,10 @@ def numbered_lines(path: PathOrUrl, encoding: str = "utf-8") -> Iterator[tuple[i
 def open_text(path: PathOrUrl, encoding: str = "utf-8") -> Iterator[IO[str]]:
     """Bad bytes pass through as surrogates, for `check_decoded` to find: one bad line then does not end the reading."""
     try:
-        if isinstance(encoding, TrainingEncoding) and _is_utf8(path):
-            encoding = "utf-8"
         with _open_text(path, encoding=encoding, errors="surrogateescape") as file:
             yield file
     except (OSError, EOFError, UnicodeError, LookupError, zlib.error, lzma.LZMAError, BadZipFile) as error:
         raise DataError(f"cannot be read: {error}.", path) from error
-
-
-class TrainingEncoding(str):
-    """That of the files which a model was trained on. It says nothing against a later file that is UTF-8."""
-
-    __slots__ = ()
-
-
-def _is_utf8(path: PathOrUrl) -> bool:
-    try:
-        with _open_text(path, encoding="utf-8") as file:
-            # UTF-16 and the ISO 2022 encodings may have no byte over 127.
-            return not any("\0" in text or "\x1b$" in text for text in iter(partial(file.read, 2**20), ""))
-    except UnicodeDecodeError:
-        return False
 
 
 def lines_of(file: IO[str], path: PathOrUrl) -> Iterator[tuple[int, str]]:

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from allentrain.common import JsonDict
+from allentrain.data import fields
 from allentrain.data.fields import (
     Field,
-    ListField,
-    MetadataField,
     TextField,
 )
 from allentrain.data.instance import Instance
@@ -36,12 +35,12 @@ def _whole_input(instance: Instance, is_gold: IsGold) -> tuple[Any, ...]:
     """Texts if there are any, as the other fields may well hold an id or a gold answer."""
     given = [field for name, field in instance.fields.items() if not is_gold(name, field)]
     texts = list(filter(_is_text, given))
-    unlike_ids = [field for field in given if not isinstance(field, MetadataField)]
+    unlike_ids = [field for field in given if not isinstance(field, fields.MetadataField)]
     return tuple(map(_readable, texts or unlike_ids or given or instance.values()))
 
 
 def _is_text(field: Field[Any]) -> bool:
-    if isinstance(field, ListField):
+    if isinstance(field, fields.ListField):
         return _is_text(field[0])
     return isinstance(field, TextField) or hasattr(field, "input_ids")
 
@@ -52,7 +51,7 @@ def gold_of(instance: Instance, is_gold: IsGold) -> Any:
 
 def metadata_of(instance: Instance) -> JsonDict:
     field = instance.fields.get("metadata")
-    return field.metadata if isinstance(field, MetadataField) and isinstance(field.metadata, dict) else {}
+    return field.metadata if isinstance(field, fields.MetadataField) and isinstance(field.metadata, dict) else {}
 
 
 def _readable(field: Field[Any]) -> Any:

@@ -7,6 +7,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import torch
@@ -14,7 +15,9 @@ import torch.distributed as dist
 
 from allentrain.common.checks import AllentrainError, ConfigurationError
 from allentrain.distributed.placement import LOOPBACK, Placement, restart_count
-from allentrain.distributed.processes import Processes
+
+if TYPE_CHECKING:
+    from allentrain.distributed.processes import Processes
 
 _TIMED_OUT = re.compile(r"timed out|timeout", re.IGNORECASE)
 _DISCONNECTED = re.compile(r"connection (closed|reset|refused)|broken pipe|read error|failed to recv", re.IGNORECASE)
@@ -34,7 +37,7 @@ def own_device() -> int:
 
 
 @contextmanager
-def joined(placement: Placement, processes: Processes) -> Iterator[None]:
+def joined(placement: Placement, processes: "Processes") -> Iterator[None]:
     """Inside this, the collectives reach the other ranks, and only the primary logs anything short of an error."""
     global _device
     device = _choose_device(placement, processes)
@@ -65,7 +68,7 @@ def joined(placement: Placement, processes: Processes) -> Iterator[None]:
         _device = None
 
 
-def _choose_device(placement: Placement, processes: Processes) -> int:
+def _choose_device(placement: Placement, processes: "Processes") -> int:
     count = torch.cuda.device_count()
     devices = processes.cuda_devices
     if devices is None and count == 0:
@@ -95,7 +98,7 @@ def _open_store(placement: Placement, timeout: timedelta) -> dist.Store:
     return next(dist.rendezvous(placement.meeting_point, rank, size, timeout=timeout))[0]
 
 
-def _complaint(error: RuntimeError, processes: Processes) -> str | None:
+def _complaint(error: RuntimeError, processes: "Processes") -> str | None:
     if not isinstance(error, dist.DistError) and "gloo" not in str(error):
         return None
     if _TIMED_OUT.search(str(error)):

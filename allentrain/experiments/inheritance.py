@@ -36,7 +36,7 @@ _HARMLESS_TYPES: dict[type, set[str]] = {
     Engine: {"ddp", "fsdp", "single"},
 }
 # Whatever their values: these choose the data, run a compiler, or are about the old run's machine or its data's size.
-_NEVER_IN_READERS = {"serialization_dir", "max_instances"}
+_NEVER_IN_READERS = {"serialization_dir", "max_instances", "encoding"}
 _NEVER = {
     *("reader", "data_path", "cache_directory"),
     *("compile", "cuda_device", "distributed", "local_rank", "world_size"),

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 from allentrain.common.checks import ConfigurationError, DataError
 from allentrain.common.config.credentials import PLACEHOLDER, without_credentials, without_placeholders
 from allentrain.common.file_utils import check_not_confined, read_json_object
-from allentrain.common.runtime.deferred_imports import deferring
-from allentrain.common.runtime.extras import import_extra
+from allentrain.common.runtime.extras import deferring, import_extra
 from allentrain.common.util import JsonDict
 
 _INDEX_NAME = "index.json"

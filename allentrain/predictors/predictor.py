@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cached_property, partial
 from typing import Any, Literal, NoReturn
 
@@ -18,7 +18,6 @@ from allentrain.common.plugins import import_plugins as import_all_plugins
 from allentrain.common.util import sanitize
 from allentrain.data import DatasetReader, Instance, Token, Tokenizer
 from allentrain.data.dataset_readers.arguments import ReaderArguments
-from allentrain.data.fields import SequenceField, TensorField, TextField
 from allentrain.data.formats.json_lines import parse_json_object
 from allentrain.data.formats.records import ID_KEY, id_of
 from allentrain.data.task import Task
@@ -26,7 +25,6 @@ from allentrain.data.token_indexers import SingleIdTokenIndexer
 from allentrain.models import Archive, Model, load_archive
 from allentrain.models.model import is_built_in, lock_of
 from allentrain.models.shown import showing
-from allentrain.nn.products import prepacking
 
 ReaderChoice = Literal["train", "validation"]
 
@@ -177,10 +175,15 @@ class Predictor(Registrable):
         """Takes any number of instances, runs them in batches of similar length, and keeps their order."""
         results: dict[int, JsonDict] = {}
         batches = list(self._batches_by_length(instances))
-        with prepacking(self._model) if len(batches) > 1 and is_built_in(self) else nullcontext():
+        with self._prepacking() if len(batches) > 1 and is_built_in(self) else nullcontext():
             for rows in batches:
                 results.update(zip(rows, self._predict([instances[row] for row in rows]), strict=True))
         return [results[row] for row in range(len(instances))]
+
+    def _prepacking(self) -> AbstractContextManager[None]:
+        from allentrain.nn.products import prepacking  # One batch does not need it.
+
+        return prepacking(self._model)
 
     @contextmanager
     def capture_model_internals(self, module_regex: str = ".*") -> Iterator[dict[int, JsonDict]]:
@@ -274,11 +277,7 @@ def with_ids(predictions: list[JsonDict], inputs: list[JsonDict]) -> list[JsonDi
 
 
 def _rough_length(instance: Instance) -> int:
-    return sum(
-        field.rough_length() if isinstance(field, TextField) else len(field)
-        for field in instance.fields.values()
-        if isinstance(field, SequenceField | TensorField)
-    )
+    return sum(field.rough_length() for field in instance.fields.values())
 
 
 def _plain(outputs: JsonDict) -> JsonDict:

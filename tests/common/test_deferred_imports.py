@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from allentrain.common.runtime.deferred_imports import deferring
+from allentrain.common.runtime.extras import deferring
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ import pytest
 
 from allentrain.commands import main
 from allentrain.common import Params
+from allentrain.common.checks import DataError
 from allentrain.data import DatasetReader
 from allentrain.data.formats.sample import FileSample
 from allentrain.experiments import evaluate_archive, train_model
@@ -250,6 +251,24 @@ def test_an_encoding_belongs_to_a_file_and_not_to_the_model(run, encoding, tmp_p
     train_model(Params(config(str(own), encoding=encoding)), tmp_path / "run")
     archive = load_archive(tmp_path / "run")
     expected = evaluate_archive(load_archive(run), in_utf8)
-    assert evaluate_archive(archive, own) == evaluate_archive(archive, in_utf8) == expected
+    assert evaluate_archive(archive.for_encoding(encoding), own) == evaluate_archive(archive, in_utf8) == expected
+    with pytest.raises(DataError, match="--encoding"):
+        evaluate_archive(archive, own)
     main(argv=["evaluate", str(run), str(own), "--encoding", encoding, "--output-file", str(tmp_path / "scores")])
     assert json.loads((tmp_path / "scores").read_text()) == expected
+
+
+def test_a_runs_own_files_keep_their_encoding_and_later_ones_do_not_get_it(tmp_path):
+    text = "text,label\n" + "".join(f"café {number},a\nbière {number},b\n" for number in range(20))
+    (own := tmp_path / "own.csv").write_text(text, "cp1252")
+    (later := tmp_path / "later.csv").write_text(text, "utf-8")
+    run = tmp_path / "run"
+    train_model(Params(config(str(own), encoding="cp1252") | {"validation_split": 0.25}), run)
+    validated = json.loads((run / "metrics.json").read_text())["best_validation_loss"]
+    archive = load_archive(run)
+    assert evaluate_archive(archive, own, held_out=True)["loss"] == pytest.approx(validated)
+    assert evaluate_archive(archive, later) == evaluate_archive(archive.for_encoding("cp1252"), own)
+    main(argv=["fine-tune", str(run), str(later), "-s", str(tmp_path / "tuned")])
+    assert load_archive(tmp_path / "tuned").model.vocab.get_token_to_index_vocabulary() == (
+        archive.model.vocab.get_token_to_index_vocabulary()
+    )

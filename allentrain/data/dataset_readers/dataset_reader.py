@@ -98,11 +98,17 @@ class DatasetReader(Registrable):
 
     def uncapped(self) -> Self:
         """Without its own `max_instances`, or that of a reader inside it: a cap must not cut data that is scored."""
+        twin = self.copied()
+        for reader in twin.with_inner_readers():
+            reader.max_instances = None
+        return twin
+
+    def copied(self) -> Self:
+        """With copies of the readers inside it, so that their settings can be changed."""
         twin = copy(self)
         for name, value in vars(self).items():
             if _readers_in(value):
-                setattr(twin, name, _uncapped(value))
-        twin.max_instances = None
+                setattr(twin, name, _copied(value))
         return twin
 
     def is_capped(self) -> bool:
@@ -157,12 +163,12 @@ def _readers_in(value: Any) -> list[DatasetReader]:
     return list(items) if all(isinstance(item, DatasetReader) for item in items) else []
 
 
-def _uncapped(readers: Any) -> Any:
+def _copied(readers: Any) -> Any:
     if isinstance(readers, DatasetReader):
-        return readers.uncapped()
+        return readers.copied()
     if isinstance(readers, dict):
-        return {name: reader.uncapped() for name, reader in readers.items()}
-    return [reader.uncapped() for reader in readers]
+        return {name: reader.copied() for name, reader in readers.items()}
+    return [reader.copied() for reader in readers]
 
 
 def _itself(instance: Instance) -> Instance:

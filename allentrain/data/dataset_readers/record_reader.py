@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any, override
 
 from allentrain.common.checks import DataError, place_of
-from allentrain.common.file_utils import TrainingEncoding, numbered_lines, readable_again
+from allentrain.common.file_utils import numbered_lines, readable_again
 from allentrain.common.label_spellings import bare_spelling, how_they_differ, meaning_of
 from allentrain.data.dataset_readers.bad_records import BadRecords, NotSkippable, refusal
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferred
@@ -44,7 +44,7 @@ class RecordReader(DatasetReader):
     ) -> None:
         super().__init__(**kwargs)
         self._token_indexers = token_indexers or {"tokens": SingleIdTokenIndexer()}
-        self.encoding = encoding
+        self.encoding = self._configured_encoding = encoding
         self._allow_similar_labels = allow_similar_labels
         self.skip_bad_records = skip_bad_records
         self._mends = Mends()
@@ -224,18 +224,13 @@ class RolesReader(RecordReader):
         return self._source(file_path).records(self._columns(), for_prediction=not labelled)
 
 
-def set_encoding(reader: DatasetReader, encoding: str) -> None:
-    """Of the files that it will read, whatever its config says."""
-    for part in reader.with_inner_readers():
+def with_encoding(reader: DatasetReader, encoding: str | None) -> DatasetReader:
+    """An encoding belongs to a file, and not to a model. `None` stands for the one that the reader was built with."""
+    twin = reader.copied()
+    for part in twin.with_inner_readers():
         if isinstance(part, RecordReader):
-            part.encoding = encoding
-
-
-def expect_other_files(reader: DatasetReader) -> None:
-    """For an archive's reader: an encoding belongs to a file, and not to a model."""
-    for part in reader.with_inner_readers():
-        if isinstance(part, RecordReader) and part.encoding != "utf-8":
-            part.encoding = TrainingEncoding(part.encoding)
+            part.encoding = encoding or part._configured_encoding
+    return twin
 
 
 def refuses_similar_labels(reader: DatasetReader) -> bool:

@@ -42,6 +42,10 @@ class Field(Generic[DataArray]):  # noqa: UP046 (users import DataArray)
     def duplicate(self) -> Self:
         return deepcopy(self)
 
+    def rough_length(self) -> int:
+        """For putting instances of similar length in one batch. It is 0 for what needs no padding."""
+        return 0
+
     def __len__(self) -> int:
         """The size that batch samplers sort by."""
         return max([1, *self.get_padding_lengths().values()])
@@ -54,6 +58,9 @@ class SequenceField(Field[DataArray]):
 
     def sequence_length(self) -> int:
         raise NotImplementedError
+
+    def rough_length(self) -> int:
+        return len(self)
 
     def __len__(self) -> int:
         return self.sequence_length()

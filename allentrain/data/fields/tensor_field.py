@@ -42,6 +42,9 @@ class TensorField(Field[torch.Tensor]):
     def human_readable_repr(self) -> Any:
         return self.tensor.tolist()
 
+    def rough_length(self) -> int:
+        return len(self)
+
     def __len__(self) -> int:
         return len(self.tensor) if self.tensor.dim() else 1
 

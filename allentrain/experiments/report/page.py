@@ -93,12 +93,15 @@ def _phases(run: Run) -> dict[str, float]:
 
 def _analysis(run: Run, data_path: Any, cuda_device: int) -> Analysis | None:
     held_out = run.config.get("validation_split") is not None
-    if data_path is None:
+    is_own_data = data_path is None
+    if is_own_data:
         data_path = _validation_data(run, held_out)
     else:  # The training file may be given in its new place.
         held_out = held_out and data_digest(data_path) == run.record.data_sha256.get(TRAIN)
     with TemporaryDirectory() as folder:
         archive = load_archive(_best_so_far(run, Path(folder)), cuda_device)
+        if is_own_data:
+            archive = archive.for_encoding(None)
         examples = Path(folder) / "examples.jsonl"
         task = Task.of(archive.model, archive.validation_dataset_reader)
         # A mistake needs only the likeliest label.

@@ -14,7 +14,6 @@ from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError
 from allentrain.common.config.credentials import texts_in
 from allentrain.common.file_utils import PathOrUrl
-from allentrain.common.files.digests import local_files
 from allentrain.experiments.runs.file_names import is_own, is_run, own_files
 from allentrain.experiments.split_names import data_paths
 
@@ -106,6 +105,8 @@ def _files_at(source: Any) -> Iterable[Path]:
     runs = [config.parent for config in Path(source).rglob(CONFIG_NAME)] if is_folder else []
     if any(map(is_run, runs)):
         return [path for run in filter(is_run, runs) for path in own_files(run)]
+    from allentrain.common.files.digests import local_files  # Needed only if an output exists already.
+
     return local_files(source, download=False)
 
 

@@ -11,7 +11,7 @@ from allentrain.common.file_utils import PathOrUrl, write_atomically
 from allentrain.common.files.downloads import one_version_of_each_url
 from allentrain.common.util import sanitize
 from allentrain.data import DataLoader, DatasetReader, Instance
-from allentrain.data.dataset_readers.record_reader import refuses_similar_labels
+from allentrain.data.dataset_readers.record_reader import refuses_similar_labels, with_encoding
 from allentrain.data.scoring_vocabulary import ScoringVocabulary
 from allentrain.data.task import Task
 from allentrain.data.vocabulary import count_vocab_items
@@ -30,7 +30,7 @@ from allentrain.nn.randomness import seeded
 def reader_for(archive: Archive, held_out: bool = False, reader: DatasetReader | None = None) -> DatasetReader:
     """The archive's reader. With `held_out`, it reads only what `validation_split` kept out of the training file."""
     reader = reader or archive.validation_dataset_reader
-    return HeldOut(archive).reader(reader) if held_out else reader
+    return HeldOut(archive.for_encoding(None)).reader(with_encoding(reader, None)) if held_out else reader
 
 
 @one_version_of_each_url()

@@ -8,9 +8,10 @@ from typing import Any, Literal, override
 import torch
 
 from allentrain.common.checks import ConfigurationError, DataError, check_positive
+from allentrain.data import fields
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RolesReader
-from allentrain.data.fields import Field, LabelField, ListField, MultiLabelField, TensorField, TextField
+from allentrain.data.fields import Field, LabelField, TextField
 from allentrain.data.formats.numbers import read_number
 from allentrain.data.formats.source import Column
 from allentrain.data.instance import Instance
@@ -125,10 +126,10 @@ class ClassificationReader(RolesReader):
 
     def text_to_instance(self, text: str, label: Any = None, second_text: str | None = None) -> Instance:
         """Two texts become one sequence, with the tokenizer's separator between them."""
-        fields: dict[str, Field[Any]] = {"tokens": self._text_field(text, second_text)}
+        by_name: dict[str, Field[Any]] = {"tokens": self._text_field(text, second_text)}
         if label is not None:
-            fields["label"] = self._label_field(label)
-        return Instance(fields)
+            by_name["label"] = self._label_field(label)
+        return Instance(by_name)
 
     def _from_texts(self, texts: Sequence[str], label: Any) -> Instance:
         """For a file's text, or its pair of texts."""
@@ -149,9 +150,9 @@ class ClassificationReader(RolesReader):
 
     def _label_field(self, label: Any) -> Field[Any]:
         if self._label_type == "number":
-            return TensorField(torch.tensor(float(label)))
+            return fields.TensorField(torch.tensor(float(label)))
         if self._label_type == "multiple":
-            return MultiLabelField(label, self._label_namespace)
+            return fields.MultiLabelField(label, self._label_namespace)
         if not self._skip_label_indexing:
             return LabelField(str(label), self._label_namespace)
         if not str(label).isdecimal():
@@ -205,7 +206,7 @@ class TextClassificationJsonReader(ClassificationReader):
         if self._splitter is None:
             return field(text, second_text)
         sentences = self._splitter.split_sentences(text) or [""]
-        return ListField([field(sentence, second_text) for sentence in sentences])
+        return fields.ListField([field(sentence, second_text) for sentence in sentences])
 
 
 @DatasetReader.register("csv")
