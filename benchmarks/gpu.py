@@ -4,7 +4,7 @@
 
 It runs the checkout that it lies in, which need not be installed. Weights are random, and nothing is downloaded.
 
-    tests           pytest -m gpu tests/gpu
+    tests           Those that are marked `gpu`
     configs         A few steps of each config in training_config, with tiny pretrained models
     bert_short      BERT-base in bf16, for two epochs of Banking77 in batches of 32
     bert_long       The same on texts as long as film reviews, for few steps and with no checkpoints
@@ -31,7 +31,10 @@ from harness import PEERS, Failed, Harness, median_of, read_metrics
 
 ROOT = Path(__file__).resolve().parent.parent
 OURS = "allentrain"
-CHECKS = ["tests", "configs"]
+CHECKS = {
+    "tests": ["tests/gpu", "tests/modules/test_packed.py"],
+    "configs": ["tests/experiments/test_shipped_configs.py"],
+}
 TRAINERS = [OURS, "trainer", "lightning"]
 FRAMEWORKS_OF = {
     "bert_short": TRAINERS,
@@ -119,10 +122,9 @@ class Bench(Harness):
             corpora.shorten(data, 64)
 
     def check(self, job):
-        path = {"tests": "tests/gpu", "configs": "tests/experiments/test_shipped_configs.py"}[job]
         pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
         options = ["-m", "gpu", "-n", self.scale.workers, "--basetemp", self.work / job]
-        self.measure(*pytest, *options, path, log_name=job, variables={"OMP_NUM_THREADS": "1"}, folder=ROOT)
+        self.measure(*pytest, *options, *CHECKS[job], log_name=job, variables={"OMP_NUM_THREADS": "1"}, folder=ROOT)
         summary = (self.work / f"{job}.log").read_text().splitlines()[-1]
         if "passed" not in summary and not self.options.rehearse:
             raise Failed(f"No test ran, so torch may see no GPU: {summary}")
@@ -137,6 +139,7 @@ class Bench(Harness):
             "model.seq2vec_encoder.embedding_dim": self.scale.hidden_size,
             "trainer.num_epochs": 2,
             "trainer.precision": self.scale.precision,
+            "trainer.replay": self.options.replay,
         }
         variables = {}
         if job == "bert_long":
@@ -165,7 +168,10 @@ class Bench(Harness):
     def run(self, job, name):
         if job == "predict":
             return self.predict(name)
-        result = self.train_bert(name, job) if job.startswith("bert") else self.train(name, job)
+        if job.startswith("bert"):
+            result = self.train_bert(name, job)
+        else:
+            result = self.train(name, job, overrides={"trainer.replay": self.options.replay})
         run = self.run_folder(name, job)
         step_seconds = _our_step_seconds(run) if name == OURS else read_metrics(run)["step_seconds"]
         return result._replace(step_milliseconds=1000 * step_seconds)
@@ -233,6 +239,7 @@ def main():
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "allentrain_gpu"), help="for runs")
     parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS, metavar="JOB")
     parser.add_argument("--frameworks", nargs="+", choices=FRAMEWORKS, default=FRAMEWORKS)
+    parser.add_argument("--no-replay", dest="replay", action="store_false", help="we train without CUDA graphs")
     parser.add_argument("--repeats", type=int, default=1, help="a row is the median of so many runs")
     parser.add_argument("--timeout", type=float, default=150, help="the seconds that one process may take")
     parser.add_argument("--minutes", type=float, default=9.7, help="what is not done by then is left out")

@@ -13,7 +13,7 @@ _ON_THE_CPU = re.compile(r"DefaultCPUAllocator: (can't allocate|not enough) memo
 IN_TRAINING = """\
 Try a smaller data_loader.batch_size, and raise trainer.num_gradient_accumulation_steps to keep the size of an update.
 Or set trainer.activation_checkpointing, or trainer.precision to "bf16"."""
-IN_TRAINING_ON_A_GPU = "With trainer.replay set to false, no memory is kept for CUDA graphs."
+IN_TRAINING_ON_A_GPU = "If trainer.replay is on, its CUDA graphs take up to a quarter of the memory."
 IN_SCORING = "Try a smaller --batch-size."
 ON_THE_CPU_INSTEAD = "--cuda-device -1 uses the CPU instead."
 

@@ -102,8 +102,8 @@ class GradientDescentTrainer(TrainingLoop):
         compile: Compile the model with `torch.compile`: true, or that function's arguments.
         activation_checkpointing: Regexes of the names of modules that compute their activations again in the backward
             pass, which saves memory and costs time.
-        replay: On a GPU, run our own modules as CUDA graphs, which is several times quicker on small batches and takes
-            up to a quarter of the GPU's memory. Without it, that is done in one process, and not in several.
+        replay: On a GPU, run our own modules as CUDA graphs, which spares the host most of its launches and takes
+            up to a quarter of the GPU's memory.
         callbacks: Parts that watch or steer the run, such as `tensorboard`.
         enable_default_callbacks: Also run the built-in callbacks that report on the run, as on the console.
         seed: Decides the order of the batches and all of training's random draws. In a config, it comes from the
@@ -168,7 +168,7 @@ class GradientDescentTrainer(TrainingLoop):
         grad_scaling: bool = True,
         compile: bool | dict[str, Any] = False,
         activation_checkpointing: Sequence[str] = (),
-        replay: bool | None = None,
+        replay: bool = False,
         callbacks: Sequence[TrainerCallback] | None = None,
         enable_default_callbacks: bool = True,
         seed: int | None = None,

@@ -118,13 +118,3 @@ def test_allennlp_s_workloads_run_unchanged(shared, data, tmp_path, name):
     params = Params.from_file(shared / f"workloads/{name}.jsonnet", ext_vars={"DATA": str(tmp_path)})
     _, metrics = samples.train(params, tmp_path / "run")
     assert metrics["training_loss"] < json.loads((tmp_path / "run/metrics_epoch_0.json").read_text())["training_loss"]
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("model", samples.MODELS)
-def test_a_gpu_gives_the_cpu_s_result(data, tmp_path, model):
-    cpu, gpu = (
-        samples.train(samples.config(data, model, {"trainer.cuda_device": device}), tmp_path / str(device))[1]
-        for device in (-1, 0)
-    )
-    assert gpu["validation_loss"] == pytest.approx(cpu["validation_loss"], rel=1e-2)

@@ -43,7 +43,8 @@ def rig(request, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     replays, forward = [], Passes.forward
     monkeypatch.setattr(Passes, "forward", lambda self, inputs: replays.append(self) or forward(self, inputs))
-    return Rig(torch.zeros(0, device=request.param).device, replays)
+    with replay_allowed(True):
+        yield Rig(torch.zeros(0, device=request.param).device, replays)
 
 
 def network(rig):
@@ -308,7 +309,7 @@ def test_flash_attention_is_as_near_to_fp32_as_padded_attention(tiny, monkeypatc
 
 
 def config_with_dropout(data, tiny, model, rig, **trainer):
-    settings = {"trainer.cuda_device": rig.cuda_device, "model.dropout": 0.3, "trainer.num_epochs": 2}
+    settings = {"trainer.cuda_device": rig.cuda_device, "model.dropout": 0.3, "trainer.replay": True}
     settings |= {f"trainer.{key}": value for key, value in trainer.items()}
     if model == "bert":
         return pretrained.classifier(data, tiny("bert"), settings)

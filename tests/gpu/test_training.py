@@ -48,8 +48,8 @@ def briefly_with_sgd(params):
     return params.with_overrides(settings | {"trainer.max_steps": 6, "trainer.checkpointer": None})
 
 
-def on_device(params, cuda_device):
-    return params.with_overrides({"trainer.cuda_device": cuda_device})
+def on_device(params, cuda_device, replay=False):
+    return params.with_overrides({"trainer.cuda_device": cuda_device, "trainer.replay": replay})
 
 
 @contextmanager
@@ -64,16 +64,17 @@ def refusing_waits(cuda_device):
         torch.cuda.set_sync_debug_mode("default")
 
 
+@pytest.mark.parametrize("replay", [False, True])
 @pytest.mark.parametrize("name", every_model.NAMES)
 def test_a_gpu_trains_to_the_cpus_weights_and_its_archive_runs_on_both(
-    config_of, name, cuda_device, tmp_path, monkeypatch
+    config_of, name, replay, cuda_device, tmp_path, monkeypatch
 ):
     params = briefly_with_sgd(config_of(name))
     expected = trained(on_device(params, -1), tmp_path / "cpu")
     with monkeypatch.context() as patch:
         if cuda_device < 0:
             act_as_a_gpu(patch)
-        assert_close(on_cpu(trained(on_device(params, cuda_device), tmp_path / "gpu")), expected, 1e-3)
+        assert_close(on_cpu(trained(on_device(params, cuda_device, replay), tmp_path / "gpu")), expected, 1e-3)
     if name == "reptile":  # It is validated on new labels, which an archive cannot score without adapting.
         return
     path = params.params["validation_data_path"]
@@ -88,11 +89,12 @@ def test_a_gpu_trains_to_the_cpus_weights_and_its_archive_runs_on_both(
         assert all(predictions)
 
 
+@pytest.mark.parametrize("replay", [False, True])
 @pytest.mark.parametrize("name", every_model.NOT_WAITING)
-def test_the_training_passes_never_wait(config_of, name, cuda_device, monkeypatch):
+def test_the_training_passes_never_wait(config_of, name, replay, cuda_device, monkeypatch):
     if cuda_device < 0:
         act_as_a_gpu(monkeypatch)
-    trainer = samples.build_trainer(on_device(config_of(name), cuda_device))
+    trainer = samples.build_trainer(on_device(config_of(name), cuda_device, replay))
     passes = every_model.first_passes(trainer)
 
     def run_passes():

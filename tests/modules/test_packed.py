@@ -17,6 +17,7 @@ from allentrain.modules.transformer.packed import can_pack, can_pack_with_head, 
 from allentrain.modules.transformer.packed.choice import ARCHITECTURES
 from allentrain.nn import fast_paths
 from allentrain.nn.host import to_device
+from allentrain.nn.replay import replay_allowed
 from allentrain.predictors import Predictor
 from allentrain.testing import assert_resumes_exactly
 from tests import pretrained
@@ -299,7 +300,7 @@ def test_on_a_gpu_it_is_transformers_own_before_and_after_it_is_recorded(name, p
 
     expected = flattened(own_layers(model, ids, mask))
     for _ in range(3):
-        with torch.autocast("cuda", precision, enabled=precision is not None):
+        with replay_allowed(True), torch.autocast("cuda", precision, enabled=precision is not None):
             layers = run_packed(model, ids, mask, None, True, False)
         for ours, theirs in zip(flattened(layers), expected, strict=True):
             assert (ours - theirs).norm() < tolerance * theirs.norm()

@@ -26,7 +26,7 @@ _HOMES_OF_PLAIN_ARITHMETIC = (
     "transformers.pytorch_utils",
 )
 
-_is_allowed: ContextVar[bool] = ContextVar("replay_is_allowed", default=True)
+_is_allowed: ContextVar[bool] = ContextVar("replay_is_allowed", default=False)
 # Not attributes, as a model with graphs could not be copied.
 _recordings: WeakKeyDictionary[nn.Module, dict[Hashable, Recordings]] = WeakKeyDictionary()
 
@@ -41,7 +41,7 @@ def replay_allowed(is_allowed: bool) -> Iterator[None]:
 
 
 def replayed[T](module: Any, function: Callable[..., T], *arguments: Any) -> T:
-    """`function(module, *arguments)`: on a GPU, from a recording once these shapes have been seen before.
+    """`function(module, *arguments)`: under `replay_allowed` on a GPU, from a recording of these shapes.
 
     The function must do nothing but arithmetic on the device, with the arguments and the module's weights.
     """

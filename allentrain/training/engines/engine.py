@@ -72,8 +72,8 @@ class Engine(Registrable):
         compile: Runs the model through `torch.compile`, with dynamic shapes. An object gives that function's arguments.
         activation_checkpointing: Regexes of the names of modules that are run again in the backward pass, in place of
             keeping their activations. That saves memory and takes time.
-        replay: On a GPU, runs our own modules as CUDA graphs, which is several times quicker on small batches and
-            takes up to a quarter of the GPU's memory. Unset, it is on in one process and off in several.
+        replay: On a GPU, runs our own modules as CUDA graphs, which spares the host most of its launches and
+            takes up to a quarter of the GPU's memory.
     """
 
     default_implementation = "ddp"
@@ -90,7 +90,7 @@ class Engine(Registrable):
         grad_scaling: bool = True,
         compile: bool | dict[str, Any] = False,
         activation_checkpointing: Sequence[str] = (),
-        replay: bool | None = None,
+        replay: bool = False,
     ) -> None:
         if distributed.is_distributed() and not self.is_parallel:
             raise ConfigurationError("This engine is for one process. Choose ddp, fsdp or deepspeed.")
@@ -100,8 +100,7 @@ class Engine(Registrable):
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
             avoid_cudnn_attention()
-        # A graph's gradients all arrive at once, too late for their exchange to overlap the backward pass.
-        self.replays = not distributed.is_distributed() if replay is None else replay
+        self.replays = replay
         self.model = model.to(self.device)
         self.precision = _best_precision(self.device, model) if precision == "auto" else precision
         self.needs_loss_scale = self.precision == "fp16" and grad_scaling
