@@ -1,17 +1,15 @@
 """What a kind of problem tells the commands, so that none of them has to guess."""
 
 from collections.abc import Collection, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from allentrain.common import JsonDict, Registrable
 from allentrain.common.checks import ConfigurationError
 from allentrain.data import fields
 from allentrain.data.examples import gold_of, input_of, metadata_of, origin_of
 from allentrain.data.fields import Field
+from allentrain.data.formats.sample import FileSample
 from allentrain.data.instance import Instance
-
-if TYPE_CHECKING:  # Only `init` needs it.
-    from allentrain.data.formats.sample import FileSample
 
 DEFAULT_TASK = "default"
 Marked = list[tuple[str, str | None]]
@@ -84,15 +82,15 @@ class Task(Registrable):
         names = (getattr(component, "for_task", None) for component in components)
         return Task.by_name(next(filter(None, names), DEFAULT_TASK))()
 
-    def recognizes(self, sample: "FileSample") -> bool:
+    def recognizes(self, sample: FileSample) -> bool:
         """Whether `init` should take a file for this task's data without being told."""
         return False
 
-    def rules_out_others(self, sample: "FileSample") -> bool:
+    def rules_out_others(self, sample: FileSample) -> bool:
         """Whether a file that it recognizes is its own, though others recognize it too. It may raise, to ask."""
         return False
 
-    def starter(self, sample: "FileSample") -> Starter:
+    def starter(self, sample: FileSample) -> Starter:
         raise ConfigurationError("This task has no starter config. Begin with one of those in training_config/.")
 
     def input_of(self, instance: Instance) -> Any:

@@ -27,6 +27,7 @@ NAMES = {
     signal: "SIGALRM SIGCHLD SIGCONT SIGHUP SIGKILL SIGPIPE SIGQUIT SIGSTOP SIGUSR1 SIGUSR2 alarm pthread_sigmask",
     os: "O_DIRECTORY fdatasync fork getloadavg getpgid killpg mkfifo nice sched_getaffinity setsid sysconf statvfs",
 }
+os.process_cpu_count = os.cpu_count  # As Python sets it where there is no sched_getaffinity.
 real_import, real_open, real_fsync, real_library = builtins.__import__, os.open, os.fsync, ctypes.CDLL
 
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from string import Template
-from typing import TYPE_CHECKING, ClassVar, override
+from typing import ClassVar, override
 
 from allentrain.common import JsonDict
 from allentrain.common.label_spellings import spelling_among
+from allentrain.data.formats.sample import FileSample
 from allentrain.data.task import Comparison, Starter, Task
-
-if TYPE_CHECKING:  # Only `init` needs it.
-    from allentrain.data.formats.sample import FileSample
 
 _MODEL = Template("""\
   // The mean of the words' vectors: quick, and a fair baseline. Try seq2vec_encoder: { type: 'cnn', num_filters: 64 }.
@@ -35,13 +33,13 @@ class LabelledTexts(Task):
     metric = "-loss"
 
     @override
-    def recognizes(self, sample: "FileSample") -> bool:
+    def recognizes(self, sample: FileSample) -> bool:
         from allentrain.tasks.classification.starter import task_of  # Only `init` needs it.
 
         return task_of(sample) == self.recognized_as
 
     @override
-    def starter(self, sample: "FileSample") -> Starter:
+    def starter(self, sample: FileSample) -> Starter:
         from allentrain.tasks.classification.starter import reader_for
 
         return Starter(reader_for(sample, self.label_type), _MODEL.substitute(kind=self.model), self.metric, _INDEXERS)

@@ -18,7 +18,7 @@ MANIFEST_NAME = "manifest.json"
 
 def write_manifest(folder: Path, step: int) -> None:
     files = [path for path in sorted(folder.rglob("*")) if path.is_file()]
-    with ThreadPoolExecutor(4) as threads:
+    with ThreadPoolExecutor() as threads:
         digests = dict(zip(files, threads.map(file_digest, files), strict=True))
     manifest = {
         "format_version": FORMAT_VERSION,
