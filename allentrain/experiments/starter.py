@@ -19,7 +19,11 @@ from allentrain.experiments.column_notes import notes_on_columns
 from allentrain.experiments.inspection import count_instances
 from allentrain.experiments.runs.output_guard import check_outputs
 from allentrain.experiments.split_names import TRAIN, VALIDATION
-from allentrain.experiments.unread_kinds import check_holds_no_spans, check_kind_is_read
+from allentrain.experiments.unread_kinds import (
+    check_holds_no_spans,
+    check_is_no_table_in_one_object,
+    check_kind_is_read,
+)
 from allentrain.models.model import is_built_in
 
 logger = logging.getLogger(__name__)
@@ -145,6 +149,8 @@ def _built_in_tasks_for(sample: FileSample, tasks: dict[str, Task]) -> list[str]
                 names.append(name)
         except DataError as error:
             complaints.append(error)
+    if "question_answering" not in names:
+        check_is_no_table_in_one_object(sample)
     if sample.label_column is None and not set(names) & {"tagging", "question_answering"}:
         check_holds_no_spans(sample)
     if not names:

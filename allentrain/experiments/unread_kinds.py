@@ -11,6 +11,7 @@ from allentrain.data.formats.text_columns import JSON_FORMATS
 _BRAT_ENTITY = re.compile(r"T\d+\t\S+ \d+ \d+[^\t]*\t")
 _MARKED_ENTITIES = re.compile(r"<e1>.*</e1>", re.IGNORECASE)
 _CONVERSATION = re.compile(r'^[\s\[]*\{\s*"(messages|conversations)"\s*:\s*\[\s*\{')
+_MOST_IN_ONE_RECORD = 10
 _OFFSET_KEYS = ({"start", "end"}, {"start_offset", "end_offset"})
 
 
@@ -31,6 +32,18 @@ def check_kind_is_read(sample: FileSample) -> None:
         raise DataError(
             "this is SemEval's format for relations between marked entities, which no task reads. "
             "To train a classifier, write each sentence and its relation as a row of a table."
+        )
+
+
+def check_is_no_table_in_one_object(sample: FileSample) -> None:
+    if sample.format != "json_lines" or sample.size != 1:
+        return
+    values = [value for row in sample.rows for value in row.values()]
+    has_long_part = any(isinstance(value, list | dict) and len(value) > _MOST_IN_ONE_RECORD for value in values)
+    if has_long_part or sum(isinstance(value, dict) for value in values) > _MOST_IN_ONE_RECORD:
+        raise DataError(
+            "this is one JSON object that holds all the data. Save the records as an array, or one on each line, "
+            'as pandas does with orient="records".'
         )
 
 

@@ -22,6 +22,7 @@ from allentrain.common.file_utils import (
 )
 from allentrain.common.util import lazy_groups_of
 from allentrain.data import DatasetReader, Instance
+from allentrain.data.dataset_readers.record_reader import RolesReader
 from allentrain.data.formats.json_lines import mend_surrogates, parse_json_object
 from allentrain.data.formats.opening import format_of, open_source
 from allentrain.data.formats.records import BlankRecord, id_of
@@ -57,13 +58,17 @@ def _read_with(reader: DatasetReader, path: PathOrUrl) -> Iterator[Instance | Da
         raise DataError(f"{type(reader).__name__} stopped with {error!r}, and read no further.", path) from error
 
 
-def needs_reader(data: Any, encoding: str) -> bool:
+def needs_reader(data: Any, encoding: str, reader: DatasetReader) -> bool:
     """Whether only a reader can tell which part of each record is the input."""
     if not isinstance(data, str | os.PathLike):
         return False
     if suffixes_of(data) & _TRAINING_SUFFIXES:
         return True
-    return not _is_stream(data) and format_of(os.fspath(data), Layout(encoding)) in _TRAINING_FORMATS
+    if _is_stream(data):
+        return False
+    if format_of(os.fspath(data), Layout(encoding)) in _TRAINING_FORMATS:
+        return True
+    return isinstance(reader, RolesReader) and reader.finds_its_columns_in(os.fspath(data))
 
 
 def has_objects(data: Any, encoding: str) -> bool:

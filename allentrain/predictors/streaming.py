@@ -63,7 +63,7 @@ def predict_in_groups(
 ) -> Iterator[list[Result]]:
     """The results of `predict_file`. After each group, it may wait for more input."""
     size = _group_size(predictor)
-    if reader is None and input_format is None and needs_reader(path, encoding):
+    if reader is None and input_format is None and needs_reader(path, encoding, predictor._dataset_reader):
         reader = predictor._dataset_reader
     texts = None if reader is None else reader.raw_texts(path)
     if texts is not None:

@@ -14,7 +14,7 @@ from allentrain.data.dataset_readers.dataset_reader import DatasetReader, Deferr
 from allentrain.data.fields import TextField
 from allentrain.data.formats.json_lines import HALF_EMOJI, mend_surrogates, object_in
 from allentrain.data.formats.mends import Mends
-from allentrain.data.formats.opening import open_source
+from allentrain.data.formats.opening import format_of, open_source
 from allentrain.data.formats.records import BadRecord, BlankRecord, id_of, is_blank
 from allentrain.data.formats.source import Column, Layout, Source
 from allentrain.data.instance import Instance
@@ -215,6 +215,15 @@ class RolesReader(RecordReader):
 
     def _columns(self) -> Sequence[Column]:
         raise NotImplementedError
+
+    def finds_its_columns_in(self, path: str) -> bool:
+        """Whether a file that could be taken for plain text is laid out as this reader's data is."""
+        try:
+            if self._layout.label_first:
+                return format_of(path, Layout(self.encoding)) == "label_first"
+            return self._source(path).holds(self._columns())
+        except (DataError, NotImplementedError):  # Some readers have no fixed columns.
+            return False
 
     def _source(self, data: Any) -> Source:
         return open_source(data, self._layout._replace(encoding=self.encoding), self._mends)

@@ -18,6 +18,7 @@ _CALENDAR_WORD = re.compile(
 )
 _DATE_WITHOUT_WORDS = re.compile(r"[\s,.]*\d+([-+/.:,\s]+\d+)+[\s,.]*")
 _ADDRESS_OR_HASH = re.compile(r"\w+://\S+|\S+@\S+\.\w+|(?=.*\d)[0-9a-f-]{8,}", re.IGNORECASE)
+_LIST_OF_NUMBERS = re.compile(r"\[[-+\d\s.,e\[\]]*\]")
 _UNSPACED_LETTER = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 _MOSTLY = 0.9
 _VALUES_TO_TELL = 300
@@ -62,10 +63,12 @@ def holds_dates(values: Values) -> bool:
 
 
 def holds_strings(values: Values) -> bool:
-    """Of a kind that a model could read: no numbers, dates, addresses or hashes."""
+    """Of a kind that a model could read: no numbers, lists of them, dates, addresses or hashes."""
 
     def is_readable(value: Any) -> bool:
-        return isinstance(value, str) and not is_number(value) and not _ADDRESS_OR_HASH.fullmatch(value.strip())
+        if not isinstance(value, str) or is_number(value):
+            return False
+        return not _ADDRESS_OR_HASH.fullmatch(value.strip()) and not _LIST_OF_NUMBERS.fullmatch(value.strip())
 
     return _share(values, is_readable) > 0.5 and not holds_dates(values)
 

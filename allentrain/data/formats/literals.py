@@ -1,6 +1,7 @@
-"""Lists and dicts in a table's cells, as JSON, Python and NumPy print them."""
+"""Lists and dicts in a table's cells, as JSON, Python, NumPy, R and databases print them."""
 
 import ast
+import csv
 import json
 import re
 from typing import Any
@@ -18,10 +19,56 @@ _PART = re.compile(
 _WHOLE_NUMBER = re.compile(r"(-?\d{1,18})(\.0*)?")
 _CLOSING = {"[": "]", "{": "}"}
 
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_QUOTED_ITEMS = re.compile(rf"(?:(?:{_QUOTED}|np\.\w+\((?:{_QUOTED}|\d+(?:\.0)?)\))[\s,]*+)++")
+_KEYED_SWITCHES = re.compile(rf"(?:{_QUOTED}\s*:\s*[01](?:\.0)?[\s,]*+)++")
+_NUMBERS = re.compile(r"[\d.\s]+")
+_NUMBERS_WITH_COMMAS = re.compile(r"\d+,[\d,\s]*")
+_ARRAY = re.compile(r"array\((\[.*\])(?:,\s*dtype=\S+)?\)", re.DOTALL)
+_ANGLED_ITEMS = re.compile(r"(?:<[^<>\s]+>){2,}+")
+_SHORTENED = "NumPy shortened this list with ... when it was saved. Save the data as JSON lines or Parquet."
+_EMPTY_LISTS = ("()", "set()", "character(0)", "integer(0)")
+
 
 def is_literal(value: Any) -> bool:
     text = value.strip() if isinstance(value, str) else ""
     return text[:1] + text[-1:] in ("[]", "{}")
+
+
+def printed_items(text: str) -> list[Any] | dict[str, Any] | None:
+    """Of a flat list, tuple or set, whose items need no quotation marks, or a dict of 0 and 1. Otherwise `None`."""
+    text = text.strip()
+    if text in _EMPTY_LISTS:
+        return []
+    if _ANGLED_ITEMS.fullmatch(text):  # Stack Exchange's tags.
+        return re.findall("<[^>]+>", text)
+    if array := _ARRAY.fullmatch(text):
+        text = array[1]
+    if text.startswith("c("):  # R's vector.
+        text = text[1:]
+    brackets, inside = text[:1] + text[-1:], text[1:-1].strip()
+    if brackets not in ("[]", "()", "{}"):
+        return None
+    if _QUOTED_ITEMS.fullmatch(inside):
+        return list(read_literal(f"[{inside}]"))
+    if brackets == "{}" and _KEYED_SWITCHES.fullmatch(inside):
+        return dict(read_literal(text))
+    if brackets == "()" and not _NUMBERS_WITH_COMMAS.fullmatch(inside):
+        return None
+    if set(inside) & set("[]{}") or (brackets == "{}" and ":" in inside):
+        return None
+    return _bare_items(inside)
+
+
+def _bare_items(inside: str) -> list[str]:
+    """A database quotes only those that need it."""
+    if _NUMBERS.fullmatch(inside):
+        items = inside.split()
+    else:
+        items = next(csv.reader([" ".join(inside.splitlines())], skipinitialspace=True))
+    if "..." in items:
+        raise DataError(_SHORTENED)
+    return [item.strip() for item in items if item.strip()]
 
 
 def read_literal(text: str) -> Any:
@@ -55,7 +102,7 @@ def _as_dict(items: list[Any], text: str) -> dict[str, Any]:
 
 def _bare(word: str) -> Any:
     if word == "...":
-        raise DataError("NumPy shortened this list with ... when it was saved. Save the data as JSON lines or Parquet.")
+        raise DataError(_SHORTENED)
     if number := _WHOLE_NUMBER.fullmatch(word):
         return int(number[1])
     if word in ("None", "null", "nan"):

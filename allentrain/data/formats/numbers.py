@@ -9,12 +9,15 @@ from allentrain.common.checks import DataError
 from allentrain.common.file_utils import check_decoded
 
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
+_PERCENTAGE = re.compile(r"[-+]?\d+([.,]\d+)?\s?%")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_number(text: str) -> float:
-    """With a decimal point or a decimal comma."""
+    """With a decimal point or a decimal comma. 21% is 0.21, as a workbook has it."""
     text = check_decoded(text).strip()
+    if _PERCENTAGE.fullmatch(text):
+        return read_number(text.removesuffix("%")) / 100
     if _THOUSANDS.fullmatch(text):
         point = text.replace(",", ".")
         whole = text.replace(",", "")

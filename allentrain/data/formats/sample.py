@@ -62,6 +62,8 @@ class FileSample:
         if has_sentence_breaks and ".csv" not in suffixes and self._has_tagged_tokens():
             return "conll"
         has_short_lines = fmean(len(line.split()) for line in filled) < _MOST_CONLL_COLUMNS + 1
+        if fmean(map(_has_cell_of_words, filled)) > _MOST_LINES and not suffixes & _CONLL_SUFFIXES:
+            return found
         looks_like_conll = has_sentence_breaks and has_short_lines and not suffixes & _TABLE_SUFFIXES
         return "conll" if (looks_like_conll and not self.is_running_text) or suffixes & _CONLL_SUFFIXES else found
 
@@ -201,3 +203,8 @@ class FileSample:
 
     def _opened(self, header: bool | None) -> Source:
         return open_source(self.path, Layout(self.encoding, header, self.sheet, self.label_first))
+
+
+def _has_cell_of_words(line: str) -> bool:
+    """As a table of texts has, and CoNLL does not."""
+    return "\t" in line and any(len(cell.split()) > 1 for cell in line.split("\t"))

@@ -83,6 +83,10 @@ class Source:
         """What the numbers in a column, or in its lists, stand for, if the data says so."""
         return None
 
+    def holds(self, columns: Sequence[Column]) -> bool:
+        """Of lines of text: whether they surely have these columns, and are not each an input as they stand."""
+        return False
+
     def records(self, columns: Sequence[Column], for_prediction: bool = False) -> Records:
         """`for_prediction`, blank records are there too, and each has its `id` and no gold."""
         return self._picked(self.rows(), wanted_of(columns, for_prediction), for_prediction)

@@ -1,15 +1,17 @@
 """Tables as spreadsheets and people write them, with a header or without."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, ClassVar, NamedTuple, override
 
 from allentrain.common.checks import DataError, suggest
 from allentrain.common.file_utils import check_decoded, numbered_lines, suffixes_of
 from allentrain.data.formats.delimited import LongRow, Row, Rows, allow_long_cells, split_rows
+from allentrain.data.formats.dialects import describe_columns, has_row_names, is_parted_by_spaces
 from allentrain.data.formats.records import ID_KEY, BlankRecord, Record, Records
 from allentrain.data.formats.source import Column, Format, Source, fold, usual_position_of, wanted_of, with_id
 
@@ -80,12 +82,30 @@ class Table(Source):
             else:
                 yield line, dict(zip(names, row, strict=False))
 
+    @override
+    def holds(self, columns: Sequence[Column]) -> bool:
+        header = self._plan(wanted_of(columns, for_prediction=True), columns).header
+        names = set() if header is None else set(map(fold, header.cells))
+        if sum(fold(str(column.key)) in names for column in columns if column.number is None) > 1:
+            return True
+        delimiter, width = self._shape if header is None else (header.delimiter, len(header.cells))
+        rows = [row.cells for row in self._top if row.delimiter == delimiter]
+        if width < 2 or any(len(cells) != width for cells in rows):
+            return False
+        if header is None and width < len(columns):
+            return False
+        if delimiter in "\t ":
+            return True
+        # In prose, a space follows a comma.
+        return len(rows) > 2 and all(_has_bare(delimiter, line) for _, line in self._top_lines)
+
     def body(self, header: TopRow | None) -> Rows:
         """The rows under the header or, without one, all. An empty one is a `BlankRecord`."""
         if header is None:
             rows = self._rows_after(0, self._shape)
         else:
             rows = self._rows_after(header.line, _Shape(header.delimiter, len(header.cells)))
+            rows = self._without_descriptions(rows)
             above = {row.line for row in self._top if row.line < header.line and row.width}
             self.mends.add("lines above the header left out", len(above))
         names = [] if header is None else list(map(fold, header.cells))
@@ -100,6 +120,14 @@ class Table(Source):
                 yield line, row
             else:
                 yield line, BlankRecord()
+
+    def _without_descriptions(self, rows: Rows) -> Rows:
+        top = list(islice(rows, 2))
+        cells = [row for _, row in top if isinstance(row, list)]
+        if len(cells) == 2 and describe_columns(*cells):
+            self.mends.add("rows of Orange's column types and flags left out", 2)
+            return rows
+        return chain(top, rows)
 
     def _is_header_again(self, row: list[str], names: list[str], line: int) -> bool:
         """As where two files were joined."""
@@ -134,11 +162,24 @@ class Table(Source):
         """Each line that may be the header, under each delimiter."""
         if not self._top_lines:
             raise DataError("the file is empty.", self.data)
-        return [
+        delimiters = dict.fromkeys(self._delimiters + (self.layout.delimiter or ""))
+        rows = (row for delimiter in delimiters for row in self._top_under(delimiter))
+        return sorted(rows, key=lambda row: row.line)
+
+    def _top_under(self, delimiter: str) -> list[TopRow]:
+        first, *others = (
             TopRow(number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
             for number, line in self._top_lines
-            for delimiter in dict.fromkeys(DELIMITERS + (self.layout.delimiter or ""))
-        ]
+        )
+        # Otherwise, the spare cell may come of a delimiter in each text.
+        is_safely_parted = delimiter == "\t" or all(line.startswith('"') for _, line in self._top_lines)
+        if is_safely_parted and has_row_names(first.cells, [row.cells for row in others]):
+            first.cells.insert(0, "")
+        return [first, *others]
+
+    @cached_property
+    def _delimiters(self) -> str:
+        return " " if self._top_lines and is_parted_by_spaces(self._top_lines[0][1]) else DELIMITERS
 
     @cached_property
     def _usual_shape(self) -> _Shape:
@@ -157,7 +198,7 @@ class Table(Source):
     def _top_rows(self) -> Iterator[TopRow]:
         """As `_top`, but a quoted cell may have several lines."""
         texts = [line for _, line in self._top_lines]
-        for delimiter in DELIMITERS:
+        for delimiter in self._delimiters:
             quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
             for cells in csv.reader(texts, delimiter=delimiter, quoting=quoting, skipinitialspace=delimiter != "\t"):
                 yield TopRow(0, delimiter, cells)
@@ -239,6 +280,10 @@ class Table(Source):
             self.data,
             header.line,
         )
+
+
+def _has_bare(delimiter: str, line: str) -> bool:
+    return bool(re.search(rf"{re.escape(delimiter)}\S", line))
 
 
 def _cell_at(position: int | None, row: Row) -> str | None:

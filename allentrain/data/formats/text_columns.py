@@ -31,6 +31,7 @@ _PAIRS = {
     "query": ("passage", "document", "candidate", "answer"),
     "claim": ("evidence",),
 }
+_DEFAULT_NAMES = ("v", "x", "col", "column", "field", "var")  # With a number, as in R's V1.
 _TWIN_WORDS = (("1", "2"), ("a", "b"), ("one", "two"), ("left", "right"))
 
 
@@ -44,6 +45,16 @@ def check_choices(sample: FileSample) -> None:
             raise DataError(f"there is no {noun} named {name!r}.\n{suggest(name, sample.columns, f'{noun}s')}")
         if chosen.count(name) > 1:
             raise DataError(f"the {noun} {name!r} is chosen twice.")
+
+
+def check_is_flat(sample: FileSample) -> None:
+    """For when no texts are found, as they may lie deeper."""
+    for name, values in sample.columns.items():
+        if isinstance(values[0], dict) and any(isinstance(item, str) for item in values[0].values()):
+            raise DataError(
+                f"{name!r} holds objects, with {listed(list(values[0])[:5], 'and')}, and no reader looks inside those. "
+                "Give each a column of its own, as `Dataset.flatten` and `pandas.json_normalize` do."
+            )
 
 
 def chosen_labels(sample: FileSample) -> list[str]:
@@ -75,6 +86,7 @@ def texts_to_label(sample: FileSample, not_texts: Collection[str]) -> list[str]:
 def two_texts(sample: FileSample, usual_names: UsualNames, not_texts: Collection[str] = ()) -> tuple[str, str]:
     """The user's choices, or else those with a usual name, or else the only ones that can be, in the file's order."""
     if len(sample.columns) < 2:
+        check_is_flat(sample)
         raise DataError("two columns of texts are needed.")
     check_choices(sample)
     free = _candidates(sample, [name for name in sample.columns if fold(name) in not_texts])
@@ -87,6 +99,7 @@ def two_texts(sample: FileSample, usual_names: UsualNames, not_texts: Collection
     if len(others) > missing:
         others = [name for name in others if mean_words(sample.columns[name]) >= 2]
     if len(others) != missing:
+        check_is_flat(sample)
         raise DataError(
             f"it is not clear which two of {listed(sample.columns, 'and')} hold the texts. "
             "Choose with --text-column and --second-text-column."
@@ -107,6 +120,7 @@ def _candidates(sample: FileSample, not_texts: Collection[str]) -> list[str]:
 
 def _one_text(sample: FileSample, candidates: list[str]) -> str:
     if not candidates:
+        check_is_flat(sample)
         raise DataError(f"none of {listed(sample.columns, 'and')} seems to hold texts. Choose one with --text-column.")
     named = [name for name in candidates if fold(name) == "text"]
     named = named or [name for name in candidates if _TEXT_WORDS.intersection(words_of(name)[-1:])]
@@ -149,6 +163,8 @@ def _are_named_as_a_pair(first: str, second: str) -> bool:
         return True
     words = list(zip_longest(words_of(first), words_of(second)))
     different = [pair for pair in words if pair[0] != pair[1]]
+    if words and words[0][0] in _DEFAULT_NAMES:
+        return False
     return len(words) > 1 and len(different) == 1 and different[0] in _TWIN_WORDS
 
 

@@ -16,7 +16,7 @@ from allentrain.data.formats.column_kinds import (
 )
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.formats.source import fold
-from allentrain.data.formats.text_columns import check_choices, chosen_labels, listed, texts_to_label
+from allentrain.data.formats.text_columns import check_choices, check_is_flat, chosen_labels, listed, texts_to_label
 from allentrain.tasks.classification.label_cells import switch_of, written_list
 from allentrain.tasks.classification.label_types import holds_fractions
 
@@ -41,6 +41,7 @@ def choose_columns(sample: FileSample, wants_several_labels: bool = False) -> Co
         is_conll = sample.format == "conll"
         raise DataError("this is CoNLL, with a token a line." if is_conll else "this file has a header and no rows.")
     if len(sample.columns.keys() - {sample.second_text_column}) < 2:
+        check_is_flat(sample)
         raise DataError(
             "this file has one column, and so no labels. If they are in a file beside it, give the folder. "
             "To learn to write such text, add --task language_modeling."
@@ -70,12 +71,24 @@ def labels_beside(texts: Sequence[str], sample: FileSample, wants_several: bool 
 def _likeliest_labels(texts: Sequence[str], sample: FileSample) -> list[str]:
     others = {name: values for name, values in sample.columns.items() if name not in texts and filled(values)}
     named = [name for name in others if fold(name) in LABEL_NAMES]
-    if named:
+    if named and not (len(named) == 1 and _may_be_a_subject(named[0], sample)):
         return [name for name in named if fold(name) == _GOLD_LABEL] or named
     usable = [name for name, values in others.items() if not holds_dates(values) and not counts_rows(values)]
     usable = [name for name in usable if not is_id(name) or words_of(name)[0] in LABEL_NAMES]
+    usable = [name for name in usable if not _is_unnamed_and_sparse(sample, name)] or usable
     varied = [name for name in usable if count_distinct(others[name]) > 1 or _holds_switches(sample, name)]
     return [name for name in varied if repeats(others[name]) or holds_fractions(others[name])] or varied or usable
+
+
+def _may_be_a_subject(name: str, sample: FileSample) -> bool:
+    """A target may be what the text is about, as it is beside a stance."""
+    values = sample.columns[name]
+    return fold(name) == "target" and holds_strings(values) and repeats(values) and count_distinct(values) > 1
+
+
+def _is_unnamed_and_sparse(sample: FileSample, name: str) -> bool:
+    values = sample.columns[name]
+    return name.isdecimal() and sample.has_header and len(filled(values)) < len(values) / 2
 
 
 def _holds_switches(sample: FileSample, name: str) -> bool:

@@ -1,22 +1,16 @@
 """Reads the labels in a cell or a JSON value, as people and their programs write them."""
 
-import ast
 import json
 import math
-import re
 from collections.abc import Sequence
 from typing import Any
 
 from allentrain.common.checks import DataError
 from allentrain.data.dataset_readers.bad_records import NotSkippable
+from allentrain.data.formats.literals import printed_items
 
 OTHER_DELIMITERS = "|;"
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_QUOTED_ITEM = re.compile(_QUOTED)
-_QUOTED_ITEMS = re.compile(rf"(?:(?:{_QUOTED})[\s,]*)+")  # NumPy prints no commas.
-_NUMBERS = re.compile(r"[\d.\s]+")
-_BRACKETS = ("[]", "()", "{}")
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "-", "?", "."}
 _SWITCHES = {"0": False, "0.": False, "0.0": False, "false": False, "1": True, "1.": True, "1.0": True, "true": True}
 _PAIRS_BEFORE_DOUBT = 10
@@ -45,28 +39,11 @@ def switch_of(value: Any) -> bool | None:
 
 
 def written_list(value: Any) -> list[str] | None:
-    """The items of a list, or of one that JSON, Python or NumPy printed. `None` for any other value."""
-    if isinstance(value, list | tuple):
-        return list(map(label_text, value))
-    text = value.strip() if isinstance(value, str) else ""
-    if text[:1] + text[-1:] not in _BRACKETS:
-        return None
-    inside = text[1:-1].strip()
-    if _QUOTED_ITEMS.fullmatch(inside):
-        return list(map(_unquoted, _QUOTED_ITEM.findall(inside)))
-    if text[0] != "[" or {"[", "]"} & set(inside):
-        return None
-    items = inside.split() if _NUMBERS.fullmatch(inside) else inside.split(",")
-    return [item.strip() for item in items if item.strip()]
-
-
-def _unquoted(item: str) -> str:
-    if "\\" not in item:
-        return item[1:-1]
-    try:
-        return json.loads(item) if item[0] == '"' else ast.literal_eval(item)
-    except (ValueError, SyntaxError):
-        raise DataError(f"the label {item[:40]} has a broken escape.") from None
+    """The items of a list, or of one that a program printed. `None` for any other value."""
+    items = printed_items(value) if isinstance(value, str) else value
+    if isinstance(items, dict) and are_switches(list(items.values())):  # As spaCy's `cats`.
+        return [name for name, switch in items.items() if switch_of(switch)]
+    return list(map(label_text, items)) if isinstance(items, list | tuple) else None
 
 
 def items_in(value: Any, delimiter: str) -> list[str]:
@@ -110,7 +87,7 @@ class LabelLists:
         self, delimiter: str | None = None, multi_hot: bool | None = None, names: Sequence[str] | None = None
     ) -> None:
         self._delimiter = delimiter
-        self._multi_hot = True if names else multi_hot
+        self._multi_hot = True if names and multi_hot is None else multi_hot
         self._names = names
         self._remembered: dict[str, list[str]] = {}
         self._listed: set[str] = set()

@@ -66,10 +66,15 @@ def has_only_gaps_among_numbers(values: Values) -> bool:
 
 def _hold_lists(values: list[Any]) -> bool:
     """Labels such as [spam] are no lists, if none has quotation marks, or another number of items."""
-    if any(isinstance(value, list | tuple) for value in values):
+    lists = [(value, items) for value in values if (items := _items_of(value)) is not None]
+    # In R's c(a, b) and in <a><b>, a list of one is that item alone.
+    if any(isinstance(value, list | tuple | dict) or value.startswith(("c(", "<")) for value, _ in lists):
         return True
-    lists = [(value, items) for value in values if (items := written_list(value)) is not None]
     return len(lists) > len(values) / 2 and any(len(items) != 1 or items[0] != text[1:-1] for text, items in lists)
+
+
+def _items_of(value: Any) -> list[str] | None:
+    return list(map(str, value)) if isinstance(value, list | tuple) else written_list(value)
 
 
 def _type_of_numbers_with_commas(name: str, texts: list[str]) -> str:
@@ -102,7 +107,17 @@ def _check_are_classes(name: str, numbers: list[float]) -> None:
 
 
 def _delimiter_in(texts: list[str]) -> str | None:
-    return next((mark for mark in f"{OTHER_DELIMITERS}," if any(mark in text for text in texts)), None)
+    marks = (mark for mark in f"{OTHER_DELIMITERS}," if any(mark in text for text in texts))
+    return next(marks, " " if _combine_freely(texts) else None)
+
+
+def _combine_freely(texts: list[str]) -> bool:
+    """Whether most words of the cells are also whole cells, unlike "very" in "very good"."""
+    cells = {tuple(text.split()) for text in texts}
+    combinations = [cell for cell in cells if len(cell) > 1 and not are_switches(cell)]
+    words = {word for cell in combinations for word in cell}
+    alone = {word for word in words if (word,) in cells}
+    return len(combinations) > 2 and sum(map(alone.issuperset, combinations)) > len(combinations) / 2
 
 
 def _type_of_delimited(name: str, texts: list[str], delimiter: str) -> str:
@@ -112,6 +127,8 @@ def _type_of_delimited(name: str, texts: list[str], delimiter: str) -> str:
     parts = {part for cell in cells if len(cell) > 1 for part in cell}
     if all(occurrences[part] == 1 for part in parts):
         return "single"
+    if delimiter == " " and not _NAMES_OF_LISTS.intersection(words_of(name)):
+        raise _question(name, texts, delimiter, "one label", "classification")
     alone = {part for part in parts if (part,) in cells}
     changes_place = {cell[0] for cell in cells if cell} & {part for cell in cells for part in cell[1:]}
     if len(alone) > len(parts) / 2 or changes_place or _NAMES_OF_LISTS.intersection(words_of(name)):

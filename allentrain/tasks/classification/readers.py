@@ -17,6 +17,7 @@ from allentrain.data.formats.source import Column
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Tokenizer
+from allentrain.tasks.classification.class_names import name_of, named_by_data
 from allentrain.tasks.classification.label_cells import LabelLists, check_is_one_label, label_text, labels_switched_on
 
 LabelType = Literal["single", "multiple", "number"]
@@ -43,7 +44,9 @@ class ClassificationReader(RolesReader):
         label_delimiter: What stands between the labels in one cell, if `label_type` is `multiple`. With null, a comma.
         multi_hot: Whether several labels are given as a 0 or a 1 for each, as in `[0, 1, 0]`. With null, that is seen
             where there are three or more.
-        label_names: What the places of such zeros and ones stand for. Without it, a label is its place, from 0.
+        label_names: What the places of such zeros and ones stand for. Without it, a label is its place, from 0. For a
+            single label, or with `multi_hot` as false, it is what the labels 0, 1 and so on stand for, unless the data
+            has names of its own.
         label_first: Says that each line of a plain text file is a label, a space and the text. Where the labels are
             numbers or codes, that is seen without it.
     """
@@ -75,8 +78,11 @@ class ClassificationReader(RolesReader):
         self._label_namespace = label_namespace
         self._label_type = label_type
         self.for_task = {"multiple": "multi_label", "number": "regression"}.get(label_type, self.for_task)
-        if (multi_hot or label_names) and label_type != "multiple":
-            raise ConfigurationError('multi_hot and label_names need the label_type "multiple".')
+        if multi_hot and label_type != "multiple":
+            raise ConfigurationError('multi_hot needs the label_type "multiple".')
+        if label_names and (label_type == "number" or skip_label_indexing):
+            raise ConfigurationError("label_names is for labels, and not for numbers or with skip_label_indexing.")
+        self._class_names = label_names if label_type == "single" or multi_hot is False else None
         self._label_lists = LabelLists(label_delimiter, multi_hot, label_names)
         self._switch_roles: dict[str, str] = {}
         """For each label that has a column of its own, that column's role."""
@@ -105,6 +111,8 @@ class ClassificationReader(RolesReader):
     def _records(self, file_path: Any, labelled: bool) -> Iterable[tuple[int, Any]]:
         source = self._source(file_path)
         records = source.records(self._roles, for_prediction=not labelled)
+        if labelled and self._roles[-1].role == "label" and (names := source.class_names(self._roles[-1].key)):
+            records = named_by_data(records, names if self._class_names else None)
         # With a single label, such a row's empty cell gives it away.
         if labelled and self._roles[-1].is_gold and self._label_type != "single" and source.format in _SPREADSHEETS:
             return _refusing_other_rows(records)
@@ -164,11 +172,15 @@ class ClassificationReader(RolesReader):
         if self._label_type == "number":
             return read_number(label_text(value))
         if self._label_type == "multiple":
-            return list(dict.fromkeys(map(self._checked_label, self._label_lists.read(value))))
-        text = label_text(value)
+            labels = map(self._name_of, self._label_lists.read(value))
+            return list(dict.fromkeys(map(self._checked_label, labels)))
+        text = self._name_of(value)
         if text not in self._labels:
             check_is_one_label(text)
         return self._checked_label(text)
+
+    def _name_of(self, label: Any) -> str:
+        return name_of(label, self._class_names) if self._class_names else label_text(label)
 
 
 @DatasetReader.register("text_classification_json")

@@ -15,6 +15,7 @@ from allentrain.tasks.classification.label_types import has_only_gaps_among_numb
 logger = logging.getLogger(__name__)
 
 _TASKS = {"single": "classification", "multiple": "multi_label", "number": "regression"}
+_MARKS_OF_NO_LABEL = {"NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "\\N"}
 
 
 def task_of(sample: FileSample) -> str | None:
@@ -25,7 +26,9 @@ def task_of(sample: FileSample) -> str | None:
         return "multi_label"
     if _has_a_token_in_each_row(sample, texts[0], labels[0]):
         return None
-    label_type = label_type_of(labels[0], sample.columns[labels[0]])
+    values = sample.columns[labels[0]]
+    has_named_classes = sample.class_names(labels[0]) and not any(isinstance(value, list) for value in values)
+    label_type = "single" if has_named_classes else label_type_of(labels[0], values)
     if label_type == "single" and len(texts) == 2 and sample.second_text_column is None:
         return "pairs"
     return _TASKS[label_type]
@@ -44,6 +47,8 @@ def reader_for(sample: FileSample, label_type: str) -> JsonDict:
     values = sample.columns[labels[0]]
     if label_type == "multiple" and len(labels) == 1:
         reader |= settings_for_lists(values)
+    if label_type != "number" and len(labels) == 1:
+        reader |= settings_for_classes(sample, labels[0], label_type)
     if label_type == "number" and has_only_gaps_among_numbers(values):
         logger.warning("Some rows have no number in %r, so the config skips bad records, and lists them.", labels[0])
         reader["skip_bad_records"] = True
@@ -51,6 +56,22 @@ def reader_for(sample: FileSample, label_type: str) -> JsonDict:
         gap = next(value for value in values if not is_number(value))
         logger.warning("%r has numbers and %r, which is no number. For amounts, add --task regression.", labels[0], gap)
     return reader | sample.reader_settings
+
+
+def settings_for_classes(sample: FileSample, column: str, label_type: str = "single") -> JsonDict:
+    """The reader's keys for classes that the data names. Without names, it warns of what may be no class at all."""
+    if names := sample.class_names(column):
+        return {"label_names": names} | ({"multi_hot": False} if label_type == "multiple" else {})
+    values = sample.columns[column]
+    labels = {str(value).strip() for value in values}
+    marks = labels & _MARKS_OF_NO_LABEL
+    if "-1" in labels and "-2" not in labels and {"0", "1", "2"} <= labels:
+        marks.add("-1")
+    if marks and not has_only_gaps_among_numbers(values):
+        logger.warning(
+            "%r in %r is taken for a label. If it marks rows that have none, remove them.", min(marks), column
+        )
+    return {}
 
 
 def _has_a_token_in_each_row(sample: FileSample, text: str, label: str) -> bool:

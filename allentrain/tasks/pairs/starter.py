@@ -11,6 +11,7 @@ from allentrain.data.formats.text_columns import check_choices, chosen_labels, l
 from allentrain.data.task import Starter
 from allentrain.tasks.classification.columns import LABEL_NAMES, labels_beside
 from allentrain.tasks.classification.label_types import holds_fractions
+from allentrain.tasks.classification.starter import settings_for_classes
 from allentrain.tasks.pairs.readers import SnliReader
 
 _USUAL_NAMES = (
@@ -41,7 +42,7 @@ def starter_for(sample: FileSample) -> Starter:
     if holds_fractions(sample.columns[label]):
         raise DataError(f"{label!r} holds scores, not classes. Use --task regression.")
     columns = {"text_column": texts[0], "second_text_column": texts[1], "label_column": label}
-    columns |= sample.reader_settings
+    columns |= sample.reader_settings | settings_for_classes(sample, label)
     # The whole file, as one that is sorted by label has few of them at its top.
     instances = SnliReader.from_params(columns | {"encoding": sample.encoding}).read(sample.path)
     labels = {instance["label"].human_readable_repr() for instance in instances}
