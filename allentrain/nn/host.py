@@ -16,7 +16,7 @@ class _HostCopy(NamedTuple):
     """The device's tensor's. After a change in place, the copy is out of date."""
 
     def __reduce__(self) -> Any:
-        return type(None), ()  # A tensor that is saved or copied leaves it behind.
+        return set, ()  # A tensor that is saved or copied has this in its place, which loads without running code.
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
@@ -39,7 +39,7 @@ def host_copy(tensor: Tensor) -> Tensor | None:
     if tensor.is_cpu:
         return tensor
     copy = None if torch.compiler.is_compiling() else getattr(tensor, _ATTRIBUTE, None)
-    return copy.make() if copy is not None and copy.version == tensor._version else None
+    return copy.make() if isinstance(copy, _HostCopy) and copy.version == tensor._version else None
 
 
 def on_both(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
