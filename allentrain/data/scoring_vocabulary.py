@@ -52,7 +52,20 @@ class ScoringVocabulary(Vocabulary):
                 raise
         if not self._allow_similar_labels:
             self._check_is_no_slip(label, namespace)
+        self._check_is_written_alike(label, namespace)
         return unseen_id(label)
+
+    def _check_is_written_alike(self, label: str, namespace: str) -> None:
+        """Numbers for names, or names for numbers, would score 0. One such label alone may be a new class."""
+        met = {other: label_id for (other, space), label_id in self._ids.items() if space == namespace}
+        if not met or any(label_id >= 0 for label_id in met.values()):
+            return
+        known = self.get_token_to_index_vocabulary(namespace)
+        if set(map(str.isdecimal, known)).isdisjoint(map(str.isdecimal, [*met, label])):
+            raise DataError(
+                f"the labels here are such as {label!r}, and the model's such as {next(iter(known))!r}. "
+                "Write them as the training data did, or give the names of numbers in the reader's label_names."
+            )
 
     def _check_is_no_slip(self, label: str, namespace: str) -> None:
         spelling = bare_spelling(label)

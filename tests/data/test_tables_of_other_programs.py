@@ -11,6 +11,8 @@ import pytest
 
 from allentrain.common.checks import DataError
 from allentrain.data import DatasetReader
+from allentrain.experiments import evaluate_archive
+from allentrain.models import load_archive
 from allentrain.predictors import predict_file
 from tests.experiments.workbench.test_init_on_users_files import (  # noqa: F401
     SIZE,
@@ -41,7 +43,7 @@ TABLES = {
     "R with no row names": lines('"text" "label"\n', '"{text}" "{label}"'),
     "R with commas": lines('"text","label"\n', '"{n}","{text}","{label}"'),
     "R with tabs": lines("text\tlabel\n", "{n}\t{text}\t{label}"),
-    "default names": lines("v1,v2,\n", "{label},{text},").replace("w7,", "w7,a note"),
+    "default names": lines("v1,v2,\n", "{label},{text},"),
     "a spare comma": lines('"id","text","label"\n', '"{n}","{text}","{label}",'),
     "ratings in a list": lines("label\tsaid\tvotes\n", "{label}\t{text}\t[1, 2, 3, 4, 5, 6, {n}]"),
 }
@@ -173,3 +175,20 @@ def test_predict_takes_prose_with_commas_as_it_stands(tmp_path, keys):
     (tmp_path / "data.txt").write_text("text, please\nyes, please\nno, thanks\n")
     results = predict_file(echo({"type": "csv", **keys}), tmp_path / "data.txt")
     assert [len(result["tokens"]) for result in results] == [3, 3, 3]
+
+
+def test_a_text_that_spills_into_nameless_columns_is_not_cut_short(tmp_path):
+    path = tmp_path / "saved.csv"
+    reader = DatasetReader.from_params({"type": "csv"})
+    path.write_text(lines("label,text,,\n", "{label},{text},,") + "a,well,then,\n")
+    with pytest.raises(DataError, match="double quotes"):
+        list(reader.read(path))
+    path.write_text(lines("label,text,,\n", "{label},{text},a note,"))
+    assert len(list(reader.read(path))) == SIZE
+
+
+def test_numbers_in_place_of_the_models_names_are_refused_and_do_not_score_zero(archives):
+    archive = load_archive(archives["basic_classifier"])
+    with pytest.raises(DataError, match="label_names"):
+        evaluate_archive(archive, [{"text": "we saw Ada", "label": number} for number in (0, 1)])
+    assert evaluate_archive(archive, [{"text": "Ada", "label": label} for label in (7, "PER")])["accuracy"] <= 0.5

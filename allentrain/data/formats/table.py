@@ -55,6 +55,8 @@ class Table(Source):
         names = [] if header is None else list(map(fold, header.cells))
         id_position = names.index(ID_KEY) if ID_KEY in names else None
         width = len(names) or self._shape.width
+        if header is not None and self._has_room_for_spills(header, wanted, positions):
+            width = header.width
         needed = 1 + max((positions[column.role] for column in wanted if column.is_required), default=0)
         for line, row in self.body(header):
             record = row if isinstance(row, DataError) else _pick(row, positions, needed, width)
@@ -62,6 +64,16 @@ class Table(Source):
                 yield line, with_id(record, _cell_at(id_position, row))
             elif not isinstance(record, BlankRecord):
                 yield line, record
+
+    def _has_room_for_spills(self, header: TopRow, wanted: Sequence[Column], positions: dict[str, int]) -> bool:
+        """Whether a text is followed only by nameless columns that are seldom filled.
+
+        A spreadsheet saves a table so once it has cut some texts at their commas.
+        """
+        if not any(column.is_text and positions.get(column.role) == header.width - 1 for column in wanted):
+            return False
+        rows = [row for row in self._top if row.delimiter == header.delimiter and row.line > header.line]
+        return 2 * sum(row.width > header.width for row in rows) < len(rows)
 
     @override
     def names(self) -> list[str]:

@@ -52,13 +52,15 @@ class Workbook(Table):
         names = workbook.sheet_names
         choice = split_zip_member(self.data)[1] or self.layout.sheet
         if choice in names:
-            return workbook.get_sheet_by_name(choice)
+            return workbook.get_sheet_by_name(choice, load_merged_cells=False)
         if str(choice).isdecimal() and int(str(choice)) < len(names):
-            return workbook.get_sheet_by_index(int(str(choice)))
+            return workbook.get_sheet_by_index(int(str(choice)), load_merged_cells=False)
         if choice is not None:
             raise DataError(f"there is no sheet {choice!r}.\n{suggest(str(choice), names, 'sheets')}", self.data)
         shown = [
-            workbook.get_sheet_by_name(sheet.name) for sheet in workbook.sheets_metadata if sheet.visible == visible
+            workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+            for sheet in workbook.sheets_metadata
+            if sheet.visible == visible
         ]
         filled = [sheet for sheet in shown if sheet.height]
         if not filled:
