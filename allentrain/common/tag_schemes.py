@@ -1,6 +1,9 @@
 """The schemes that write spans as tags: reading them, converting them, and which tag may follow which."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from allentrain.common.checks import DataError
@@ -13,6 +16,10 @@ OUTSIDE = "O"
 OUTSIDE_AS_TYPED = frozenset("Oo0")
 _ALL_PREFIXES = "BILUMES"
 _MOST_STRAYS = 0.1
+_OTHER_SPELLINGS = [
+    re.compile(r"(?P<prefix>[bies])[-_](?P<label>.+)"),
+    re.compile(r"(?P<label>.+)[-_](?P<prefix>[BIES])"),
+]
 
 
 class Prefixes(NamedTuple):
@@ -63,12 +70,40 @@ def mostly_span_tags(counts: Mapping[str, int]) -> bool:
     labelled = list(filter(is_span_tag, counts))
     bare = [tag for tag in counts if tag in {*_ALL_PREFIXES, *OUTSIDE_AS_TYPED}]
     enough = (1 - _MOST_STRAYS) * sum(counts.values())
-    return any(are_span_tags(tags) and sum(counts[tag] for tag in tags) >= enough for tags in (labelled, bare))
+    if any(are_span_tags(tags) and sum(counts[tag] for tag in tags) >= enough for tags in (labelled, bare)):
+        return True
+    if OUTSIDE not in counts and "o" not in counts:  # Labels such as size_S are no tags.
+        return False
+    respelt = [tag for tag in counts if is_span_tag(_as_meant(tag))]
+    has_beginnings = any(_as_meant(tag).startswith("B-") for tag in respelt)
+    return has_beginnings and sum(counts[tag] for tag in respelt) >= enough
+
+
+def are_io_tags(counts: Counter[str]) -> bool:
+    """Whether most are O, and the others are labels with no prefix, such as PERSON."""
+    labels = counts.keys() - {OUTSIDE}
+    has_prefixes = mostly_span_tags(counts) or any(map(is_span_tag, labels))
+    return bool(labels) and 2 * counts[OUTSIDE] > counts.total() and not has_prefixes
+
+
+def with_prefixes(tags: Iterable[str]) -> list[str]:
+    """Each run of a label with no prefix becomes a span."""
+    return [tag if is_span_tag(tag) or not tag else f"I-{tag}" for tag in tags]
 
 
 def as_meant(tags: Iterable[str]) -> list[str]:
-    """Span tags, with O for what was typed in its place."""
-    return [OUTSIDE if tag in OUTSIDE_AS_TYPED else tag for tag in tags]
+    """Span tags, with O for what was typed in its place, and B-LOC for b-LOC and LOC-B."""
+    return list(map(_as_meant, tags))
+
+
+@lru_cache(maxsize=4096)
+def _as_meant(tag: str) -> str:
+    if is_span_tag(tag):
+        return OUTSIDE if tag in OUTSIDE_AS_TYPED else tag
+    for spelling in _OTHER_SPELLINGS:
+        if parts := spelling.fullmatch(tag):
+            return f"{parts['prefix'].upper()}-{parts['label']}"
+    return tag
 
 
 def tags_to_spans(

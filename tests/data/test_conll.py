@@ -54,6 +54,11 @@ def test_a_token_that_starts_with_a_hash_stays_a_token(delimiter, sentence, toke
     assert third == [[token, tag]]
 
 
+@pytest.mark.parametrize("text", ["Canon\nEOS\nor\nEOS\n", "EOS\tB-X\nEOS\tO\n", "Word\tB-X\na\tO\n", "7 a O\n9 b O\n"])
+def test_a_token_is_not_taken_for_a_header_or_the_end_of_a_sentence(text):
+    assert cells_of(text) == [[line.split() for line in text.splitlines()]]
+
+
 def test_a_file_of_bare_tokens_keeps_its_hashes():
     assert cells_of("# doc 1\n#Oslo\nis\n#\n1\n") == [[["#Oslo"], ["is"], ["#"], ["1"]]]
 

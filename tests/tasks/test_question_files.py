@@ -9,7 +9,7 @@ from allentrain.common.checks import DataError
 from allentrain.data import DatasetReader
 from allentrain.data.formats.sample import FileSample
 from allentrain.tasks import Task
-from allentrain.tasks.question_answering.questions import locate
+from allentrain.tasks.question_answering.questions import answers_of, locate
 
 CONTEXT = 'Ada was the one who saw Ada\'s "a", and [the] cat'
 QUESTIONS = [("q1", "who", "Ada", 24), ("q2", "what", 'Ada\'s "a"', 24), ("q3", "why", None, None)]
@@ -47,6 +47,12 @@ FILES = {
     "flat.jsonl": lambda path: path.write_text("".join(json.dumps(row) + "\n" for row in flat(list))),
     "array.json": lambda path: path.write_text(json.dumps([qa | {"context": CONTEXT} for qa in QAS], indent=1)),
     "under_data.json": lambda path: path.write_text(json.dumps({"data": flat(list)}, indent=1)),
+    "paragraphs.json": lambda path: path.write_text(json.dumps([{"context": CONTEXT, "qas": QAS}])),
+    "normalized.csv": lambda path: pytest.importorskip("pandas").json_normalize(flat(list)).to_csv(path),
+    "text.csv": lambda path: frame(COLUMNS).rename(columns={"answer": "text"}).to_csv(path),
+    "object.jsonl": lambda path: (
+        frame(flat(list)).rename(columns={"answers": "answer"}).to_json(path, orient="records", lines=True)
+    ),
     "flat.parquet": parquet,
     "python.csv": lambda path: frame(flat(list)).to_csv(path),
     "numpy.csv": lambda path: frame(flat(lambda items: repr(np.array(items, object)))).map(unquoted).to_csv(path),
@@ -95,3 +101,10 @@ def test_an_offset_that_is_a_little_off_is_mended_and_counted(read, tmp_path, ca
 def test_an_answer_with_no_one_place_is_refused(start, text):
     with pytest.raises(DataError, match="the answer"):
         locate(start, text, CONTEXT)
+
+
+@pytest.mark.parametrize(
+    ("answers", "expected"), [(["saw", "cat"], [(None, "saw"), (None, "cat")]), (1815, [(None, "1815")])]
+)
+def test_answers_may_be_bare_texts_or_a_number(answers, expected):
+    assert answers_of({"context": CONTEXT, "answers": answers}) == expected

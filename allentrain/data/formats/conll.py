@@ -6,14 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise, takewhile
 
 from allentrain.common.file_utils import numbered_lines
-from allentrain.common.tag_schemes import OUTSIDE_AS_TYPED, is_span_tag, mostly_span_tags
+from allentrain.common.tag_schemes import OUTSIDE, OUTSIDE_AS_TYPED, as_meant, is_span_tag, mostly_span_tags
+from allentrain.data.formats.sentence_ends import Line, with_blank_lines
+from allentrain.data.formats.sentences import POS_NAMES, TAG_NAMES, TOKEN_NAMES, WORD_NAMES
+from allentrain.data.formats.source import fold
 
 Row = tuple[int, list[str]]
-Line = tuple[int, str]
 
 CONLLU_WIDTH = 10
 _CONLLU_PARTS_OF_SPEECH = 3
 _SENTENCES_TO_TELL_LAYOUT = 200
+_FEWEST_SENTENCES = 3
 _SPACES = re.compile(r" +")
 _METADATA = re.compile(r"# +new(doc|par)\b|# *[\w.:-]+ *=(\s|$)")
 _MULTIWORD_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
@@ -26,8 +29,10 @@ def read_sentences(path: str, encoding: str) -> Iterator[list[Row]]:
 
 
 def sentences_in(lines: Iterable[Line]) -> Iterator[list[Row]]:
-    blocks = _blocks(lines)
+    blocks = _blocks(with_blank_lines(lines))
     top = list(islice(blocks, _SENTENCES_TO_TELL_LAYOUT))
+    if top and _has_header(top):
+        del top[0][0]
     layout = _Layout(top)
     return filter(None, map(layout.rows, chain(top, blocks)))
 
@@ -44,6 +49,20 @@ def _blocks(lines: Iterable[Line]) -> Iterator[list[Line]]:
             block = []
     if block:
         yield block
+
+
+def _has_header(blocks: list[list[Line]]) -> bool:
+    """The first token may well be "word", so the cell beside it must be a name too."""
+    first, *below = (_cells(text) for block in blocks for _, text in block)
+    names = list(map(fold, first))
+    if set(names).isdisjoint(TOKEN_NAMES) or first[0].startswith("#"):
+        return False
+    if not set(names).isdisjoint((*TAG_NAMES, *POS_NAMES)):
+        return True
+    columns = map(Counter, zip(*(cells for cells in below if len(cells) == len(first)), strict=True))
+    above_spans = [cell for cell, values in zip(first, columns, strict=False) if mostly_span_tags(values)]
+    has_tag = any(len(cell) == 1 or is_span_tag(cell) for cell in as_meant(above_spans))
+    return not set(names).isdisjoint(WORD_NAMES) and bool(above_spans) and not has_tag
 
 
 def are_numbered(sentences: Iterable[list[Row]]) -> bool:
@@ -63,14 +82,42 @@ class ConllColumns:
     def __init__(self, sentences: Sequence[list[Row]]) -> None:
         rows = [cells for sentence in sentences for _, cells in sentence]
         self.width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
-        self._values = list(map(Counter, zip(*(cells for cells in rows if len(cells) == self.width), strict=True)))
+        self._sentences = [[cells for _, cells in sentence if len(cells) == self.width] for sentence in sentences]
+        self.values = list(map(Counter, zip(*chain(*self._sentences), strict=True)))
         self.are_numbered = are_numbered(sentences)
         self.is_conllu = self.are_numbered and self.width == CONLLU_WIDTH
-        self.with_spans = [place for place, values in enumerate(self._values) if mostly_span_tags(values)]
+        self.with_spans = [place for place, values in enumerate(self.values) if mostly_span_tags(values)]
 
     def likeliest_tokens(self) -> int:
-        with_words = (place for place, values in enumerate(self._values) if not all(map(str.isdecimal, values)))
-        return next((place for place in with_words if place not in self.with_spans), 0)
+        with_words = [place for place, values in enumerate(self.values) if not all(map(str.isdecimal, values))]
+        places = [place for place in with_words if place not in self.with_spans]
+        # Without span tags, the last column may be the tags.
+        varied = (place for place in (places if self.with_spans else places[:-1]) if not self.names_sentences(place))
+        return next(chain(varied, places), 0)
+
+    @property
+    def layout(self) -> str:
+        """Such as "_ word _ _", which tells GermEval's four columns from CoNLL-2003's."""
+        tokens = self.likeliest_tokens()
+        return " ".join("word" if place == tokens else "_" for place in range(self.width))
+
+    def names_sentences(self, place: int) -> bool:
+        """Whether a column is the same all through each sentence, as a document's id is."""
+        longer = [rows for rows in self._sentences if len(rows) > 1]
+        return self.width > 2 and bool(longer) and not any(_varies(rows, place) for rows in longer)
+
+    def has_entities(self) -> bool:
+        return any(OUTSIDE in self.values[place] for place in self.with_spans)
+
+    def has_tagged_words(self) -> bool:
+        """Whether single words have tags that repeat, and that vary within sentences, unlike a sorted list's labels."""
+        if self.width < 2:
+            return False
+        rows = list(chain(*self._sentences))
+        tags = self.likeliest_tags(self.likeliest_tokens())
+        are_single = 10 * sum(" " in "".join(cells) for cells in rows) < len(rows)
+        do_repeat = 2 * len(self.values[tags]) < len(rows)
+        return are_single and do_repeat and sum(_varies(rows, tags) for rows in self._sentences) >= _FEWEST_SENTENCES
 
     def likeliest_tags(self, tokens: int) -> int:
         with_spans = [place for place in self.with_spans if place != tokens]
@@ -80,17 +127,27 @@ class ConllColumns:
             # Entities come after chunks. But of two columns with the same labels, the later holds nested entities.
             last = self._labels(with_spans[-1])
             return next((place for place in with_spans if last & self._labels(place)), with_spans[-1])
-        varied = [place for place, values in enumerate(self._values) if place > tokens and len(values) > 1]
-        return varied[-1] if varied else self.width - 1
+        varied = [place for place, values in enumerate(self.values) if place > tokens and len(values) > 1]
+        tags = [place for place in varied if not self._respells(place, tokens)] or varied
+        return tags[-1] if tags else self.width - 1
+
+    def _respells(self, place: int, tokens: int) -> bool:
+        """Whether most of a column begins as the tokens do, as lemmas do."""
+        alike = [cells[place][:1].lower() == cells[tokens][:1].lower() for cells in chain(*self._sentences)]
+        return 2 * sum(alike) > len(alike)
 
     def lacks_spans(self, place: int) -> bool:
         """Whether there is no such column, or it has other tags. One with only O may have spans further down."""
         if not -self.width <= place < self.width:
             return True
-        return place % self.width not in self.with_spans and not self._values[place].keys() <= OUTSIDE_AS_TYPED
+        return place % self.width not in self.with_spans and not self.values[place].keys() <= OUTSIDE_AS_TYPED
 
     def _labels(self, place: int) -> set[str]:
-        return {tag[2:] for tag in self._values[place]} - {""}
+        return {tag[2:] for tag in as_meant(self.values[place])} - {""}
+
+
+def _varies(rows: list[list[str]], place: int) -> bool:
+    return any(cells[place] != rows[0][place] for cells in rows)
 
 
 def _cells(text: str) -> list[str]:
@@ -158,7 +215,7 @@ class _Layout:
         if _has_tabs(text) and cells[0] != "#":
             return " " in cells[0]
         if self._with_spans:
-            return not any(is_span_tag(cells[place]) for place in self._with_spans)
+            return not any(map(is_span_tag, as_meant(cells[place] for place in self._with_spans)))
         return any(pattern.search(cells[-1]) for pattern in self._not_in_tags)
 
     def _has_known_tag(self, cells: list[str]) -> bool:

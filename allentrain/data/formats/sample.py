@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from allentrain.data.formats.table import Table
 
 SAMPLE_SIZE = 5000
-_CONLL_SUFFIXES = {".conll", ".conllu", ".iob", ".iob2", ".bio"}
+_CONLL_SUFFIXES = {".conll", ".conllu", ".conllx", ".conllup", ".gold_conll", ".v4_gold_conll", ".iob", ".iob2", ".bio"}
 _TABLE_SUFFIXES = {".csv", ".tsv"}
 _FORMATS_OF_LINES = ("table", "json_lines", "json_array", "fasttext", "label_first")
 _LONGEST_SENTENCE = 200
@@ -59,6 +59,8 @@ class FileSample:
             raise DataError("the file is empty.")
         suffixes = suffixes_of(self.path)
         has_sentence_breaks = len(self.lines) - len(filled) > len(filled) / _LONGEST_SENTENCE
+        if not has_sentence_breaks and ".csv" not in suffixes and self._has_other_sentence_ends():
+            return "conll"
         if has_sentence_breaks and ".csv" not in suffixes and self._has_tagged_tokens():
             return "conll"
         has_short_lines = fmean(len(line.split()) for line in filled) < _MOST_CONLL_COLUMNS + 1
@@ -175,7 +177,12 @@ class FileSample:
         from allentrain.data.formats.conll import ConllColumns
 
         columns = ConllColumns(self.sentences)
-        return bool(columns.with_spans) or columns.is_conllu
+        return bool(columns.with_spans) or columns.is_conllu or columns.has_tagged_words()
+
+    def _has_other_sentence_ends(self) -> bool:
+        from allentrain.data.formats.sentence_ends import has_marks, step_within_sentences
+
+        return has_marks(self.lines) or (step_within_sentences(self.lines) == 1 and self._has_tagged_tokens())
 
     @cached_property
     def sentences(self) -> list[list[tuple[int, list[str]]]]:

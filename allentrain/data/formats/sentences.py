@@ -2,21 +2,26 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from allentrain.common.checks import DataError, place_of, suggest
+from allentrain.common.tag_schemes import is_span_tag
 from allentrain.data.formats.literals import is_literal, read_literal
 from allentrain.data.formats.records import ID_KEY, BadRecord, BlankRecord, Records, id_of, is_blank
 from allentrain.data.formats.source import Column, Source, fold
 
 TOKENS = "tokens"
-TOKEN_NAMES = ("tokens", "words", "token", "word", "form", "text", "sentence")
+WORD_NAMES = ("tokens", "words", "token", "word", "form")
+TOKEN_NAMES = (*WORD_NAMES, "text", "sentence")
 SENTENCE_NAMES = ("sentence #", "sentence id", "sent id", "sentence idx", "sentence no", "sentence number", "sentence")
-TAG_NAMES = ("ner tags", "tags", "ner tag", "ner", "tag", "slots", "labels", "label", "bio", "iob")
-POS_NAMES = ("upos", "pos tags", "upos tags", "pos tag", "pos")
+TAG_NAMES = ("ner tags", "tags", "ner tag", "ner", "tag", "slots", "word labels", "labels", "label", "bio", "iob")
+POS_NAMES = ("upos", "pos tags", "upos tags", "upostag", "pos tag", "pos")
 
 _SENTENCE = "sentence"
+_DOCUMENT = "document"
+_DOCUMENT_NAMES = ("doc id", "document id")
 _TEXT_NAMES = ("text", "sentence")
 _RECORDS_TO_TELL = 100
 _LONGEST_UNMARKED_SENTENCE = 1000
@@ -49,6 +54,8 @@ class Layer(NamedTuple):
     numbers_stand_for: Sequence[str] | None = None
     """Unless the data says so itself."""
     is_numbers: bool = False
+    tells_tokens: bool = False
+    """Gold that says which items are tokens is read for prediction too, wherever it is sound."""
 
 
 Sentences = Iterator[tuple[int, Sentence | DataError]]
@@ -77,6 +84,15 @@ def items_of(value: Any) -> list[str]:
     if not isinstance(value, list):
         raise DataError(f"a list with an item for each token is needed, not {json.dumps(value, default=str)[:40]}.")
     return [item if type(item) is str else text_of(item) for item in value]
+
+
+def tags_of(value: Any) -> list[str]:
+    """The same, or span tags with commas between them."""
+    if isinstance(value, str) and "," in value and not is_list(value):
+        tags = [tag.strip() for tag in value.split(",")]
+        if all(is_span_tag(tag) and tag != "0" and " " not in tag for tag in tags):
+            return tags
+    return items_of(value)
 
 
 def _printed_list(text: str) -> Any:
@@ -161,6 +177,10 @@ class SentenceSource:
         layers = [layer for layer in self._layers if labelled or not layer.is_gold]
         keys = {layer.role: key for layer in layers if (key := self._key_of(layer, names)) is not None}
         columns = [Column(role, key) for role, key in keys.items()]
+        hints = [] if labelled else self._hints(names)
+        columns += hints
+        if (document := first_named(_DOCUMENT_NAMES, set(names) - {self._sentence_key})) is not None:
+            columns.append(Column(_DOCUMENT, document, is_required=False))
         marker = self._sentence_column(names, keys.values())
         if marker is not None:
             columns.append(Column(_SENTENCE, marker, is_required=False))
@@ -169,11 +189,17 @@ class SentenceSource:
         sound = [record for _, record in top if isinstance(record, dict)]
         class_names = {layer.role: self._names_of(layer, keys.get(layer.role), sound) for layer in layers[1:]}
         if self._source.format != "parallel" and has_a_token_in_each_row([record[TOKENS] for record in sound]):
-            found = self._joined(chain(top, records), list(keys))
+            found = self._joined(chain(top, records), list(keys), hints)
         else:
-            found = self._one_in_each(chain(top, records), list(keys), labelled)
+            found = self._one_in_each(chain(top, records), list(keys), hints, labelled)
         for line, sentence in found:
             yield line, sentence if isinstance(sentence, DataError) else _finished(sentence, class_names)
+
+    def _hints(self, names: Sequence[str]) -> list[Column]:
+        layers = [layer for layer in self._layers if layer.tells_tokens]
+        return [
+            Column(layer.role, key, is_required=False) for layer in layers for key in self._candidates(layer, names)
+        ]
 
     def _candidates(self, layer: Layer, names: Sequence[str]) -> list[str]:
         own = first_named([fold(layer.key)], names) if isinstance(layer.key, str) else None
@@ -228,17 +254,21 @@ class SentenceSource:
             )
         return names
 
-    def _one_in_each(self, records: Records, roles: list[str], labelled: bool) -> Sentences:
+    def _one_in_each(self, records: Records, roles: list[str], hints: list[Column], labelled: bool) -> Sentences:
         for line, record in records:
             if isinstance(record, DataError):
                 if not (labelled and isinstance(record, BlankRecord)):
                     yield line, record
                 continue
             try:
-                layers = {role: items_of(record[role]) for role in roles}
+                layers = {role: (items_of if role == TOKENS else tags_of)(record[role]) for role in roles}
             except DataError as error:
                 yield line, BadRecord.of(error, id_of(record))
                 continue
+            for hint in hints:
+                with suppress(DataError):
+                    if len(items := items_of(record.get(hint.role))) == len(layers[TOKENS]):
+                        layers[hint.role] = items
             if any(layers.values()):
                 yield line, Sentence(layers, id=id_of(record))
             elif labelled:
@@ -246,7 +276,7 @@ class SentenceSource:
             else:
                 yield line, BadRecord.of(BlankRecord(), id_of(record))
 
-    def _joined(self, records: Records, roles: list[str]) -> Sentences:
+    def _joined(self, records: Records, roles: list[str], hints: list[Column]) -> Sentences:
         for mark, rows in self._runs(records):
             lines = [line for line, _ in rows]
             try:
@@ -255,17 +285,24 @@ class SentenceSource:
                 yield lines[0], BadRecord.of(error, mark)
             else:
                 layers = dict(zip(roles, map(list, zip(*cells, strict=True)), strict=True))
+                for hint in hints:
+                    with suppress(DataError):
+                        layers[hint.role] = [text_of(record.get(hint.role)) for _, record in rows]
                 yield lines[0], Sentence(layers, lines, mark)
 
     def _runs(self, records: Records) -> Iterator[tuple[Any, list[tuple[int, Any]]]]:
-        """A sentence ends where the mark changes, or else at an empty row. A row with no mark goes with the last."""
-        mark = None
+        """A sentence ends with its mark or its document, or else at an empty row. A row with no mark goes on."""
+        mark = document = None
         rows: list[tuple[int, Any]] = []
         for line, record in records:
             is_empty = isinstance(record, BlankRecord) or is_blank(record)
             own = record.get(_SENTENCE) if isinstance(record, dict) else None
             is_new = bool(text_of(own).strip()) and own != mark
-            if rows and (is_new or (is_empty and mark is None)):
+            own_document = record.get(_DOCUMENT) if isinstance(record, dict) else None
+            # Each document may number its sentences from the start.
+            is_elsewhere = own_document not in (None, "", document)
+            document = own_document if is_elsewhere else document
+            if rows and (is_new or is_elsewhere or (is_empty and mark is None)):
                 yield mark, rows
                 rows = []
             mark = own if is_new else mark

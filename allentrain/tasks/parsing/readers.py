@@ -58,16 +58,31 @@ class UniversalDependenciesDatasetReader(ColumnsReader):
         )
         self.tokenizer = tokenizer
         self._pos_column = _XPOS if use_language_specific_pos else _UPOS
-        self._pos_names = ("xpos",) if use_language_specific_pos else POS_NAMES
+        self._pos_names = ("xpos", "xpostag") if use_language_specific_pos else POS_NAMES
 
     @override
     def _layers(self) -> list[Layer]:
         return [
             Layer(TOKENS, _FORM, [TOKEN_NAMES]),
             Layer("parts of speech", self._pos_column, [self._pos_names], is_required=False),
-            Layer("heads", _HEAD, [HEAD_NAMES], is_gold=True, is_numbers=True),
-            Layer("relations", _RELATION, [RELATION_NAMES], is_gold=True, numbers_stand_for=self._tag_names),
+            Layer("heads", _HEAD, [HEAD_NAMES], is_gold=True, is_numbers=True, tells_tokens=True),
+            Layer(
+                "relations",
+                _RELATION,
+                [RELATION_NAMES],
+                is_gold=True,
+                numbers_stand_for=self._tag_names,
+                tells_tokens=True,
+            ),
         ]
+
+    @override
+    def _parse(self, record: Any, labelled: bool) -> Instance:
+        if isinstance(record, Sentence):
+            record = self._only_words(record)
+            if not labelled:
+                record.layers.pop("heads", None)
+        return super()._parse(record, labelled)
 
     @override
     def _sentence_in(self, record: Any, labelled: bool) -> Sentence:
@@ -90,8 +105,6 @@ class UniversalDependenciesDatasetReader(ColumnsReader):
     def _instance_of(self, sentence: Sentence) -> Instance:
         if "heads" not in sentence.layers:
             return self.text_to_instance(self._words(sentence), sentence.layers.get("parts of speech"))
-        if sentence.lines is None:
-            sentence = self._only_words(sentence)
         heads = sentence.layers["heads"]
         for place, head in enumerate(heads):
             if not _may_be_head(head, place + 1, len(heads)):
@@ -101,10 +114,14 @@ class UniversalDependenciesDatasetReader(ColumnsReader):
         return self.text_to_instance(self._words(sentence), sentence.layers.get("parts of speech"), dependencies)
 
     def _only_words(self, sentence: Sentence) -> Sentence:
-        """Lists that were made of CoNLL-U often keep its multiword tokens and empty nodes, which have no head."""
-        arcs = list(zip(sentence.layers["heads"], sentence.layers["relations"], strict=True))
+        """Records that were made of CoNLL-U often keep its multiword tokens and empty nodes, which have no head."""
+        if not {"heads", "relations"} <= sentence.layers.keys():
+            return sentence
+        heads = sentence.layers["heads"]
+        arcs = list(zip(heads, sentence.layers["relations"], strict=True))
         kept = [place for place, arc in enumerate(arcs) if not _NO_VALUES.issuperset(arc)]
-        if not kept:
+        are_few = 2 * len(kept) > len(arcs)  # Otherwise the tree is unfinished.
+        if not are_few or not all(_may_be_head(heads[place], word, len(kept)) for word, place in enumerate(kept, 1)):
             return sentence
         self._mends.add("multiword tokens and empty nodes left out", len(arcs) - len(kept))
         return sentence.only(kept)

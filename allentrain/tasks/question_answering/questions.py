@@ -16,35 +16,47 @@ from allentrain.data.formats.source import Column, Source, fold
 
 _CHARACTERS_TO_TELL = 2**16
 _ARTICLES = re.compile(r'"data"\s*:')
-_ANSWER_NAMES = ("answers", "answer", "answer text")
+_PARAGRAPHS = re.compile(r'\s*\[.*"(qas|paragraphs)"\s*:', re.DOTALL)
+_ANSWER_NAMES = ("answers", "answer", "answer text", "answers.text")
+_START_NAMES = ("answer start", "answers.answer start")
+_JSON = ("json_lines", "json_array")
 _NEAR = 20
 """How many characters an offset may be off, where the context has the answer more than once."""
 
 
 def is_nested(path: str, encoding: str) -> bool:
-    """Whether a JSON file has its questions under `data`, as SQuAD has."""
+    """Whether a JSON file has its questions in paragraphs or under `data`, as SQuAD has."""
     with open_text(path, encoding) as file:
         before_questions, _, _ = file.read(_CHARACTERS_TO_TELL).partition('"question"')
-    return bool(_ARTICLES.search(before_questions))
+    return bool(_ARTICLES.search(before_questions) or _PARAGRAPHS.match(before_questions))
 
 
 def holds_questions(sample: FileSample) -> bool:
-    if sample.format == "json_lines" and is_nested(sample.path, sample.encoding):
+    if sample.format in _JSON and is_nested(sample.path, sample.encoding):
         return all(any(key in line for line in sample.lines) for key in ('"question"', '"context"'))
     names = set(map(fold, sample.columns))
-    return {"question", "context"} <= names and ("answers" in names or "answer start" in names)
+    if not {"question", "context"} <= names:
+        return False
+    has_objects = any(isinstance(answer, dict) for answer in sample.columns.get("answer", ()))
+    return has_objects or not names.isdisjoint(("answers", *_START_NAMES))
+
+
+def has_nested_questions(source: Source) -> bool:
+    return source.format in _JSON and is_nested(source.data, source.layout.encoding)
 
 
 def read_questions(source: Source, labelled: bool) -> Records:
-    if source.format == "json_lines" and is_nested(source.data, source.layout.encoding):
+    if has_nested_questions(source):
         return ((0, question) for question in _nested_questions(source))
     names = set(map(fold, source.names()))
-    answers = next((name for name in _ANSWER_NAMES if name in names), "answers")
+    start = next((name for name in _START_NAMES if name in names), None)
+    answer_names = [*_ANSWER_NAMES, "text"] if start else _ANSWER_NAMES
+    answers = next((name for name in answer_names if name in names), "answers")
     columns = [
         Column("question", "question", is_text=True),
         Column("context", "context", is_text=True),
         Column("answers", answers, is_gold=True),
-        Column("answer_start", "answer_start", is_gold=True, is_required=False),
+        Column("answer_start", start or "answer_start", is_gold=True, is_required=False),
         Column("id", "id", is_required=False),
     ]
     return source.records(columns, for_prediction=not labelled)
@@ -71,11 +83,11 @@ def _nested_questions(source: Source) -> list[JsonDict]:
 
 
 def _questions(document: Any) -> Iterator[JsonDict]:
-    for article in json_value(document, "data"):
+    for article in document if isinstance(document, list) else json_value(document, "data"):
         if "question" in article:  # Flat rows are often saved under `data` too.
             yield {**article}
             continue
-        for paragraph in json_value(article, "paragraphs"):
+        for paragraph in [article] if "qas" in article else json_value(article, "paragraphs"):
             for question in json_value(paragraph, "qas"):
                 yield {**question, "context": json_value(paragraph, "context")}
 
@@ -87,8 +99,13 @@ def answers_of(record: JsonDict) -> list[tuple[Any, str]]:
         answers = read_literal(answers)
     if answers is None or answers == "":
         return []
+    if type(answers) is int:  # A year, as JSON or Parquet may hold it.
+        answers = str(answers)
     if isinstance(answers, str):
         answers = {"text": answers, "answer_start": record.get("answer_start")}
+    if isinstance(answers, list) and answers and all(isinstance(answer, str) for answer in answers):
+        starts: Any = record.get("answer_start")
+        answers = {"text": answers, "answer_start": read_literal(starts) if is_literal(starts) else starts}
     if isinstance(answers, dict):
         answers = _one_by_one(answers)
     if not isinstance(answers, list) or not all(isinstance(answer, dict) for answer in answers):

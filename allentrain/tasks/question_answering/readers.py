@@ -15,7 +15,13 @@ from allentrain.data.fields import Field, MetadataField, TensorField
 from allentrain.data.formats.json_lines import text_value
 from allentrain.data.instance import Instance
 from allentrain.data.tokenizers import PretrainedTransformerTokenizer
-from allentrain.tasks.question_answering.questions import answers_of, has_no_answer, locate, read_questions
+from allentrain.tasks.question_answering.questions import (
+    answers_of,
+    has_nested_questions,
+    has_no_answer,
+    locate,
+    read_questions,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +82,10 @@ class TransformerSquadReader(RolesReader):
         self._stride = stride
         self._max_query_length = max_query_length
         self._skip_impossible_questions = skip_impossible_questions
+
+    @override
+    def finds_its_columns_in(self, file_path: str) -> bool:
+        return has_nested_questions(self._source(file_path))
 
     @override
     def _records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:

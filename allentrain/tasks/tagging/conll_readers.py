@@ -9,6 +9,7 @@ from allentrain.common.file_utils import check_decoded
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.fields import SequenceLabelField
 from allentrain.data.formats.conll import ConllColumns, Row, read_sentences
+from allentrain.data.formats.sample import FileSample
 from allentrain.data.formats.sentences import POS_NAMES, TAG_NAMES, TOKEN_NAMES, TOKENS, Layer, Sentence
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
@@ -35,6 +36,15 @@ class ColumnsReader(SentenceReader):
 
     def _columns_in(self, file_path: str, top: list[list[Row]]) -> dict[str, int]:
         return {layer.role: int(layer.key) for layer in self._layers()}
+
+    @override
+    def finds_its_columns_in(self, file_path: str) -> bool:
+        sample = FileSample(file_path, self.encoding)
+        try:
+            top = sample.sentences[:_SENTENCES_TO_TELL_COLUMNS] if sample.format == "conll" else []
+        except DataError:  # Each line then gets its own answer.
+            return False
+        return ConllColumns(top).has_entities()
 
     @override
     def _own_records(self, file_path: str, labelled: bool) -> Iterable[tuple[int, Any]]:
@@ -78,12 +88,22 @@ class ConllReader(ColumnsReader):
             Where the data cannot have that, a usual name such as `tokens` or `word` stands in.
         tag_column: The same for the tags, whose usual names are such as `ner_tags` and `tag`. With null, the data is
             unlabelled.
+        training_layout: The columns of the CoNLL file that those numbers are for, such as `_ word _ _`, as `init`
+            writes them. In a file that is laid out in another way, the tokens and the tags are then looked for.
     """
 
-    def __init__(self, token_column: int | str = 0, tag_column: int | str | None = -1, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        token_column: int | str = 0,
+        tag_column: int | str | None = -1,
+        *,
+        training_layout: str | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self._token_column = token_column
         self._tag_column = tag_column
+        self._training_layout = training_layout
         if isinstance(token_column, str):
             self.text_key = token_column
 
@@ -100,16 +120,20 @@ class ConllReader(ColumnsReader):
             return super()._columns_in(file_path, top)
         tokens = found.likeliest_tokens()
         tags = found.likeliest_tags(tokens)
-        self._mends.warn(f"{file_path}: the tokens are read from column {tokens}, and any tags from column {tags}.")
+        if (tokens, tags) != (self._token_column, self._tag_column):
+            self._mends.warn(f"{file_path}: the tokens are read from column {tokens}, and any tags from column {tags}.")
         return {TOKENS: tokens, "tags": tags}
 
     def _columns_suit(self, found: ConllColumns) -> bool:
         tokens, tags = self._token_column, self._tag_column
         if isinstance(tokens, str) or isinstance(tags, str) or (tokens == 0 and found.are_numbered):
             return False
-        if tokens and found.width == 1:
+        if (tokens and found.width == 1) or (tokens == 0 and found.names_sentences(0)):
             return False
         wants_spans = self.convert_to_coding_scheme and found.with_spans
+        is_laid_out_otherwise = self._training_layout not in (None, found.layout)
+        if is_laid_out_otherwise and (wants_spans or tokens != found.likeliest_tokens()):
+            return False
         return tags is None or not (wants_spans and found.lacks_spans(tags))
 
 

@@ -14,6 +14,7 @@ from allentrain.common.tag_schemes import (
     is_span_tag,
     split_tag,
     tags_to_spans,
+    with_prefixes,
 )
 from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.dataset_readers.record_reader import RecordReader, RolesReader
@@ -80,6 +81,7 @@ class SentenceReader(TaggingReader, RolesReader):
         tag_names: What tags that are numbers stand for, from 0, unless the data says so itself.
         sentence_column: In a table with a token in each row, the column that tells the sentences apart. It is found
             without this if it has a name such as `sentence_id`.
+        io_tags: With `convert_to_coding_scheme`, each run of a label that has no prefix, such as `PERSON`, is a span.
     """
 
     def __init__(
@@ -88,11 +90,13 @@ class SentenceReader(TaggingReader, RolesReader):
         *,
         tag_names: Sequence[str] | None = None,
         sentence_column: str | int | None = None,
+        io_tags: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(token_indexers, **kwargs)
         self._tag_names = tag_names
         self._sentence_column = sentence_column
+        self._io_tags = io_tags
 
     def _layers(self) -> list[Layer]:
         return [Layer(TOKENS, 0, [TOKEN_NAMES]), self._layer_of_tags(-1)]
@@ -174,8 +178,12 @@ class SentenceReader(TaggingReader, RolesReader):
             return None
         tags = sentence.layers[role]
         if scheme and (meant := as_meant(tags)) != tags:
-            self._mends.add("tags 0 or o read as O", meant.count(OUTSIDE) - tags.count(OUTSIDE))
+            outside = meant.count(OUTSIDE) - tags.count(OUTSIDE)
+            self._mends.add("tags 0 or o read as O", outside)
+            self._mends.add("tags such as b-X or X-B read as B-X", sum(map(str.__ne__, meant, tags)) - outside)
             tags = meant
+        if scheme and self._io_tags:
+            tags = with_prefixes(tags)
         checked = {}
         for tag in dict.fromkeys(tags):
             try:

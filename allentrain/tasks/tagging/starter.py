@@ -7,7 +7,8 @@ from typing import Any
 
 from allentrain.common import JsonDict
 from allentrain.common.checks import ConfigurationError, DataError, suggest
-from allentrain.common.tag_schemes import are_span_tags, mostly_span_tags
+from allentrain.common.file_utils import suffixes_of
+from allentrain.common.tag_schemes import OUTSIDE, are_io_tags, are_span_tags, mostly_span_tags
 from allentrain.data.formats.conll import ConllColumns
 from allentrain.data.formats.sample import FileSample
 from allentrain.data.formats.sentences import (
@@ -16,33 +17,72 @@ from allentrain.data.formats.sentences import (
     SENTENCE_NAMES,
     TAG_NAMES,
     TOKEN_NAMES,
+    WORD_NAMES,
     first_named,
     has_a_token_in_each_row,
     is_list,
-    items_of,
+    tags_of,
     text_of,
 )
 from allentrain.data.formats.source import fold
 
 _SPANS = {"convert_to_coding_scheme": "BIO"}
+_IO_SPANS = _SPANS | {"io_tags": True}
 _SHARE_THAT_FITS = 0.8
+_SHARE_WITH_TAGS = 0.98
+_WORD_TAG_DELIMITERS = ("###", "/", "_", "|")
 
 
 def holds_tagged_sentences(sample: FileSample) -> bool:
-    if sample.format == "conll":
+    if _word_tag_delimiter(sample) or sample.format == "conll":
         return True
     try:
         return _Table(sample).looks_tagged()
     except DataError:
-        return False
+        return sample.label_column is None and _has_numbered_sentences(sample)
+
+
+def _has_numbered_sentences(sample: FileSample) -> bool:
+    """Then it is a table of tokens, even if it is not clear which column has the tags."""
+    words = first_named(WORD_NAMES, sample.columns)
+    numbers = first_named([name for name in SENTENCE_NAMES if name != "sentence"], sample.columns)
+    return bool(words and numbers and has_a_token_in_each_row(sample.columns[words]))
+
+
+def _word_tag_delimiter(sample: FileSample) -> str | None:
+    """Of a sentence in each line, as in `The/DT cat/NN`."""
+    if not sample.lines or suffixes_of(sample.path) & {".csv", ".tsv", ".json", ".jsonl"}:
+        return None
+    lines = [line.split() for line in sample.lines if line.strip()]
+    pairs = [pair for line in lines for pair in line]
+    if len(pairs) <= 2 * len(lines) or sample.text_column or sample.label_column:
+        return None
+    for delimiter in _WORD_TAG_DELIMITERS:
+        if sum(delimiter in pair[1:-1] for pair in pairs) > _SHARE_WITH_TAGS * len(pairs):
+            return delimiter if 2 * len(_tags_after(delimiter, sample)) < len(pairs) else None
+    return None
+
+
+def _tags_after(delimiter: str, sample: FileSample) -> Counter[str]:
+    return Counter(pair.rpartition(delimiter)[2] for line in sample.lines for pair in line.split())
+
+
+def _keys_for(tags: Counter[str]) -> JsonDict:
+    if mostly_span_tags(tags):
+        return _SPANS
+    return _IO_SPANS if are_io_tags(tags) else {}
 
 
 def labels_whole_sentences(sample: FileSample) -> bool:
     """Whether each has a label besides its tags, as SNIPS has an intent."""
-    return sample.format != "conll" and sample.label_column is None and _Table(sample).has_sentence_labels()
+    if sample.format == "conll" or _word_tag_delimiter(sample):
+        return False
+    return sample.label_column is None and _Table(sample).has_sentence_labels()
 
 
 def reader_for(sample: FileSample) -> JsonDict:
+    if delimiter := _word_tag_delimiter(sample):
+        return {"type": "sequence_tagging", "word_tag_delimiter": delimiter} | _keys_for(_tags_after(delimiter, sample))
     if sample.format in ("conll", "label_first"):
         return _conll_reader(sample)
     return _Table(sample).reader()
@@ -55,18 +95,24 @@ def _conll_reader(sample: FileSample) -> JsonDict:
     tokens = int(sample.text_column) if sample.text_column else columns.likeliest_tokens()
     tags = int(sample.label_column) if sample.label_column else columns.likeliest_tags(tokens)
     reader = {"type": "conll", "token_column": tokens, "tag_column": tags}
+    if columns.width > 2 and (tokens, tags) == (columns.likeliest_tokens(), columns.likeliest_tags(tokens)):
+        reader["training_layout"] = columns.layout
     if sample.tag_names:
         return reader | _named(sample.tag_names)
-    return reader | _SPANS if tags in columns.with_spans else reader
+    return reader | _keys_for(columns.values[tags]) if tags < columns.width else reader
 
 
 def _named(tag_names: list[str]) -> JsonDict:
-    return {"tag_names": tag_names} | (_SPANS if are_span_tags(tag_names) else {})
+    if are_span_tags(tag_names):
+        return {"tag_names": tag_names} | _SPANS
+    # A list of names that starts with O is one of entities, in which O is the commonest.
+    counts = Counter(tag_names) + Counter({OUTSIDE: len(tag_names)})
+    return {"tag_names": tag_names} | (_keys_for(counts) if tag_names[0] == OUTSIDE else {})
 
 
 def _items(value: Any) -> list[str]:
     try:
-        return items_of(value) if isinstance(value, str | list) else [text_of(value)]
+        return tags_of(value) if isinstance(value, str | list) else [text_of(value)]
     except DataError:
         return []
 
@@ -84,7 +130,7 @@ class _Table:
 
     def looks_tagged(self) -> bool:
         if self._is_by_rows:
-            is_named_so = fold(self._tokens) in ("word", "words", "token", "tokens", "form")
+            is_named_so = fold(self._tokens) in WORD_NAMES
             return self._has_spans(self._tags) or (is_named_so and self._sentence_column() is not None)
         has_lists = any(map(is_list, self._columns[self._tokens]))
         has_several = any(len(tags) > 1 for tags in self._items[self._tags])
@@ -106,7 +152,7 @@ class _Table:
         reader |= self._sample.reader_settings
         if names := self._sample.class_names(self._tags) or self._sample.tag_names:
             return reader | _named(names)
-        return reader | _SPANS if self._has_spans(self._tags) else reader
+        return reader | _keys_for(self._counts(self._tags))
 
     def _chosen(self, choice: str | None) -> str | None:
         name = None if choice is None else self._sample.name_of(choice)

@@ -1,6 +1,7 @@
 """Tagged sentences and trees read alike from every format that can hold them."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from allentrain.common import Params
 from allentrain.common.checks import DataError
 from allentrain.data import DatasetReader
+from allentrain.data.formats.sample import FileSample
 from allentrain.data.formats.sentences import items_of
 from allentrain.experiments import train_model
 from allentrain.experiments.starter import write_starter_config
@@ -37,12 +39,12 @@ def printed(rows, form):
     return frame([{key: form(value) for key, value in row.items()} for row in rows])
 
 
-def conll(row, heading=""):
+def conll(row, heading="", end="\n"):
     blocks = (
         "".join(row.format(number, *cells) + "\n" for number, cells in enumerate(zip(*sentence, strict=True), 1))
         for sentence in SENTENCES
     )
-    return "".join(f"{heading}{block}\n" for block in blocks)
+    return "".join(f"{heading}{block}{end}" for block in blocks)
 
 
 def text(content):
@@ -87,6 +89,21 @@ FILES = {
     "conll2003.train": text(conll("{1} NN I-NP {2}")),
     "germeval.tsv": text(conll("{0}\t{1}\t{2}\tO", "#\thttp://example.org/a\t[2010-01-01]\t\n")),
     "multiconer.txt": text(conll("{1} _ _ {2}", "# id 7f3a\tdomain=en\n")),
+    "with_names.txt": text("TOKEN POS NE\n" + conll("{1} NN {2}")),
+    "hipe.tsv": text("TOKEN\tNE-COARSE-LIT\tMISC\n" + conll("{1}\t{2}\t_", "# segment = 1\n")),
+    "document_first.tsv": text(conll("doc1\t{0}\t{1}\t{2}")),
+    "mecab.txt": text(conll("{1}\t{2}", end="EOS\n")),
+    "vertical.txt": text(conll("{1}\t{2}", '<s id="1">\n', "</s>\n")),
+    "no_blank_lines.tsv": text(conll("{0}\t{1}\t{2}", end="")),
+    "numbered_sentences.tsv": text("".join("{sentence_id}\t{word}\t{tag}\n".format(**row) for row in TOKEN_ROWS)),
+    "lower_case.conll": text(conll("{1}\t{2}").replace("\tB-", "\tb-").replace("\tI-", "\ti-")),
+    "prefix_last.conll": text(re.sub(r"\t([BI])-(\w+)", r"\t\2_\1", conll("{1}\t{2}"))),
+    "commas.csv": lambda path: frame(
+        [{"sentence": " ".join(words), "word_labels": ",".join(tags)} for words, tags in SENTENCES]
+    ).to_csv(path, index=False),
+    "documents.csv": lambda path: frame(
+        [row | {"doc_id": row["sentence_id"], "sentence_id": 0} for row in TOKEN_ROWS]
+    ).to_csv(path, index=False),
     "lists.jsonl": json_lines(LISTS),
     "lists.json": text(json.dumps(LISTS, indent=1)),
     "named.parquet": parquet_with_names,
@@ -102,6 +119,7 @@ FILES = {
     "marked_once.csv": marked_once,
     "parallel": parallel,
 }
+WITH_PARTS_OF_SPEECH = ("conll2003.train", "with_names.txt")
 
 
 def saved(name, folder):
@@ -130,7 +148,7 @@ def test_init_reads_the_same_sentences_from_every_format(name, tmp_path):
 @pytest.mark.parametrize("name", FILES)
 def test_a_reader_for_a_table_with_no_header_reads_any_other_format(name, tmp_path):
     config = {"type": "tagging", "header": False, "sentence_column": 0, "token_column": 1, "tag_column": 2, **SPANS}
-    if name != "conll2003.train":  # Those columns are there, and hold spans.
+    if name not in WITH_PARTS_OF_SPEECH:  # Those columns are there, and hold spans.
         assert read(config, saved(name, tmp_path)) == SENTENCES
 
 
@@ -139,10 +157,56 @@ def test_a_reader_for_a_table_with_no_header_reads_any_other_format(name, tmp_pa
 def test_a_reader_for_one_format_reads_any_other(name, columns, tmp_path):
     config = {"type": "conll", "token_column": columns[0], "tag_column": columns[1], **SPANS}
     path = saved(name, tmp_path)
-    if (name, columns) != ("conll2003.train", (1, 2)):  # Those columns are there, and hold spans.
+    if name not in WITH_PARTS_OF_SPEECH or columns != (1, 2):  # Those columns are there, and hold spans.
         assert read(config, path) == SENTENCES
         instances = DatasetReader.from_params(config).read_for_prediction(path)
         assert [instance["tokens"].human_readable_repr() for instance in instances] == [row["tokens"] for row in LISTS]
+
+
+@pytest.mark.parametrize("trained_on", ["germeval.tsv", "with_names.txt", "conll2003.train", "document_first.tsv"])
+def test_the_reader_that_init_writes_finds_the_columns_of_another_layout(trained_on, tmp_path):
+    config = reader_from_init(saved(trained_on, tmp_path), tmp_path)
+    for name in ("germeval.tsv", "with_names.txt", "conll2003.train", "document_first.tsv", "hipe.tsv"):
+        assert read(config, saved(name, tmp_path)) == SENTENCES
+
+
+def test_columns_that_the_user_chose_are_kept(tmp_path):
+    path = saved("conll2003.train", tmp_path)
+    edited = reader_from_init(path, tmp_path) | {"token_column": 1}
+    for config in (edited, reader_from_init(path, tmp_path, text_column="1")):
+        assert read(config, path) == [(["NN"] * len(tags), tags) for _, tags in SENTENCES]
+
+
+def test_labels_with_no_prefix_among_o_are_spans(tmp_path):
+    text(re.sub(r"\t[BI]-", "\t", conll("{1}\t{2}")))(path := tmp_path / "data.conll")
+    config = reader_from_init(path, tmp_path)
+    assert read(config, path) == read(config, saved("plain.conll", tmp_path)) == SENTENCES
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("data.tsv", "Word\tN\nsings\tV\nwell\tO\n\n" * 20),
+        ("data.tsv", "word\tpos\n" + "Word\tN\nsings\tV\nwell\tO\n\n" * 20),
+        ("data.txt", "Word\tN\nsings\tV\nwell\tO\nEOS\n" * 20),
+        ("data.tsv", "Word\tN\tword\nsings\tV\tsing\nwell\tO\twell\n\n" * 20),
+        ("data.txt", "Word/N sings/V well/O\n" * 20),
+    ],
+)
+def test_init_takes_words_with_parts_of_speech_for_sentences(name, content, tmp_path):
+    (path := tmp_path / name).write_text(content)
+    assert read(reader_from_init(path, tmp_path), path) == [(["Word", "sings", "well"], ["N", "V", "O"])] * 20
+
+
+def test_dialogues_with_blank_lines_between_them_are_no_sentences(tmp_path):
+    (path := tmp_path / "data.tsv").write_text("A\tare you there\tquestion\nB\tyes I am\tanswer\n\n" * 20)
+    assert FileSample(str(path)).format == "table"
+
+
+def test_init_asks_which_column_of_a_table_of_tokens_has_the_tags(tmp_path):
+    frame([{"sent_id": 1, "form": "a", "outer": "B-X", "inner": "B-Y"}] * 30).to_csv(path := tmp_path / "data.csv")
+    with pytest.raises(DataError, match="holds the tags"):
+        reader_from_init(path, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["conll", "conll2003", "sequence_tagging"])
@@ -246,6 +310,8 @@ def test_raw_text_is_split_as_the_training_file_was_whatever_holds_it(tmp_path):
     assert expected["words"] == ["@ann", ",", "in", "the", "U.S."]
     frame(rows).to_csv(table := tmp_path / "texts.csv", index=False)
     assert list(predict_file(predictor, table)) == [expected]
+    predictions = predict_file(predictor, saved("multiconer.txt", tmp_path))
+    assert [prediction["words"] for prediction in predictions] == [words for words, _ in SENTENCES]
 
 
 def test_trees_are_the_same_from_conllu_lists_and_rows(tmp_path):
@@ -257,8 +323,14 @@ def test_trees_are_the_same_from_conllu_lists_and_rows(tmp_path):
     keys = ("tokens", "upos", "head", "deprel")
     with_multiword_token = [("du", "_", "None", "_"), *words]
     lists = [dict(zip(keys, map(list, zip(*rows, strict=True)), strict=True)) for rows in (words, with_multiword_token)]
-    rows = [{"sent_id": number, **dict(zip(keys, word, strict=True))} for number in (0, 1) for word in words]
+    trees = enumerate((words, with_multiword_token))
+    rows = [{"sent_id": number, **dict(zip(keys, word, strict=True))} for number, tree in trees for word in tree]
     reader = DatasetReader.from_params("universal_dependencies")
     expected, *others = ([each.human_readable_dict() for each in reader.read(data)] for data in (path, lists, rows))
     assert len(expected) == 2
     assert others == [expected, expected]
+    unfinished = [lists[0], lists[0] | {"head": [0, None, None], "deprel": ["root", None, None]}]
+    for data in (lists, rows, unfinished, [lists[0], lists[0] | {"head": None}]):
+        inputs = [instance.human_readable_dict() for instance in reader.read_for_prediction(data)]
+        assert [fields["words"] for fields in inputs] == [["de", "le", "pain"]] * 2
+        assert not any("head_indices" in fields for fields in inputs)
