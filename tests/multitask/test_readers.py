@@ -90,7 +90,7 @@ def test_conll_columns_gives_each_head_a_field_and_a_namespace(tmp_path):
 
 def test_conll_columns_does_not_take_the_words_for_tags(tmp_path):
     (tmp_path / "file").write_text("Ada,B-PER\n")
-    with pytest.raises(DataError, match="line 1: the column for ner is the token column"):
+    with pytest.raises(DataError, match="line 1: there is no tag column apart from the token column"):
         list(DatasetReader.from_params({"type": "conll_columns", "tag_columns": {"ner": -1}}).read(tmp_path / "file"))
 
 

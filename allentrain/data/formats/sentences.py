@@ -75,6 +75,13 @@ def has_a_token_in_each_row(values: Sequence[Any]) -> bool:
     return 2 * sum(is_list(value) or len(str(value).split()) > 1 for value in values) < len(values)
 
 
+def has_numbered_sentences(columns: Mapping[str, Sequence[Any]]) -> bool:
+    """Whether each row has one word, and the number of its sentence."""
+    words = first_named(WORD_NAMES, columns)
+    numbers = first_named([name for name in SENTENCE_NAMES if name != _SENTENCE], columns)
+    return bool(words and numbers and has_a_token_in_each_row(columns[words]))
+
+
 def items_of(value: Any) -> list[str]:
     """Of a list, a printed list, or a text with spaces between them."""
     if isinstance(value, str):

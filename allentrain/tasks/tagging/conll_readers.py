@@ -10,7 +10,15 @@ from allentrain.data.dataset_readers.dataset_reader import DatasetReader
 from allentrain.data.fields import SequenceLabelField
 from allentrain.data.formats.conll import ConllColumns, Row, read_sentences
 from allentrain.data.formats.sample import FileSample
-from allentrain.data.formats.sentences import POS_NAMES, TAG_NAMES, TOKEN_NAMES, TOKENS, Layer, Sentence
+from allentrain.data.formats.sentences import (
+    POS_NAMES,
+    TAG_NAMES,
+    TOKEN_NAMES,
+    TOKENS,
+    Layer,
+    Sentence,
+    has_numbered_sentences,
+)
 from allentrain.data.instance import Instance
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Token
@@ -41,6 +49,8 @@ class ColumnsReader(SentenceReader):
     def finds_its_columns_in(self, file_path: str) -> bool:
         sample = FileSample(file_path, self.encoding)
         try:
+            if sample.format in ("json_lines", "json_array"):
+                return has_numbered_sentences(sample.columns)
             top = sample.sentences[:_SENTENCES_TO_TELL_COLUMNS] if sample.format == "conll" else []
         except DataError:  # Each line then gets its own answer.
             return False

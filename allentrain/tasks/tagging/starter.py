@@ -20,6 +20,7 @@ from allentrain.data.formats.sentences import (
     WORD_NAMES,
     first_named,
     has_a_token_in_each_row,
+    has_numbered_sentences,
     is_list,
     tags_of,
     text_of,
@@ -38,15 +39,8 @@ def holds_tagged_sentences(sample: FileSample) -> bool:
         return True
     try:
         return _Table(sample).looks_tagged()
-    except DataError:
-        return sample.label_column is None and _has_numbered_sentences(sample)
-
-
-def _has_numbered_sentences(sample: FileSample) -> bool:
-    """Then it is a table of tokens, even if it is not clear which column has the tags."""
-    words = first_named(WORD_NAMES, sample.columns)
-    numbers = first_named([name for name in SENTENCE_NAMES if name != "sentence"], sample.columns)
-    return bool(words and numbers and has_a_token_in_each_row(sample.columns[words]))
+    except DataError:  # It may only be unclear which column has the tags.
+        return sample.label_column is None and has_numbered_sentences(sample.columns)
 
 
 def _word_tag_delimiter(sample: FileSample) -> str | None:

@@ -310,8 +310,9 @@ def test_raw_text_is_split_as_the_training_file_was_whatever_holds_it(tmp_path):
     assert expected["words"] == ["@ann", ",", "in", "the", "U.S."]
     frame(rows).to_csv(table := tmp_path / "texts.csv", index=False)
     assert list(predict_file(predictor, table)) == [expected]
-    predictions = predict_file(predictor, saved("multiconer.txt", tmp_path))
-    assert [prediction["words"] for prediction in predictions] == [words for words, _ in SENTENCES]
+    for name in ("multiconer.txt", "rows.jsonl"):
+        predictions = predict_file(predictor, saved(name, tmp_path))
+        assert [prediction["words"] for prediction in predictions] == [words for words, _ in SENTENCES]
 
 
 def test_trees_are_the_same_from_conllu_lists_and_rows(tmp_path):
