@@ -15,6 +15,8 @@ from allentrain.nn.unseen_labels import unseen_id
 logger = logging.getLogger(__name__)
 
 _MOST_NAMED = 10
+_MOST_WITH_NONE_KNOWN = 50
+"""Fewer may be the rare classes of a small validation set."""
 
 
 class ScoringVocabulary(Vocabulary):
@@ -29,6 +31,7 @@ class ScoringVocabulary(Vocabulary):
         self._allow_similar_labels = allow_similar_labels
         self._ids: dict[tuple[str, str], int] = {}
         self._unseen: Counter[str] = Counter()
+        self._has_known = False
         self._said: set[str] = set()
 
     @override
@@ -42,6 +45,8 @@ class ScoringVocabulary(Vocabulary):
         label_id = self._ids[label, namespace]
         if label_id < 0:
             self._unseen[label] += occurrences
+        else:
+            self._has_known = True
         return label_id
 
     def _look_up(self, label: str, namespace: str) -> int:
@@ -87,6 +92,10 @@ class ScoringVocabulary(Vocabulary):
         named = [f"{label!r} ({count:,})" for label, count in self._unseen.most_common(_MOST_NAMED)]
         if len(self._unseen) > _MOST_NAMED:
             named.append(f"and {len(self._unseen) - _MOST_NAMED:,} more")
+        if not self._has_known and len(self._unseen) > 1 and self._unseen.total() > _MOST_WITH_NONE_KNOWN:
+            raise DataError(
+                f"the model knows none of the labels here: {', '.join(named)}. Is this the right file and column?", file
+            )
         message = (
             f"Training lacks {self._unseen.total():,} of the gold labels in {place}: {', '.join(named)}. "
             "Each counts as a mistake, and is left out of the loss."

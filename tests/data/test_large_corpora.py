@@ -133,3 +133,20 @@ def test_parquet_is_read_like_json_lines(corpus, tmp_path):
     pq.write_table(pa.table({"text": ["a", None], "label": [1, 2]}), path)
     with pytest.raises(DataError, match="row 2: 'text' must be a string"):
         batches({"type": "parquet"}, path)
+
+
+@pytest.mark.parametrize(
+    ("settings", "text"),
+    [
+        ({"type": "csv"}, "text,label\na,x\nb,y\n"),
+        ({"type": "csv", "label_type": "multiple"}, 'text,label\na,"[0,1,0]"\nb,"[1,1,0]"\n'),
+        ({"type": "csv", "label_type": "multiple"}, 'text,label\na,"x,y"\nb,y\n'),
+        ({"type": "conll"}, "Ada B-PER\nsang O\n\n"),
+    ],
+)
+def test_what_a_reader_has_read_does_not_change_its_place_in_the_cache(tmp_path, settings, text):
+    (path := tmp_path / "data.txt").write_text(text)
+    reader = DatasetReader.from_params(settings)
+    for _ in range(2):
+        cache.cached(tmp_path / "cache", reader, str(path), lambda: len(list(reader.read(path))))
+    assert len([entry for entry in (tmp_path / "cache").iterdir() if not entry.suffix]) == 1

@@ -192,3 +192,9 @@ def test_numbers_in_place_of_the_models_names_are_refused_and_do_not_score_zero(
     with pytest.raises(DataError, match="label_names"):
         evaluate_archive(archive, [{"text": "we saw Ada", "label": number} for number in (0, 1)])
     assert evaluate_archive(archive, [{"text": "Ada", "label": label} for label in (7, "PER")])["accuracy"] <= 0.5
+
+
+def test_a_file_of_quite_other_labels_is_refused_and_does_not_score_zero(archives):
+    rows = [{"text": "we saw Ada", "label": label} for label in ("NOUN", "VERB") * 30]
+    with pytest.raises(DataError, match="knows none of the labels"):
+        evaluate_archive(load_archive(archives["basic_classifier"]), rows)

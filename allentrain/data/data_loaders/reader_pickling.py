@@ -9,7 +9,7 @@ from typing import Any
 from allentrain.data.token_indexers import TokenIndexer
 from allentrain.data.tokenizers import Tokenizer
 
-_STATE_OF_READING = ("_labels", "_spellings", "_mends")
+_STATE_OF_READING = ("_labels", "_labels_by_meaning", "_spellings", "_mends", "_seen")
 
 
 def parts_of(value: Any, seen: set[int] | None = None) -> Iterator[Any]:

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from allentrain.common.checks import DataError
@@ -76,6 +77,18 @@ def labels_switched_on(names: Sequence[str], values: Sequence[Any]) -> list[str]
     return [name for name, value in zip(names, values, strict=True) if switch_of(value)]
 
 
+@dataclass
+class _Seen:
+    """What the cells so far have shown. It is apart from the settings, which decide a file's place in the cache."""
+
+    remembered: dict[str, list[str]] = field(default_factory=dict)
+    listed: set[str] = field(default_factory=set)
+    opening_pairs: int | None = 0
+    """How many cells there have been, as long as each was `[0, 1]` or `[1, 0]`."""
+    places: list[str] = field(default_factory=list)
+    """The labels of multi-hot cells that were given no names."""
+
+
 class LabelLists:
     """Reads cells of any number of labels, and refuses those whose meaning the earlier cells put in doubt.
 
@@ -89,21 +102,18 @@ class LabelLists:
         self._delimiter = delimiter
         self._multi_hot = True if names and multi_hot is None else multi_hot
         self._names = names
-        self._remembered: dict[str, list[str]] = {}
-        self._listed: set[str] = set()
-        self._opening_pairs: int | None = 0
-        """How many cells there have been, as long as each was `[0, 1]` or `[1, 0]`."""
+        self._seen = _Seen()
 
     def read(self, value: Any) -> list[str]:
         if not isinstance(value, str):
             return self._read(value)
-        if value in self._remembered:
-            return self._remembered[value]
+        if value in self._seen.remembered:
+            return self._seen.remembered[value]
         labels = self._read(value)
         # Later cells may yet cast doubt on the others.
-        is_settled = self._opening_pairs is None and not any(mark in "".join(labels) for mark in OTHER_DELIMITERS)
-        if is_settled and len(self._remembered) < _MOST_REMEMBERED:
-            self._remembered[value] = labels
+        is_settled = self._seen.opening_pairs is None and not any(mark in "".join(labels) for mark in OTHER_DELIMITERS)
+        if is_settled and len(self._seen.remembered) < _MOST_REMEMBERED:
+            self._seen.remembered[value] = labels
         return labels
 
     def _read(self, value: Any) -> list[str]:
@@ -114,19 +124,19 @@ class LabelLists:
             return self._switched_on(items)
         if self._delimiter is None and written_list(value) is None:
             self._check_delimiter(items)
-        self._listed.update(items)
+        self._seen.listed.update(items)
         return items
 
     def _must_be_switches(self, items: list[str]) -> bool:
         is_binary = len(items) > 1 and are_switches(items)
         is_pair = is_binary and len(items) == 2
-        if self._opening_pairs is not None:
-            self._opening_pairs = self._opening_pairs + 1 if is_pair else None
+        if self._seen.opening_pairs is not None:
+            self._seen.opening_pairs = self._seen.opening_pairs + 1 if is_pair else None
         if is_pair:
-            are_all_pairs = (self._opening_pairs or 0) >= _PAIRS_BEFORE_DOUBT
-            is_in_doubt = items[0] == items[1] or are_all_pairs or bool(self._names)
+            are_all_pairs = (self._seen.opening_pairs or 0) >= _PAIRS_BEFORE_DOUBT
+            is_in_doubt = items[0] == items[1] or are_all_pairs or bool(self._seen.places)
         else:
-            is_in_doubt = bool(self._listed if is_binary else self._names)
+            is_in_doubt = bool(self._seen.listed if is_binary else self._seen.places)
         if is_in_doubt:
             raise NotSkippable(
                 f"[{', '.join(items)[:40]}] could be a list of labels, or a 0 or a 1 for each label. "
@@ -135,15 +145,16 @@ class LabelLists:
         return is_binary and not is_pair
 
     def _switched_on(self, items: list[str]) -> list[str]:
-        self._names = self._names or [str(place) for place in range(len(items))]
-        if len(items) != len(self._names):
-            raise DataError(f"a 0 or a 1 is needed for each of {len(self._names)} labels, but there are {len(items)}.")
-        return labels_switched_on(self._names, items)
+        self._seen.places = self._seen.places or [str(place) for place in range(len(items))]
+        names = self._names or self._seen.places
+        if len(items) != len(names):
+            raise DataError(f"a 0 or a 1 is needed for each of {len(names)} labels, but there are {len(items)}.")
+        return labels_switched_on(names, items)
 
     def _check_delimiter(self, items: list[str]) -> None:
         for item in items:
             for mark in OTHER_DELIMITERS:
-                if mark in item and self._listed.issuperset(map(str.strip, item.split(mark))):
+                if mark in item and self._seen.listed.issuperset(map(str.strip, item.split(mark))):
                     raise NotSkippable(
                         f"{item[:40]!r} could be one label or several. "
                         f'Set the reader\'s label_delimiter to "{mark}" for several, or to "," for one.'
