@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from allentrain.modules.padded_lstm import run_one_way
 from allentrain.nn.dropout import dropout
 from allentrain.nn.products import linear, suits_onednn, weight_gradient
 
@@ -79,19 +80,7 @@ def _run_padded(tokens: Tensor, weights: _Weights, layout: Layout) -> Tensor:
     outputs = []
     for sources, of_input, of_output, bias in zip(layout.tokens, *weights, strict=True):
         block = nn.functional.embedding(sources, tokens)
-        zeros = tokens.new_zeros(1, sources.size(1), of_output.size(1))
-        output, _, _ = torch.lstm(
-            block,
-            (zeros, zeros),
-            [of_input, of_output, bias, torch.zeros_like(bias)],
-            has_biases=True,
-            num_layers=1,
-            dropout=0.0,
-            train=torch.is_grad_enabled(),
-            bidirectional=False,
-            batch_first=False,
-        )
-        outputs.append(output)
+        outputs.append(run_one_way(block, [of_input, of_output, bias, torch.zeros_like(bias)]))
     rows = torch.arange(layout.tokens.numel()).view_as(layout.tokens)[:, layout.is_real]
     return nn.functional.embedding(layout.way_back(rows), torch.cat(outputs).flatten(0, 1)).flatten(1)
 

@@ -37,11 +37,16 @@ def _run_direction(lstm: nn.LSTM, name: str, vectors: Tensor) -> Tensor:
         weights.append(getattr(lstm, f"bias_{kind}_{name}") if lstm.bias else vectors.new_zeros(len(weights[0])))
     # cuDNN wants them in one block of memory, in this order.
     parts = torch.cat([weight.flatten() for weight in weights]).split([weight.numel() for weight in weights])
-    zeros = vectors.new_zeros(1, vectors.size(1), lstm.hidden_size)
+    return run_one_way(vectors, [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)])
+
+
+def run_one_way(vectors: Tensor, weights: list[Tensor]) -> Tensor:
+    """One layer over (tokens, batch, size), from a state of zeros. `weights` are its two matrices and two biases."""
+    zeros = vectors.new_zeros(1, vectors.size(1), weights[1].size(1))
     outputs, _, _ = torch.lstm(
         vectors,
         (zeros, zeros),
-        [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)],
+        weights,
         has_biases=True,
         num_layers=1,
         dropout=0.0,

@@ -43,6 +43,17 @@ def with_members(container: Any, members: dict[Any, Any]) -> Any:
     return changed
 
 
+def tensors_in(nested: Any) -> list[Tensor]:
+    """Those inside mappings, lists and tuples, in order."""
+    if isinstance(nested, Tensor):
+        return [nested]
+    if isinstance(nested, Mapping):
+        nested = list(nested.values())
+    if not isinstance(nested, list | tuple):
+        return []
+    return [tensor for member in nested for tensor in tensors_in(member)]
+
+
 def map_tensors[T](batch: T, function: Callable[[Any], Any]) -> T:
     """Only the containers in which something changes are copied, so metadata stays the very objects that it was."""
     being_walked: set[int] = set()  # Metadata may have cycles, as a tree with parents does.

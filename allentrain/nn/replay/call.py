@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from allentrain.nn.containers import map_tensors
+from allentrain.nn.containers import map_tensors, tensors_in
 
 
 class Call:
@@ -17,7 +17,7 @@ class Call:
         self.function = function
         self.module = module
         self.arguments = arguments
-        self.inputs = tensors_of(arguments)
+        self.inputs = tensors_in(arguments)
         self.device = self.inputs[0].device
         kind = self.device.type
         is_mixed = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
@@ -34,16 +34,6 @@ class Call:
     def shape(self) -> Hashable:
         """All about the arguments but the values of their tensors."""
         return _describe(self.arguments)
-
-
-def tensors_of(nested: Any) -> list[Tensor]:
-    if isinstance(nested, Tensor):
-        return [nested]
-    if isinstance(nested, Mapping):
-        nested = list(nested.values())
-    if not isinstance(nested, list | tuple):
-        return []
-    return [tensor for member in nested for tensor in tensors_of(member)]
 
 
 def with_tensors[T](nested: T, tensors: Sequence[Tensor]) -> T:

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from allentrain.nn.replay.call import Call, aliased, tensors_of, with_tensors
+from allentrain.nn.containers import tensors_in
+from allentrain.nn.replay.call import Call, aliased, with_tensors
 from allentrain.nn.replay.recorder import Recorder
 
 
@@ -54,7 +55,7 @@ class Passes:
     def _rehearse(self, call: Call, weights: list[Tensor]) -> None:
         """Libraries set themselves up at first use, which cannot be recorded. It also shows what has a gradient."""
         inputs = self._leaves(call)
-        outputs = tensors_of(call.run(inputs))
+        outputs = tensors_in(call.run(inputs))
         self.is_differentiable = [output.requires_grad for output in outputs]
         self._output_gradients = [torch.zeros_like(output) for output in outputs if output.requires_grad]
         gradients = _gradients(outputs, self._output_gradients, weights + inputs)
@@ -69,7 +70,7 @@ class Passes:
         inputs = self._leaves(call)
         used = list(compress(weights, self._is_used))
         self._replay_forward, result = self.workspace.recorder.record(lambda: call.run(inputs))
-        outputs = tensors_of(result)
+        outputs = tensors_in(result)
         self._outputs = [output.detach() for output in outputs]
         self._result = with_tensors(result, self._outputs)
 
@@ -129,7 +130,7 @@ class _Replay(torch.autograd.Function):
             with passes.workspace.drawing_from(context.random_state):
                 # Views, so that each place has only its own gradient, even if an input came from these weights.
                 inputs = [tensor.view_as(tensor) for tensor in call.inputs]
-                outputs = tensors_of(call.run(inputs))
+                outputs = tensors_in(call.run(inputs))
             leaves = [*inputs, *inputs_and_weights[len(inputs) :]]
             return None, None, *_gradients(outputs, output_gradients, leaves, create_graph=True)
         if passes.workspace.turn != context.turn:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from allentrain.nn.containers import tensors_in
 from allentrain.nn.fast_paths import Bystander
 
 
@@ -70,7 +71,7 @@ def _operation(node: Any) -> str:
 
 
 def _nodes_behind(values: Any, known: Mapping[Any, str]) -> Iterator[Any]:
-    waiting = [tensor.grad_fn for tensor in _tensors_in(values)]
+    waiting = [tensor.grad_fn for tensor in tensors_in(values)]
     seen = set()
     while waiting:
         node = waiting.pop()
@@ -78,13 +79,3 @@ def _nodes_behind(values: Any, known: Mapping[Any, str]) -> Iterator[Any]:
             seen.add(node)
             yield node
             waiting.extend(source for source, _ in node.next_functions)
-
-
-def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif isinstance(value, Mapping):
-        yield from _tensors_in(list(value.values()))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _tensors_in(item)
